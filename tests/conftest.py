@@ -1,0 +1,38 @@
+import os
+import shutil
+import tempfile
+
+import pytest
+
+
+def pytest_collection_modifyitems(items):
+    if marked := [item for item in items if item.get_closest_marker("gpu")]:
+        import torch
+
+        for item in marked:
+            item.add_marker(pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device"))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_machine():
+    """No test sees the user's caches, tokens, credentials or records of clusters, or reaches past loopback."""
+    folder = tempfile.mkdtemp(prefix="gs", dir="/tmp")  # short, since Ray puts sockets under it
+    with pytest.MonkeyPatch.context() as patch:
+        for name in list(os.environ):
+            if name.startswith(("RAY_", "AWS_")) or name.lower().endswith("_proxy") or name == "FORCE_COLOR":
+                patch.delenv(name)
+        for name in ("HOME", "XDG_CACHE_HOME", "TMPDIR", "RAY_TMPDIR"):
+            patch.setenv(name, folder)
+        patch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+        patch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
+        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        patch.setenv("OMP_NUM_THREADS", "1")
+        yield dict(os.environ)
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+@pytest.fixture(autouse=True)
+def own_home(own_machine, tmp_path_factory, monkeypatch):
+    home = tmp_path_factory.mktemp("home")
+    monkeypatch.setenv("HOME", str(home))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(home / ".cache"))

@@ -1,0 +1,72 @@
+"""Small data sets and configurations for the tests of networks, training and measures."""
+
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+from worker.config import MeasureConfig, RunConfig
+from worker.data.examples import to_device
+from worker.data.sources import Images, read_digits
+from worker.measures import TrainedRun, requests, take
+from worker.training.trainer import Trainer
+
+torch.set_num_threads(1)
+
+CPU = torch.device("cpu")
+GROUPS = {
+    "control": {},
+    "augmentation": {"augment": True},
+    "logit_averaging": {"views": 4},
+    "sgld": {"optimizer": "sgld", "lr": 0.01, "burn_in_steps": 4, "temperature": 0.01},
+    "mlp": {"model": "mlp"},
+    "resnet": {"model": "resnet"},
+}
+every_group = pytest.mark.parametrize("group", GROUPS)
+
+
+def small(group="control", **changes):
+    settings = {"dataset": "digits", "width": 2, "depth": 1, "lr": 0.05, "crop_padding": 1, "batch_size": 16}
+    return RunConfig(**settings | GROUPS[group] | changes)
+
+
+@cache
+def digit_images(count=40):
+    images = read_digits(Path(), True)
+    return Images(*(array[:count] for array in images))
+
+
+def digits(count=40, device=CPU):
+    """A training and a test set. At 40, an epoch of `small` is two full batches and a short one."""
+    return to_device(digit_images(count), device)
+
+
+def random_images(count, shape, seed=0):
+    """Channels differ from each other, and the test set from the training set."""
+    draws = np.random.default_rng(seed)
+    brightest = np.array([256, 120, 40])[: shape[2]]
+    train, test = (draws.integers(low, brightest, (count, *shape)).astype(np.uint8) for low in (1, 30))
+    return Images(train, draws.integers(10, size=count), test, draws.integers(10, size=count))
+
+
+def trained(config, epochs, examples):
+    trainer = Trainer(config, examples)
+    for _ in range(epochs):
+        trainer.train_epoch()
+    return trainer
+
+
+def finished(trainer, train, test):
+    return TrainedRun(trainer.config, trainer.losses, trainer.weights.__getitem__, train, test, trainer.state)
+
+
+def measured(name, run, **settings):
+    (request,) = requests(MeasureConfig(measures=(name,), **settings))
+    return take(request, run)
+
+
+def same(first, second):
+    """Bit for bit."""
+    torch.testing.assert_close(first, second, rtol=0, atol=0)

@@ -1,0 +1,91 @@
+import pytest
+import torch
+from scipy import stats
+
+from tests.worker import obvious
+from tests.worker.samples import same
+from worker.config import RunConfig
+from worker.training.optimizers import SGD, SGLD
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+def tensors():
+    """One of each kind that a network has: a channels-last kernel, a scalar and a matrix."""
+    kernel, scalar, matrix = (torch.randn(shape, dtype=torch.float64) for shape in [(8, 4, 3, 3), (), (10, 30)])
+    return [kernel.contiguous(memory_format=torch.channels_last), scalar, matrix]
+
+
+def copies(weights):
+    return [weight.clone() for weight in weights]
+
+
+def follow(ours, theirs, theirs_weights):
+    for _ in range(6):
+        gradients = tensors()
+        for weight, gradient in zip(theirs_weights, gradients, strict=True):
+            weight.grad = gradient.clone()
+        theirs.step()
+        ours.step(gradients)
+        torch.testing.assert_close(ours.weights, theirs_weights)
+
+
+@pytest.mark.parametrize("momentum", [0, 0.9])
+@pytest.mark.parametrize("weight_decay", [0, 0.1])
+def test_sgd_is_torchs(momentum, weight_decay):
+    settings, weights = {"lr": 0.1, "momentum": momentum, "weight_decay": weight_decay}, tensors()
+    follow(SGD(copies(weights), RunConfig(**settings), 100), torch.optim.SGD(weights, **settings), weights)
+
+
+@pytest.mark.parametrize("weight_decay", [0, 0.1])
+def test_sgld_at_temperature_zero_is_torchs_rmsprop_at_half_the_rate(weight_decay):
+    weights = tensors()
+    rmsprop = torch.optim.RMSprop(weights, lr=0.05, alpha=0.95, eps=0, weight_decay=weight_decay)
+    for weight in weights:
+        rmsprop.state[weight] = {"step": torch.zeros(()), "square_avg": torch.ones_like(weight)}
+    config = RunConfig(lr=0.1, temperature=0, burn_in_steps=0, weight_decay=weight_decay)
+    follow(SGLD(copies(weights), config, 100), rmsprop, weights)
+
+
+@pytest.mark.parametrize(("temperature", "meant"), [(2.0, 2.0), (None, 1 / 50)])
+def test_sgld_follows_its_formula_with_independent_standard_normal_noise_after_the_burn_in(temperature, meant):
+    ours = SGLD(tensors(), RunConfig(lr=0.1, temperature=temperature, burn_in_steps=3), 50)
+    plain = obvious.SGLD(copies(ours.weights), 0.1, meant, 50)
+    noises = []
+    for _ in range(40):
+        gradients = [5 * gradient for gradient in tensors()]
+        ours.step(gradients)
+        plain.step(gradients, [0, 0, 0])
+        # What the formula leaves unexplained, over the scale that it gives the noise, is ξ.
+        parts = zip(ours.weights, plain.weights, plain.squares, strict=True)
+        noises.append(torch.cat([((a - b) / (0.1 * v**-0.5 * meant / 50).sqrt()).flatten() for a, b, v in parts]))
+        plain.weights = copies(ours.weights)
+    silent, noise = torch.stack(noises[:3]), torch.stack(noises[3:])
+    assert silent.abs().max() < 1e-9
+    assert noise.std(1).min() > 0.85 and noise.std(0).min() > 0.5
+    assert stats.kstest(noise.flatten(), "norm").pvalue > 1e-3
+    assert noise.std() == pytest.approx(1, abs=0.02)
+    assert len(noise.round(decimals=9).unique()) > 0.999 * noise.numel()  # no draw serves twice
+
+
+def test_sgld_stays_finite_where_the_gradient_is_always_zero():
+    sgld = SGLD([torch.zeros(3)], RunConfig(lr=0.1, temperature=0), 50)
+    sgld.squares[0].zero_()
+    sgld.step([torch.zeros(3)])
+    same(sgld.weights, [torch.zeros(3)])
+    sgld.step([torch.full((3,), 1e-8)])  # P is at its limit of 10⁴
+    torch.testing.assert_close(sgld.weights[0], torch.full((3,), -0.05 * 1e4 * 1e-8), rtol=1e-4, atol=0)
+
+
+@pytest.mark.parametrize("spread", [2.0, 5.0])
+def test_sgld_on_a_quadratic_has_the_variance_of_the_tempered_posterior(spread):
+    """For L = hθ²/2 it is T/Nh whatever P is. Batch noise of ±spread holds P at 1/spread."""
+    curvature, temperature, examples, lr = 2.0, 3.0, 100, 0.02
+    weight = torch.zeros(8000)
+    sgld = SGLD([weight], RunConfig(lr=lr, temperature=temperature, burn_in_steps=0), examples)
+    for step in range(1000):
+        sgld.step([curvature * weight + spread * (-1) ** step])
+    assert weight.var() == pytest.approx(temperature / (examples * curvature), rel=0.06)

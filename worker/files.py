@@ -1,0 +1,95 @@
+"""A folder on a disk or in a bucket, whose files appear whole or not at all."""
+
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from pyarrow import fs
+
+from worker.errors import InputError, StoreError
+
+
+def absolute(location: str) -> str:
+    """A path or URI that means the same from any directory."""
+    return location if "://" in location else os.path.abspath(os.path.expanduser(location))
+
+
+class Folder:
+    """Paths are relative to the folder. A missing file is FileNotFoundError; any other trouble is StoreError."""
+
+    def __init__(self, location: str) -> None:
+        self.location = absolute(location)
+        try:
+            is_uri = "://" in self.location
+            self._fs, root = fs.FileSystem.from_uri(self.location) if is_uri else (fs.LocalFileSystem(), self.location)
+        except (OSError, ValueError) as error:
+            raise InputError(f"Cannot open {location} ({error}); give a path or an s3:// address.") from error
+        self._root = root.rstrip("/")
+        self.is_local = isinstance(self._fs, fs.LocalFileSystem)
+
+    def location_of(self, path: str) -> str:
+        if self.is_local:
+            return f"{self._root}/{path}"
+        parts = urlsplit(self.location)
+        return parts._replace(path=f"{parts.path.rstrip('/')}/{path}").geturl()
+
+    def create(self) -> None:
+        if self.is_local:
+            with self._explained("create", ""):
+                os.makedirs(self._root, exist_ok=True)
+
+    def entries(self, path: str = "", recursive: bool = False) -> dict[str, fs.FileInfo]:
+        """What lies under `path`, by its path from there."""
+        base = f"{self._root}/{path}".rstrip("/")
+        with self._explained("list", path):
+            found = self._fs.get_file_info(fs.FileSelector(base, allow_not_found=True, recursive=recursive))
+        return {info.path[len(base) + 1 :]: info for info in found}
+
+    def exists(self, path: str) -> bool:
+        with self._explained("read", path):
+            return self._fs.get_file_info(f"{self._root}/{path}").type != fs.FileType.NotFound
+
+    def read(self, path: str) -> bytes:
+        with self._explained("read", path), self._fs.open_input_stream(f"{self._root}/{path}", None) as stream:
+            return stream.read()
+
+    def write(self, path: str, content: bytes) -> None:
+        with self._explained("write", path):
+            if self.is_local:
+                self._write_and_rename(Path(self._root, path), content)
+            else:  # an object appears only when its upload completes
+                with self._fs.open_output_stream(f"{self._root}/{path}", None) as stream:
+                    stream.write(content)
+
+    def delete(self, path: str) -> None:
+        with suppress(FileNotFoundError), self._explained("delete", path):
+            self._fs.delete_file(f"{self._root}/{path}")
+
+    def _write_and_rename(self, target: Path, content: bytes) -> None:
+        if not os.path.isdir(self._root):  # making it again would start a second store under an empty mount point
+            raise OSError("the folder is gone")
+        target.parent.mkdir(parents=True, exist_ok=True)
+        draft = target.with_name(f".{target.name}.{secrets.token_hex(4)}")  # Parquet readers skip dot files
+        try:
+            with draft.open("wb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+
+    @contextmanager
+    def _explained(self, verb: str, path: str) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            if isinstance(error, FileNotFoundError) and verb in ("read", "delete"):
+                raise
+            raise StoreError(
+                f"Cannot {verb} {self.location_of(path)} ({error.strerror or error}); "
+                "check that it is reachable, writable and not full, then run the command again."
+            ) from error

@@ -1,0 +1,70 @@
+"""Flatness, as robustness to Gaussian noise on the weights."""
+
+import math
+from collections.abc import Callable
+from functools import cache
+
+from worker.data.sources import SOURCES
+from worker.measures.noise import WeightNoise
+from worker.measures.registry import Estimate, Undefined, measure
+from worker.measures.trained import TrainedRun
+
+LEAST_SIGMA, GREATEST_SIGMA = 1e-7, 10.0
+ROUGH_HALVINGS = 7
+BRACKET = 0.15  # in log σ: narrow enough to be nearly straight, wide enough to show the slope
+
+
+@measure
+def value_sensitivity(run: TrainedRun, *, sensitivity_sigma: float, noise_draws: int) -> Estimate:
+    """The expected training loss under N(0, σ²) noise on every weight."""
+    rise, error = WeightNoise(run, noise_draws).rise("losses", sensitivity_sigma)
+    return Estimate(run.train_scores.losses.mean().item() + rise, error)
+
+
+@measure
+def pac_bayes_sharpness(
+    run: TrainedRun, *, pac_bayes_error: float, pac_bayes_target: str, noise_draws: int
+) -> Estimate:
+    """1/σ², for the largest σ at which N(0, σ²) noise raises the expected training error by at most 0.1."""
+    allowed, own_error = pac_bayes_error, run.train_scores.errors.mean().item()
+    if pac_bayes_target == "absolute":
+        allowed -= own_error
+        if allowed < 0:
+            raise Undefined(f"the training error is over {pac_bayes_error} with no noise")
+    # Noise takes the expected error to chance and no further, so a crossing found there is the luck of the draws.
+    if own_error + allowed >= 1 - 1 / SOURCES[run.config.dataset].classes:
+        raise Undefined("no noise raises the training error that far: the network is too near chance")
+    noise = WeightNoise(run, noise_draws)
+    few = max(2, noise_draws // 10)
+    guess = _bisect(lambda x: noise.rise("errors", math.exp(x), few).value <= allowed)
+    log_sigma, error = _crossing(cache(lambda x: noise.rise("errors", math.exp(x))), allowed, guess)
+    sharpness = math.exp(-2 * log_sigma)
+    return Estimate(sharpness, 2 * sharpness * (error or 0))
+
+
+def _bisect(is_tolerated: Callable[[float], bool]) -> float:
+    low, high = math.log(LEAST_SIGMA), math.log(GREATEST_SIGMA)
+    for _ in range(ROUGH_HALVINGS):
+        middle = (low + high) / 2
+        low, high = (middle, high) if is_tolerated(middle) else (low, middle)
+    return (low + high) / 2
+
+
+def _crossing(rise: Callable[[float], Estimate], allowed: float, guess: float) -> Estimate:
+    """The log σ near `guess` at which `rise` passes `allowed`."""
+    low = high = guess
+    while rise(high).value <= allowed:
+        low, high = high, high + BRACKET
+        if high > math.log(GREATEST_SIGMA):
+            raise Undefined(f"no noise up to σ = {GREATEST_SIGMA:g} raises the training error that far")
+    while not rise(low).value <= allowed:
+        low, high = low - BRACKET, low
+        if low < math.log(LEAST_SIGMA):
+            raise Undefined(f"even σ = {LEAST_SIGMA} raises the training error too far")
+    if math.isnan(rise(high).value):
+        raise Undefined("noise overflows the logits before it raises the training error that far")
+    slope = (rise(high).value - rise(low).value) / (high - low)
+    # One more evaluation, where the chord crosses, takes out the curvature.
+    near = low + (allowed - rise(low).value) / slope
+    value, error = rise(near)
+    return Estimate(min(max(near + (allowed - value) / slope, low), high), (error or 0) / slope)

@@ -1,0 +1,77 @@
+"""‖gᵢ‖² and Σgᵢ from one ordinary backward pass, given each layer's input a and the gradient δ at its output."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from worker.data.examples import Examples
+from worker.evaluation import averaged_logits
+from worker.networks.mlp import MLP
+from worker.networks.residual import SkipInitBlock
+
+Seen = dict[nn.Module, tuple[Tensor, Tensor]]  # each layer's input and output
+Sums = tuple[Tensor, Tensor]  # each example's squared norm; the sum of the examples' gradients
+IMAGES = {"cpu": 16, "cuda": 256}  # at a time; 64 times as many where there is no convolution
+
+
+def has_rules_for(network: nn.Module) -> bool:
+    return all(type(layer) in RULES and getattr(layer, "bias", None) is None for layer in _layers(network))
+
+
+def layerwise_sums(network: nn.Module, examples: Examples, index: Tensor) -> Iterator[Sums]:
+    """For one chunk of `index` after another. The sum is flat, in the order of the network's parameters."""
+    layers, seen = _layers(network), Seen()
+    hooks = [layer.register_forward_hook(lambda m, a, z: seen.update({m: (a[0].detach(), z)})) for layer in layers]
+    try:
+        size = IMAGES[examples.device.type] * (64 if isinstance(network, MLP) else 1)
+        for inputs, labels in examples.batches(size, index):
+            loss = F.cross_entropy(averaged_logits(network, inputs), labels, reduction="sum")
+            deltas = torch.autograd.grad(loss, [seen[layer][1] for layer in layers])
+            with torch.no_grad():
+                parts = [RULES[type(m)](m, seen, delta, len(labels)) for m, delta in zip(layers, deltas, strict=True)]
+            squares, sums = zip(*parts, strict=True)
+            yield torch.stack(squares).sum(0), torch.cat([part.flatten() for part in sums])
+    finally:
+        for hook in hooks:
+            hook.remove()
+
+
+def _layers(network: nn.Module) -> list[nn.Module]:
+    return [layer for layer in network.modules() if next(layer.parameters(recurse=False), None) is not None]
+
+
+def _linear(layer: nn.Linear, seen: Seen, delta: Tensor, count: int) -> Sums:
+    """gᵢ = Σ δaᵀ over the views, so ‖gᵢ‖² = Σ (δ·δ′)(a·a′) over pairs of views, and gᵢ is never formed."""
+    inputs = seen[layer][0]
+    return (_products(delta, count) * _products(inputs, count)).sum((1, 2)), delta.T @ inputs
+
+
+def _products(rows: Tensor, count: int) -> Tensor:
+    views = rows.reshape(count, -1, 1, rows.shape[1])
+    return (views * views.transpose(1, 2)).sum(3).double()
+
+
+def _convolution(layer: Any, seen: Seen, delta: Tensor, count: int) -> Sums:
+    """gᵢ = Σ δ·patchᵀ over the positions and views."""
+    (height, width), (down, right), (top, left) = layer.kernel_size, layer.stride, layer.padding
+    padded = F.pad(seen[layer][0].permute(0, 2, 3, 1), (0, 0, left, left, top, top))
+    patches = padded.unfold(1, height, down).unfold(2, width, right).permute(0, 1, 2, 4, 5, 3)
+    deltas = delta.permute(0, 2, 3, 1).reshape(count, -1, layer.out_channels)
+    gradients = deltas.mT @ patches.reshape(count, deltas.shape[1], -1)
+    total = gradients.sum(0).view(layer.out_channels, height, width, -1).permute(0, 3, 1, 2)
+    return gradients.norm(dim=2).double().square().sum(1), total
+
+
+def _alpha(block: SkipInitBlock, seen: Seen, delta: Tensor, count: int) -> Sums:
+    gradients = (delta * seen[block.conv2][1]).sum((1, 2, 3)).view(count, -1).sum(1)
+    return gradients.double().square(), gradients.sum()
+
+
+RULES: dict[type, Callable[[Any, Seen, Tensor, int], Sums]] = {
+    nn.Linear: _linear,
+    nn.Conv2d: _convolution,
+    SkipInitBlock: _alpha,
+}

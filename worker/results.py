@@ -1,0 +1,66 @@
+"""The rows that a finished run leaves in the store."""
+
+import json
+import math
+import platform
+import socket
+from datetime import UTC, datetime
+from importlib.metadata import version
+
+import torch
+
+from worker import __version__
+from worker.config import Run
+from worker.device import device_name
+from worker.measures import TrainedRun
+from worker.networks import count_parameters
+from worker.store.store import Result, Row
+from worker.training.trainer import Trainer
+
+
+def training_result(run: Run, trainer: Trainer, trained: TrainedRun, **origin: str) -> Result:
+    """The run's row and curve, with no measures yet. `origin` gives the fingerprint, attempt and weights columns."""
+    settings = run.config.settings()
+    libraries = {name: version(name) for name in ("torch", "numpy", "pyarrow")}
+    row = {
+        **{name: settings[name] for name in ("dataset", "model", "optimizer", "lr", "width", "depth", "seed")},
+        **({"state": "diverged"} if trained.diverged else {"state": trainer.state, **_final_scores(trained)}),
+        **origin,
+        "group": run.group,
+        "settings": json.dumps(settings),
+        "epochs": len(trainer.losses),
+        "parameters": count_parameters(run.config),
+        "train_examples": len(trained.train),
+        "test_examples": len(trained.test),
+        "device": device_name(trained.train.device),
+        "threads": torch.get_num_threads(),
+        "host": socket.gethostname(),
+        "versions": json.dumps({"gensweep": __version__, "python": platform.python_version(), **libraries}),
+        "step_mode": "cuda_graph" if trainer.steps.replay else "eager",
+        "note": trainer.why_eager,
+        "train_seconds": math.fsum(trainer.seconds),
+        "finished_at": datetime.now(UTC).isoformat(timespec="seconds"),
+    }
+    epochs = enumerate(zip(trainer.losses, trainer.seconds, strict=True), start=1)
+    curve = [{"epoch": epoch, "loss": loss, "seconds": seconds} for epoch, (loss, seconds) in epochs]
+    return {"runs": [row], "curves": curve, "measures": []}
+
+
+def with_measures(result: Result, added: list[Row]) -> Result:
+    measures = result["measures"] + added
+    row = result["runs"][0] | {"measure_seconds": math.fsum(measure["seconds"] for measure in measures)}
+    return result | {"runs": [row], "measures": measures}
+
+
+def _final_scores(trained: TrainedRun) -> Row:
+    train, test = trained.train_scores, trained.test_scores
+    train_count, test_count = len(train.errors), len(test.errors)
+    train_right, test_right = train_count - int(train.errors.sum()), test_count - int(test.errors.sum())
+    return {
+        "train_loss": train.losses.mean().item(),
+        "train_accuracy": train_right / train_count,
+        "test_loss": test.losses.mean().item(),
+        "test_accuracy": test_right / test_count,
+        # One division of whole numbers, so that equal gaps are equal floats, and rank as ties.
+        "gap": (train_right * test_count - test_right * train_count) / (train_count * test_count),
+    }

@@ -1,0 +1,85 @@
+"""One attempt at a run, and the commit that keeps a result whole when two copies of the run are alive.
+
+An attempt writes only files with its own name until it commits. It seals its result, checks that no later attempt
+has begun, and then publishes. A later attempt begins, and then looks for a seal. So either the earlier one sees the
+later and gives way, or the later one sees the seal and publishes that same result. Only whole-file writes and
+listings are needed, which a bucket has too.
+"""
+
+import secrets
+import socket
+import time
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from worker.errors import StoreError
+from worker.store import layout
+from worker.store.store import Result, Row, Store, parse_object, parse_rows
+
+T = TypeVar("T")
+
+
+class Superseded(Exception):
+    """A later attempt has taken the run over."""
+
+
+class Attempt:
+    def __init__(self, store: Store, run_id: str, launch: str) -> None:
+        self.store, self.run_id = store, run_id
+        count = max((int(name.partition("-")[0]) for name in store.attempts(run_id)), default=0)
+        self.name = f"{count + 1:04d}-{secrets.token_hex(4)}"
+        self.status: Row = {"state": "running", "launch": launch, "host": socket.gethostname()}
+        self.write_status()
+
+    def write_status(self, **changes: Any) -> None:
+        self.status |= changes
+        self.store.write_json(self._file(layout.STATUS), self.status | {"updated": time.time()})
+
+    def check_ownership(self) -> dict[str, set[str]]:
+        """The run's attempts, if this one is still the latest."""
+        attempts = self.store.attempts(self.run_id)
+        if self.name not in attempts:
+            raise StoreError(f"{self.store.location} has gone away; bring it back, then run the command again.")
+        if max(attempts) != self.name:
+            raise Superseded
+        return attempts
+
+    def earlier_result(self) -> Result | None:
+        """The result that this attempt must keep to, if the run has one."""
+        if sealed := self._latest(layout.SEAL, parse_object):
+            return sealed
+        published = {
+            data_set: self.store.salvage(layout.table_file(data_set, self.run_id), parse_rows) or []
+            for data_set in reversed(layout.SCHEMAS)  # the row first: the others were written before it
+        }
+        if published["runs"] and published["curves"]:
+            return published
+        if published["runs"]:  # the run is trained anew, and this row must not stand beside the new measures
+            self.store.set_aside(layout.table_file("runs", self.run_id))
+        return None
+
+    def latest_checkpoint(self, parse: Callable[[bytes], T]) -> T | None:
+        return self._latest(layout.CHECKPOINT, parse)
+
+    def write_checkpoint(self, content: bytes) -> None:
+        self.store.write(self._file(layout.CHECKPOINT), content)
+
+    def commit(self, result: Result) -> None:
+        self.store.write_json(self._file(layout.SEAL), result)
+        attempts = self.check_ownership()
+        self.store.publish(self.run_id, result)
+        for name, kinds in attempts.items():
+            for kind in kinds & ({layout.CHECKPOINT} if name == self.name else {layout.CHECKPOINT, layout.SEAL}):
+                self.store.delete(layout.attempt_file(self.run_id, name, kind))
+            if name not in (self.name, result["runs"][0]["attempt"]):
+                for moment in layout.MOMENTS:
+                    self.store.delete(layout.weights_file(layout.weights_folder(self.run_id, name), moment))
+
+    def _latest(self, kind: str, parse: Callable[[bytes], T]) -> T | None:
+        for name, kinds in reversed(self.check_ownership().items()):
+            if kind in kinds and (found := self.store.salvage(layout.attempt_file(self.run_id, name, kind), parse)):
+                return found
+        return None
+
+    def _file(self, kind: str) -> str:
+        return layout.attempt_file(self.run_id, self.name, kind)

@@ -1,0 +1,95 @@
+"""A thread beside a run that writes its status and checkpoints, so training never waits for the store."""
+
+import threading
+import time
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+from types import TracebackType
+from typing import Any, TypeVar
+
+from worker.errors import StoreError
+from worker.store.attempt import Attempt, Superseded
+from worker.store.lease import stop_requested
+
+BEAT_SECONDS = 2.0
+T = TypeVar("T")
+
+
+class Stopped(Exception):
+    """The launch was asked to stop."""
+
+
+def patiently(action: Callable[[], T], patience: float) -> T:
+    """Try `action` until the store has been out of order for `patience` seconds."""
+    deadline = time.monotonic() + patience
+    while True:
+        try:
+            return action()
+        except StoreError:
+            if time.monotonic() >= deadline:
+                raise
+            time.sleep(min(BEAT_SECONDS, patience))
+
+
+class Heartbeat:
+    """On leaving, it saves the last epoch and records how the attempt ended."""
+
+    def __init__(self, attempt: Attempt, checkpoint_every: float, patience: float) -> None:
+        self.attempt, self.checkpoint_every, self.patience = attempt, checkpoint_every, patience
+        self._progress: dict[str, Any] = {}
+        self._offered: Callable[[], bytes] | None = None
+        self._saved: Callable[[], bytes] | None = None
+        self._saved_at = time.monotonic()
+        self._ending: Exception | None = None
+        self._saving, self._left = threading.Lock(), threading.Event()
+        self._thread = threading.Thread(target=self._keep_beating, daemon=True)
+
+    def __enter__(self) -> "Heartbeat":
+        self._thread.start()
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: TracebackType | None) -> None:
+        self._left.set()
+        self._thread.join()
+        ending: dict[str, Any] = {"state": "stopped" if error else "done"}
+        if isinstance(error, Exception) and not isinstance(error, Stopped | Superseded | StoreError):
+            summary = traceback.format_exception_only(error)[-1].strip()
+            ending = {"state": "failed", "error": summary, "traceback": "".join(traceback.format_exception(error))}
+        with suppress(StoreError):
+            if error and not isinstance(error, Superseded):
+                self.save()
+        with suppress(StoreError):
+            self.attempt.write_status(**self._progress, **ending)
+
+    def report(self, checkpoint: Callable[[], bytes] | None = None, **progress: Any) -> None:
+        """Note how far the run is, and raise if it must not go on. `checkpoint` is called when one is due."""
+        self._progress = self._progress | progress
+        self._offered = checkpoint or self._offered
+        if self._ending:
+            raise self._ending
+
+    def save(self) -> None:
+        with self._saving:
+            if (offered := self._offered) and offered is not self._saved:
+                self.attempt.write_checkpoint(offered())
+                self._saved, self._saved_at = offered, time.monotonic()
+
+    def _keep_beating(self) -> None:
+        while not self._left.wait(BEAT_SECONDS):
+            try:
+                patiently(self._beat, self.patience)
+            except (Stopped, Superseded, StoreError) as ending:
+                self._ending = ending
+                return
+
+    def _beat(self) -> None:
+        if self._left.is_set():
+            return
+        self.attempt.check_ownership()
+        stopping = stop_requested(self.attempt.store, self.attempt.status["launch"])
+        if stopping or time.monotonic() - self._saved_at >= self.checkpoint_every:
+            self.save()
+        self.attempt.write_status(**self._progress, state="stopped" if stopping else "running")
+        if stopping:
+            raise Stopped

@@ -1,0 +1,63 @@
+"""store.json: the format, the sweep last launched, and the fingerprints of its images."""
+
+from collections.abc import Iterable, Mapping
+
+from worker.config import Run
+from worker.errors import InputError
+from worker.store import layout
+from worker.store.store import Damaged, Row, Store, parse_object
+
+
+def read_manifest(store: Store) -> Row | None:
+    """None if the store is new. A damaged store.json raises Damaged."""
+    manifest = store.load(layout.MANIFEST, parse_object)
+    if manifest is None:
+        return None
+    if not isinstance(manifest.get("format"), int):
+        raise InputError(f"{store.location_of(layout.MANIFEST)} was not written by gensweep; choose another --store.")
+    if manifest["format"] > layout.FORMAT:
+        raise InputError(
+            f"{store.location} has format {manifest['format']}, and this gensweep reads formats up to "
+            f"{layout.FORMAT}; upgrade gensweep."
+        )
+    return manifest
+
+
+def require_manifest(store: Store) -> Row:
+    try:
+        manifest = read_manifest(store)
+    except Damaged as error:
+        raise InputError(
+            f"{store.location_of(layout.MANIFEST)} is damaged; launch the sweep again, which writes it anew."
+        ) from error
+    if manifest is None:
+        raise InputError(f"{store.location} is not a store: it has no {layout.MANIFEST}; give a launch's --store.")
+    return manifest
+
+
+def check_fingerprints(store: Store, recorded: Iterable[tuple[str, str]], found: Mapping[str, str]) -> None:
+    for dataset, fingerprint in recorded:
+        if found.get(dataset, fingerprint) != fingerprint:
+            raise InputError(
+                f"{store.location} holds runs on other {dataset} images (fingerprint {fingerprint}, and these have "
+                f"{found[dataset]}); give the --data that it was started with, or choose another --store."
+            )
+
+
+def write_manifest(
+    store: Store, name: str, axes: Mapping[str, list[str]], runs: Iterable[Run], fingerprints: Mapping[str, str]
+) -> None:
+    earlier = store.salvage(layout.MANIFEST, parse_object) or {}
+    listed = [
+        {
+            "run_id": run.run_id,
+            "group": run.group,
+            "settings": run.config.settings(),
+            "measures": list(dict.fromkeys(request.name for request in run.measures)),
+        }
+        for run in runs
+    ]
+    known = {**earlier.get("fingerprints", {}), **fingerprints}
+    store.write_json(
+        layout.MANIFEST, {"format": layout.FORMAT, "name": name, "axes": axes, "runs": listed, "fingerprints": known}
+    )

@@ -1,0 +1,81 @@
+"""The state of each run, read from the store."""
+
+import time
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from functools import partial
+
+from worker.config import MeasureRequest, Run
+from worker.store import layout
+from worker.store.lease import leases
+from worker.store.store import Damaged, Row, Store, parse_rows
+
+RESULTS = ("converged", "max_epochs", "diverged")
+SILENCE_SECONDS = 120
+_COLUMNS = {
+    "runs": [
+        *["state", "epochs", "train_loss", "test_accuracy", "dataset", "fingerprint"],
+        *["attempt", "device", "host", "note", "train_seconds", "measure_seconds"],
+    ],
+    "measures": ["measure", "settings"],
+    "curves": ["epoch"],
+}
+
+
+@dataclass
+class RunState:
+    row: Row = field(default_factory=dict)  # part of its row in `runs`, if it has a result
+    attempt: Row = field(default_factory=dict)  # the status of its latest attempt
+    measures: frozenset[MeasureRequest] = frozenset()
+    has_curve: bool = False
+    is_active: bool = False
+    damaged: list[str] = field(default_factory=list)
+
+    @property
+    def has_failed(self) -> bool:
+        return self.attempt.get("state") == "failed"
+
+    @property
+    def state(self) -> str:
+        return self.row.get("state") or ("running" if self.is_active else "failed" if self.has_failed else "pending")
+
+    @property
+    def epoch(self) -> int:
+        return self.row.get("epochs") or self.attempt.get("epoch") or 0
+
+    def completes(self, run: Run) -> bool:
+        return bool(self.row) and self.has_curve and not self.damaged and self.measures.issuperset(run.measures)
+
+
+def survey(store: Store, run_ids: Iterable[str], whole: bool = True) -> dict[str, RunState]:
+    """Each run's state. Unless `whole`, the files of measures and curves are not read."""
+    published, tried = store.entries("runs"), store.entries(layout.ATTEMPTS)
+    live = {lease.launch for lease in leases(store) if lease.is_live}
+
+    def read(run_id: str) -> RunState:
+        state = RunState()
+        if run_id in tried and (attempts := store.attempts(run_id)):
+            status = state.attempt = store.status(run_id, max(attempts))
+            is_fresh = time.time() - status.get("updated", 0) < SILENCE_SECONDS
+            state.is_active = status.get("state") == "running" and is_fresh and status.get("launch") in live
+        if f"{run_id}.parquet" in published or state.attempt.get("state") == "done":  # it may have ended just now
+            state.row = next(iter(_rows(store, "runs", run_id, state.damaged)), {})
+            if whole:
+                measures = _rows(store, "measures", run_id, state.damaged)
+                state.measures = frozenset(MeasureRequest(row["measure"], row["settings"]) for row in measures)
+                state.has_curve = bool(_rows(store, "curves", run_id, state.damaged))
+        return state
+
+    ids = list(dict.fromkeys(run_ids))
+    with ThreadPoolExecutor(1 if store.is_local else 32) as threads:
+        return dict(zip(ids, threads.map(read, ids), strict=True))
+
+
+def _rows(store: Store, data_set: str, run_id: str, damaged: list[str]) -> list[Row]:
+    path = layout.table_file(data_set, run_id)
+    try:
+        return store.load(path, partial(parse_rows, columns=_COLUMNS[data_set])) or []
+    except Damaged:
+        damaged.append(path)
+        return []

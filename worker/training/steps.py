@@ -1,0 +1,60 @@
+"""An epoch's steps. All that a step reads or writes stays at one place on the device, so it can be replayed."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+
+from worker.config import RunConfig
+from worker.data.examples import Examples
+from worker.seeds import derived_seed, generator
+from worker.training.optimizers import OPTIMIZERS
+from worker.training.updates import make_update
+
+
+class Steps:
+    def __init__(self, config: RunConfig, network: nn.Module, examples: Examples) -> None:
+        self.config, self.network = config, network
+        self.optimizer = OPTIMIZERS[config.optimizer]([w.detach() for w in network.parameters()], config, len(examples))
+        self.examples = examples.transformed(config, generator(config.seed))
+        self.batch_size = min(config.batch_size, len(examples))
+        self.order = torch.arange(len(examples), device=examples.device)
+        self.cursor = torch.arange(self.batch_size, device=examples.device)  # the next batch's places in `order`
+        self.loss_sum = torch.zeros((), dtype=torch.float64, device=examples.device)
+        self.update = make_update(network, self.optimizer)
+        self.replay: Callable[[], None] | None = None  # a captured full step, where there is one
+
+    @property
+    def state(self) -> list[Tensor]:
+        """Everything that a step changes."""
+        network, optimizer = self.network.state_dict().values(), self.optimizer
+        return [*network, *optimizer.state, *optimizer.draws, self.cursor, self.loss_sum]
+
+    def begin_epoch(self, epoch: int) -> None:
+        """Draw the epoch's order, crops and noise from (seed, epoch) alone, which makes resuming exact."""
+        draws = generator(self.config.seed, "epoch", epoch)
+        self.order.copy_(torch.randperm(len(self.order), generator=draws))
+        if (views := self.examples.transformed(self.config, draws).views) is not None:
+            assert self.examples.views is not None
+            self.examples.views.copy_(views)
+        torch.manual_seed(derived_seed(self.config.seed, "noise", epoch))
+        self.cursor.copy_(torch.arange(self.batch_size))
+        self.loss_sum.zero_()
+        self.network.train()
+
+    def step(self, size: int | None = None) -> None:
+        """Train on the next batch, or its first `size` examples, and read nothing back to the host."""
+        index = self.order.index_select(0, self.cursor if size is None else self.cursor[:size])
+        self.loss_sum += self.update(*self.examples.batch(index))
+        self.cursor += self.batch_size
+
+    def run_epoch(self, epoch: int) -> float:
+        """Train for an epoch, and return the mean of its batch losses."""
+        self.begin_epoch(epoch)
+        full_batches, rest = divmod(len(self.order), self.batch_size)
+        full_step = self.replay or self.step
+        for _ in range(full_batches):
+            full_step()
+        if rest:
+            self.step(rest)
+        return self.loss_sum.item() / (full_batches + bool(rest))

@@ -1,0 +1,69 @@
+"""Train a network, an epoch at a time, until it converges, diverges or runs out of epochs."""
+
+import math
+import time
+from typing import Any
+
+from torch import Tensor
+
+from worker.config import RunConfig
+from worker.data.examples import Examples
+from worker.evaluation import loss_up_to
+from worker.networks import build_network
+from worker.seeds import generator
+from worker.training.graph import use_graph
+from worker.training.steps import Steps
+
+Weights = dict[str, Tensor]
+
+
+class Trainer:
+    def __init__(self, config: RunConfig, examples: Examples) -> None:
+        self.config, self.examples = config, examples
+        self.network = build_network(config, examples.device)
+        self.steps = Steps(config, self.network, examples)
+        self.why_eager = use_graph(self.steps) if examples.device.type == "cuda" else None
+        self.state = "running"
+        self.losses: list[float] = []
+        self.seconds: list[float] = []
+        self.weights: dict[str, Weights] = {"initial": self._copy_weights()}  # then also "epoch1" and "final"
+
+    def train_epoch(self) -> None:
+        started, epoch = time.perf_counter(), len(self.losses) + 1
+        self.losses.append(self.steps.run_epoch(epoch))
+        self.state = self._state_after(epoch)
+        self.seconds.append(time.perf_counter() - started)
+        self.weights["final"] = self._copy_weights()
+        self.weights.setdefault("epoch1", self.weights["final"])
+
+    def checkpoint(self) -> dict[str, Any]:
+        """A copy, on the CPU, of all that `resume` needs. Further training leaves it as it is."""
+        return {
+            "state": self.state,
+            "losses": list(self.losses),
+            "seconds": list(self.seconds),
+            "weights": dict(self.weights),
+            "optimizer": [tensor.to("cpu", copy=True) for tensor in self.steps.optimizer.state],
+        }
+
+    def resume(self, checkpoint: dict[str, Any]) -> None:
+        self.state, self.weights = checkpoint["state"], dict(checkpoint["weights"])
+        self.losses, self.seconds = list(checkpoint["losses"]), list(checkpoint["seconds"])
+        self.network.load_state_dict(self.weights["final"])
+        for tensor, saved in zip(self.steps.optimizer.state, checkpoint["optimizer"], strict=True):
+            tensor.copy_(saved)
+
+    def _state_after(self, epoch: int) -> str:
+        if not math.isfinite(self.losses[-1]):
+            return "diverged"
+        # New crops: the network has just been fitted to this epoch's.
+        examples = self.examples.transformed(self.config, generator(self.config.seed, "milestone", epoch))
+        loss = loss_up_to(self.config.milestone, self.network.eval(), examples)
+        if not math.isfinite(loss):
+            return "diverged"
+        if loss <= self.config.milestone:
+            return "converged"
+        return "max_epochs" if epoch >= self.config.max_epochs else "running"
+
+    def _copy_weights(self) -> Weights:
+        return {name: tensor.to("cpu", copy=True) for name, tensor in self.network.state_dict().items()}

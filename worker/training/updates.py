@@ -1,0 +1,46 @@
+"""One update of the weights from one batch. It returns the batch's loss from before the update."""
+
+from collections.abc import Callable
+from functools import partial
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from worker.evaluation import averaged_logits
+from worker.networks.mlp import MLP
+from worker.training.optimizers import SGD, Optimizer
+
+Update = Callable[[Tensor, Tensor], Tensor]
+
+
+def make_update(network: nn.Module, optimizer: Optimizer) -> Update:
+    weights: list[Tensor] = list(network.parameters())
+    if type(network) is MLP and type(optimizer) is SGD and weights[0].is_cpu:
+        config = optimizer.config
+        if not config.momentum and config.views == 1:
+            return partial(_fused_mlp_update, optimizer.weights, config.lr, 1 - config.lr * config.weight_decay)
+    return partial(_update, network, weights, optimizer)
+
+
+def _update(network: nn.Module, weights: list[Tensor], optimizer: Optimizer, inputs: Tensor, labels: Tensor) -> Tensor:
+    loss = F.cross_entropy(averaged_logits(network, inputs), labels)
+    optimizer.step(torch.autograd.grad(loss, weights))
+    return loss.detach()
+
+
+def _fused_mlp_update(weights: list[Tensor], lr: float, kept: float, inputs: Tensor, labels: Tensor) -> Tensor:
+    """Plain SGD without autograd. Each gradient δᵀa is added to its weights as it is multiplied, and never stored."""
+    activations = [inputs.permute(0, 1, 3, 4, 2).flatten(1)]
+    for weight in weights[:-1]:
+        activations.append(F.linear(activations[-1], weight).relu_())
+    log_probabilities = F.linear(activations[-1], weights[-1]).log_softmax(1)
+    loss = F.nll_loss(log_probabilities, labels)
+    delta = log_probabilities.exp_().scatter_(1, labels[:, None], -1.0, reduce="add")
+    step = -lr / len(labels)
+    for weight, activation in zip(weights[:0:-1], activations[:0:-1], strict=True):
+        below = torch.ops.aten.threshold_backward.default(delta @ weight, activation, 0)
+        weight.addmm_(delta.T, activation, beta=kept, alpha=step)
+        delta = below
+    weights[0].addmm_(delta.T, activations[0], beta=kept, alpha=step)
+    return loss
