@@ -1,0 +1,74 @@
+"""The `report` command. Importing it loads no numerical library, so that `--help` is quick."""
+
+import re
+from typing import Annotated
+
+import typer
+from rich.console import Console
+
+from analysis.errors import AnalysisError
+from analysis.options import Options
+from analysis.wording import printable
+
+
+def report(
+    source: Annotated[
+        str,
+        typer.Argument(
+            metavar="SOURCE", help="A store, a CSV, TSV, xlsx or Parquet table, or 'thesis' for the published runs."
+        ),
+    ],
+    out: Annotated[
+        str | None, typer.Option(metavar="DIR", help="Where to write. Default: STORE/report, or ./report for a table.")
+    ] = None,
+    gap: Annotated[
+        str, typer.Option(metavar="COL|A-B", help="What measures should predict: a column, or one minus another.")
+    ] = "gap",
+    hparams: Annotated[
+        list[str] | None, typer.Option(metavar="A,B", help="The hyper-parameters. Default: each group's axes.")
+    ] = None,
+    measures: Annotated[
+        list[str] | None, typer.Option(metavar="NAME|GLOB,...", help="The measures to score. Default: all.")
+    ] = None,
+    group: Annotated[str | None, typer.Option(metavar="COL", help="One table for each value of this column.")] = None,
+    as_published: Annotated[
+        bool, typer.Option("--as-published", help="NCMI as the thesis computed it, which depends on row order.")
+    ] = False,
+    converged_only: Annotated[
+        bool, typer.Option("--converged-only", help="Leave out runs that missed their milestone.")
+    ] = False,
+    all_runs: Annotated[bool, typer.Option("--all-runs", help="Add a store's results of earlier sweeps.")] = False,
+    test_size: Annotated[
+        int | None, typer.Option(metavar="N", help="A table's number of test examples, for the robust sign error.")
+    ] = None,
+    against: Annotated[
+        str | None, typer.Option(metavar="thesis", help="Set each run beside the published run that it repeats.")
+    ] = None,
+) -> None:
+    """Score each measure against the gap, by NCMI and Kendall's tau."""
+    from analysis.reporting import write_report
+
+    try:
+        options = Options(
+            gap=gap,
+            hparams=_names("--hparams", hparams),
+            measures=_names("--measures", measures),
+            group=group,
+            as_published=as_published,
+            converged_only=converged_only,
+            all_runs=all_runs,
+            test_size=test_size,
+            against=against,
+        )
+        write_report(source, out, Console(), options)
+    except AnalysisError as error:
+        typer.echo(f"Error: {printable(str(error))}", err=True)
+        raise typer.Exit(2) from None
+
+
+def _names(flag: str, lists: list[str] | None) -> tuple[str, ...]:
+    # A comma in brackets is part of a name such as sharpness[draws=10,sigma=0.1].
+    names = [name.strip() for text in lists or [] for name in re.split(r",(?![^\[]*\])", text) if name.strip()]
+    if lists and not names:
+        raise AnalysisError(f"{flag} is empty; give it names with commas between them, or leave it out.")
+    return tuple(names)

@@ -1,0 +1,77 @@
+"""NCMI and granulated τ given each hyper-parameter: observed, under shuffles and in resamples."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from analysis.findings.sample import Sample
+from analysis.statistics.counts import Undefined, crossed, pair_counts
+from analysis.statistics.kendall import agreement_and_pairs, granulated_tau_of
+from analysis.statistics.ncmi import ncmi_as_published_of, ncmi_of
+from analysis.statistics.weighted_counts import totals
+
+LEAST_CELL = 6  # in smaller cells NCMI is so biased that its interval misses the truth too often
+
+
+@dataclass(frozen=True)
+class Draws:
+    shuffled: np.ndarray  # the first is the observed value
+    resampled: np.ndarray | None
+
+
+def are_small(cells: np.ndarray) -> bool:
+    """Whether the average run's cell is too small. Cells of one count for nothing in NCMI."""
+    sizes = np.bincount(cells)[cells]
+    return bool(sizes.max() > 1 and sizes[sizes > 1].mean() < LEAST_CELL)
+
+
+def ncmi_given(sample: Sample, shuffled: np.ndarray, hparam: str, as_published: bool) -> Draws | Undefined:
+    cells = sample.cells[hparam]
+    sizes = np.bincount(cells)
+    if sizes.max() < 2:
+        return Undefined("no two runs share a value of it")
+    if as_published:
+        rows = np.argsort(sample.rows)
+        values = ncmi_as_published_of(shuffled[:, rows], sample.gap[rows], cells[rows])
+        if np.isnan(values[0]):
+            return Undefined("within each of its values, all pairs order the gap the same way")
+        return Draws(values, None)
+    values = ncmi_of(pair_counts(shuffled, sample.gap, cells), sizes[:, None])
+    if np.isnan(values[0]):
+        return Undefined("the gap is constant within each of its values")
+    if not sample.can_resample or are_small(cells):
+        return Draws(values, None)
+    counts = sample.resampled(sample.columns[0], sample.gap, cells)
+    return Draws(values, ncmi_of(counts, totals(cells, sample.weights, len(sizes))))
+
+
+def granulated_taus(sample: Sample, shuffled: np.ndarray) -> tuple[dict[str, Draws | Undefined], dict[str, int]]:
+    """By hyper-parameter: τ over the pairs that differ in it alone, and how many those are."""
+
+    def tally(cells: np.ndarray) -> list[np.ndarray]:
+        counts = [pair_counts(shuffled, sample.gap, cells)]
+        if sample.can_resample:
+            counts.append(sample.resampled(sample.columns[0], sample.gap, cells))
+        return [part for each in counts for part in agreement_and_pairs(each)]
+
+    alike = crossed(sample.whole, *sample.cells.values())
+    first = np.unique(alike, return_index=True)[1]
+    repeats = tally(alike) if len(first) < sample.runs and sample.cells else None  # pairs that differ in nothing
+    found: dict[str, Draws | Undefined] = {}
+    pairs = dict.fromkeys(sample.cells, 0)
+    for hparam in sample.cells:
+        settings = crossed(sample.whole, *(cells for name, cells in sample.cells.items() if name != hparam))
+        if settings.max() == alike.max():
+            found[hparam] = Undefined("no two runs differ in it alone")
+            continue
+        sums = tally(settings)
+        if repeats:
+            sums = [every - totals(settings[first], own, len(every)) for every, own in zip(sums, repeats, strict=True)]
+        observed = sums[1][:, 0]
+        pairs[hparam] = int(observed.sum())
+        if crossed(settings, sample.gap).max() == settings.max():
+            found[hparam] = Undefined("the gap is the same wherever it alone differs")
+            continue
+        resampled = granulated_tau_of(sums[2], sums[3], observed) if sample.can_resample else None
+        found[hparam] = Draws(granulated_tau_of(sums[0], sums[1], observed), resampled)
+    return found, pairs

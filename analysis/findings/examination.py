@@ -1,0 +1,121 @@
+"""A study's findings, from start to end."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from analysis.findings import leaders, tables
+from analysis.findings.limits import require_manageable
+from analysis.findings.matching import against_control
+from analysis.findings.row import Row
+from analysis.findings.sample import Layout
+from analysis.findings.schema import BY_HPARAM, LEADERS, STATISTICS, VERDICTS, Findings, frame
+from analysis.findings.scoring import TOPICS, score
+from analysis.findings.summary import summarise
+from analysis.findings.verdicts import column_of, judge
+from analysis.statistics.uncertainty import LEVEL, holm
+from analysis.study import Group, Study
+
+Rows = dict[str, list[dict[str, Any]]]  # by field of Findings
+
+
+def examine(study: Study, progress: Callable[[int, int], None] | None = None) -> Findings:
+    """Every statistic of the study. `progress` is called with the steps done and their total.
+
+    A study past the size limit raises AnalysisError before any work.
+    """
+    require_manageable(study)
+    report = progress or (lambda done, total: None)
+    total = sum(len(group.measures.columns) + len(_varying(group)) + 1 for group in study.groups)
+    layouts = [Layout.of(group) for group in study.groups]
+    rows: Rows = defaultdict(list)
+    done, groups = 0, sum(len(group.gap) > 1 for group in study.groups)
+    report(done, total)
+    for group, layout in zip(study.groups, layouts, strict=True):
+        for _ in _examine_group(group, layout, study.options.as_published, groups, rows):
+            done += 1
+            report(done, total)
+
+    statistics, verdicts = frame(rows["statistics"], STATISTICS), frame(rows["verdicts"], VERDICTS)
+    compared = frame(rows["leaders"], LEADERS)
+    return Findings(
+        statistics=statistics,
+        rivals=frame(rows["rivals"], STATISTICS),
+        by_hparam=frame(rows["by_hparam"], BY_HPARAM),
+        leaders=compared,
+        tables=[
+            *tables.group_tables(study, statistics),
+            *tables.across_groups(statistics),
+            *tables.within_learning_rates(study, layouts),
+            *against_control(study),
+        ],
+        verdicts=verdicts,
+        summary=summarise(statistics, compared, verdicts),
+    )
+
+
+def _examine_group(group: Group, layout: Layout, as_published: bool, groups: int, rows: Rows) -> Iterator[None]:
+    """Add the group's rows, and yield after each step."""
+    speed = column_of(group, "tse_ema")
+    measures = {str(name): values.to_numpy(float) for name, values in group.measures.items()}
+    scored = {}
+    for name, values in measures.items():
+        scored[name], parts = score(layout, values, speed, len(measures) * groups, as_published)
+        rows["by_hparam"] += [part.finished() | {"group": group.name, "measure": name} for part in parts]
+        yield
+
+    hparams, rivals = {}, {}
+    for name in _varying(group):
+        column = group.raw_hparams[name]
+        if (ordered := _as_numbers(column)) is None:
+            rivals[name] = _unordered(group)
+        else:
+            hparams[name] = ordered
+            rivals[name], _ = score(layout, ordered, speed, len(group.raw_hparams.columns) * groups, as_published)
+            if not pd.api.types.is_numeric_dtype(column):
+                rivals[name].remark("tau_gap", "its sign takes {!r} as below {!r}".format(*sorted(set(column))))
+        yield
+
+    own, others = (_finish(family, group, as_published, groups) for family in (scored, rivals))
+    rows["statistics"] += own
+    rows["rivals"] += others
+    best = leaders.ranking(own)
+    for against, names, columns in (("second", best[1:], measures), ("rival", leaders.ranking(others), hparams)):
+        if best and names:
+            row = {"group": group.name, "against": against, "best": best[0], "other": names[0]}
+            row |= leaders.compare(layout, measures[best[0]], columns[names[0]])
+            rows["leaders"].append(row | {"sentence": leaders.describe(row)})
+    rows["verdicts"] += judge(group, layout)
+    yield
+
+
+def _varying(group: Group) -> list[str]:
+    return [str(name) for name, values in group.raw_hparams.items() if values.nunique(dropna=False) > 1]
+
+
+def _as_numbers(column: pd.Series) -> np.ndarray | None:
+    """Text has no order. With two values that is no loss: the other order only changes the sign."""
+    if pd.api.types.is_numeric_dtype(column):
+        return column.to_numpy(float)
+    return (column == max(column)).to_numpy(float) if column.nunique() == 2 else None
+
+
+def _unordered(group: Group) -> Row:
+    row = Row(runs=len(group.gap), configurations=group.configurations.nunique(), runs_tse_ema=0, environments=0)
+    row.values["hparams"] = ",".join(str(name) for name, values in group.hparams.items() if values.nunique() > 1)
+    for topic in (*TOPICS, "tau_tse_ema"):
+        row.remark(topic, "its values are text, which has no order")
+    return row
+
+
+def _finish(scored: dict[str, Row], group: Group, as_published: bool, groups: int) -> list[dict[str, Any]]:
+    adjusted = holm(np.array([row.values.get("tau_gap_p", np.nan) for row in scored.values()], dtype=float))
+    adjusted = np.minimum(1, adjusted * groups)  # each group is one more chance to be lucky
+    shared = {"group": group.name, "ncmi_method": "as_published" if as_published else "ordered_pairs"}
+    return [
+        row.finished() | shared | {"measure": name, "tau_gap_p_adjusted": p, "beats_chance": bool(p <= LEVEL + 1e-12)}
+        for (name, row), p in zip(scored.items(), adjusted, strict=True)
+    ]

@@ -1,0 +1,111 @@
+"""The runs behind one row, as ranks and in an order that owes nothing to the order of the table."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from analysis.statistics.counts import Undefined, crossed, pair_counts, ranks
+from analysis.statistics.draws import ENUMERATED, SEED, resamples, shuffles
+from analysis.statistics.weighted_counts import weighted_counts
+from analysis.study import Group
+
+LEAST_UNITS = 8  # fewer are too few to resample
+LARGE = 1000  # above this many runs, fewer draws are taken
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A group's design as arrays, made once for all its measures."""
+
+    gap: np.ndarray
+    cells: dict[str, np.ndarray]
+    settings: list[np.ndarray]  # the hyper-parameters before binning
+    configurations: np.ndarray
+    test_examples: np.ndarray | None
+    seed: int = SEED
+
+    @classmethod
+    def of(cls, group: Group) -> "Layout":
+        return cls(
+            gap=group.gap.to_numpy(float),
+            cells={str(name): _codes(values) for name, values in group.hparams.items()},
+            settings=[_codes(values) for _, values in group.raw_hparams.items()],
+            configurations=group.configurations.to_numpy(int),
+            test_examples=None if group.test_examples is None else group.test_examples.to_numpy(float),
+        )
+
+    @cached_property
+    def place(self) -> np.ndarray:
+        return crossed(ranks(self.gap), *self.settings, *self.cells.values())
+
+
+def _codes(values: pd.Series) -> np.ndarray:
+    return ranks(np.array([str(value + 0.0 if isinstance(value, float) else value) for value in values], dtype=str))
+
+
+def _tie_breaker(values: np.ndarray, place: np.ndarray) -> np.ndarray:
+    """Ranks of the values, turned so that negating a measure leaves the draws as they were."""
+    rising = ranks(values)
+    falling = rising.max(initial=0) - rising
+    lean = np.bincount(place, rising - falling)
+    return falling if lean.any() and lean[lean != 0][0] < 0 else rising
+
+
+class Sample:
+    """The runs that have every one of some columns. A unit, which is drawn or shuffled whole, is a configuration."""
+
+    def __init__(self, layout: Layout, *columns: np.ndarray) -> None:
+        rows = np.flatnonzero(~np.isnan(columns).any(axis=0))
+        self.layout, self.runs = layout, len(rows)
+        self.configurations = len(np.unique(layout.configurations[rows]))
+        labels = layout.configurations[rows] if self.configurations >= LEAST_UNITS else np.arange(len(rows))
+        place = layout.place[rows]
+        exact = crossed(place, *(_tie_breaker(column[rows], place) for column in columns))
+        members = defaultdict(list)
+        for run in np.argsort(exact, kind="stable").tolist():
+            members[labels[run]].append(run)
+        units = sorted(members.values(), key=lambda runs: (len(runs), place[runs].tolist(), exact[runs].tolist()))
+
+        self.rows = rows[[run for unit in units for run in unit]]
+        self.sizes = tuple(map(len, units))
+        self.columns = [ranks(column[self.rows]) for column in columns]
+        self.gap = ranks(layout.gap[self.rows])
+        self.whole = np.zeros(self.runs, dtype=int)
+        cells = {name: ranks(values[self.rows]) for name, values in layout.cells.items()}
+        self.cells = {name: values for name, values in cells.items() if values.any()}
+
+    @property
+    def can_resample(self) -> bool:
+        return len(self.sizes) >= LEAST_UNITS
+
+    @property
+    def weights(self) -> np.ndarray:
+        return resamples(self.sizes, 400 if self.runs > LARGE else 1000, self.layout.seed)
+
+    def resampled(self, measure: np.ndarray, target: np.ndarray, cells: np.ndarray) -> np.ndarray:
+        units = np.repeat(np.arange(len(self.sizes)), self.sizes)
+        return weighted_counts(measure, target, cells, units, self.weights)
+
+    def shuffled(self, measure: np.ndarray, tests: int = 1) -> np.ndarray:
+        """The measure in many orders: enough that the least p-value survives a correction for so many tests."""
+        draws = 1000 if self.runs > LARGE else 2000 if self.runs > 100 else 10_000
+        return measure.astype(np.int32)[shuffles(self.sizes, max(draws, 40 * tests), self.layout.seed)]
+
+    def fewer(self, shuffled: np.ndarray) -> np.ndarray:
+        """Those of the shuffles that the statistics of cells use, as they cost more."""
+        return shuffled if self.runs <= ENUMERATED else shuffled[: 200 if self.runs > LARGE else 1000]
+
+    def counts(self, measure: np.ndarray, target: np.ndarray) -> np.ndarray:
+        return pair_counts(np.atleast_2d(measure), target, self.whole)
+
+    def require_order(self, measure: np.ndarray, target: np.ndarray, name: str = "the gap") -> None:
+        # The formulas give 0 for a constant, which would read as a finding.
+        if self.runs < 2:
+            raise Undefined("fewer than two runs have a value")
+        if not measure.any():
+            raise Undefined("the measure is the same in every run")
+        if not target.any():
+            raise Undefined(f"{name} is the same in every run")

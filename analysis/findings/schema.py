@@ -1,0 +1,116 @@
+"""What `examine` finds: the tables, and the meaning of each column. docs/statistics.md has the definitions.
+
+A null is NaN, and its row's `reason` says why. Text columns are never null. Groups and measures keep the study's order.
+"""
+
+from dataclasses import dataclass
+
+import pandas as pd
+
+Columns = dict[str, tuple[str, str]]  # name → (dtype, meaning)
+
+
+def _estimate(name: str, meaning: str) -> Columns:
+    return {
+        name: ("float", meaning),
+        f"{name}_low": ("float", "the lower end of its 95% interval"),
+        f"{name}_high": ("float", "the upper end"),
+        f"{name}_chance": ("float", "its chance level: the 95th percentile of its size with the measure shuffled"),
+        f"{name}_p": ("float", "its permutation p-value; two-sided for a τ"),
+    }
+
+
+STATISTICS: Columns = {
+    "group": ("str", "the group"),
+    "measure": ("str", "the measure; among the rivals, the hyper-parameter"),
+    "runs": ("int", "how many runs the row used"),
+    "configurations": ("int", "how many configurations those runs have"),
+    **_estimate("ncmi_min", "the least NCMI over `hparams`"),
+    **_estimate("ncmi_mean", "the mean NCMI over `hparams`"),
+    **_estimate("tau_gap", "Kendall's τ-a against the gap"),
+    "tau_gap_p_adjusted": ("float", "`tau_gap_p` corrected for the number of measures (or rivals) and of groups"),
+    "beats_chance": ("bool", "whether `tau_gap_p_adjusted` is at most 0.05"),
+    **_estimate("granulated_tau", "τ over pairs that differ in one hyper-parameter, averaged over `hparams`"),
+    "tau_tse_ema": ("float", "τ against tse_ema"),
+    "tau_tse_ema_low": ("float", "the lower end of its 95% interval"),
+    "tau_tse_ema_high": ("float", "the upper end"),
+    "runs_tse_ema": ("int", "how many of the runs have a tse_ema too"),
+    "sign_error_mean": ("float", "robust sign error: the mean over environments"),
+    "sign_error_p90": ("float", "its 90th percentile"),
+    "sign_error_max": ("float", "its worst"),
+    "environments": ("int", "how many environments those three rest on"),
+    "hparams": ("str", "the hyper-parameters that vary among the runs, joined by commas"),
+    "reason": ("str", "why a number is null or not to be trusted, as `topic: why; topic: why`"),
+    "ncmi_method": ("str", "`ordered_pairs` or `as_published`"),
+}
+
+BY_HPARAM: Columns = {
+    "group": ("str", "the group"),
+    "measure": ("str", "the measure"),
+    "hparam": ("str", "a hyper-parameter that varies among the measure's runs"),
+    "runs": ("int", "how many runs have the measure"),
+    **_estimate("ncmi", "NCMI given the hyper-parameter"),
+    **_estimate("granulated_tau", "τ over the pairs that differ in this hyper-parameter only"),
+    "pairs": ("int", "how many such pairs there are"),
+    "reason": ("str", "as in the statistics"),
+}
+
+LEADERS: Columns = {
+    "group": ("str", "the group"),
+    "against": ("str", "`second` for the next measure, `rival` for the best hyper-parameter"),
+    "best": ("str", "the measure of largest |τ| against the gap; those that beat chance come first"),
+    "other": ("str", "what it is compared with"),
+    "runs": ("int", "how many runs have both"),
+    "tau_best": ("float", "τ of `best` on those runs"),
+    "tau_other": ("float", "τ of `other` on those runs"),
+    "difference": ("float", "|tau_best| − |tau_other|"),
+    "difference_low": ("float", "the lower end of its paired 95% interval"),
+    "difference_high": ("float", "the upper end"),
+    "outcome": ("str", "`ahead`, `behind` or `undecided`, by that interval"),
+    "sentence": ("str", "the same in words"),
+}
+
+VERDICTS: Columns = {
+    "group": ("str", "the group"),
+    "verdict": ("str", "the thesis's claim"),
+    "holds": ("boolean", "whether it holds; NA where it cannot be judged"),
+    "sentence": ("str", "the verdict with its evidence"),
+}
+
+
+@dataclass(frozen=True)
+class Table:
+    """One of the thesis's tables."""
+
+    name: str  # unique, of a-z, 0-9 and _ only, so safe in a file name
+    title: str
+    frame: pd.DataFrame  # to be shown as it is, without its index; the first column labels the rows
+    reading: str
+
+
+@dataclass(frozen=True)
+class Findings:
+    statistics: pd.DataFrame  # STATISTICS: a row a group and measure
+    rivals: pd.DataFrame  # STATISTICS: a row a group and hyper-parameter that varies in it
+    by_hparam: pd.DataFrame  # BY_HPARAM: a row a group, measure and hyper-parameter
+    leaders: pd.DataFrame  # LEADERS: up to two rows a group
+    tables: list[Table]  # those that the study has the columns for
+    verdicts: pd.DataFrame  # VERDICTS: a row a group and verdict; empty without tse_ema
+    summary: list[str]  # a few plain sentences
+
+
+def frame(rows: list[dict], columns: Columns) -> pd.DataFrame:
+    """The rows with every column in its type, even when there are none."""
+    return pd.DataFrame(
+        {name: pd.Series([row.get(name) for row in rows], dtype=dtype) for name, (dtype, _) in columns.items()}
+    )
+
+
+def remarks(reason: str) -> dict[str, str]:
+    """A `reason` cell by topic: tau_gap, ncmi, granulated_tau, tau_tse_ema, sign_error, intervals or chance."""
+    return {topic: why for topic, _, why in (part.partition(": ") for part in reason.split("; ") if part)}
+
+
+def reason(by_topic: dict[str, str]) -> str:
+    # A user's column name may hold the separator.
+    return "; ".join(f"{topic}: {why.replace('; ', ', ')}" for topic, why in by_topic.items())

@@ -1,0 +1,145 @@
+"""Every statistic of one measure in one group."""
+
+from collections import Counter
+from collections.abc import Callable
+
+import numpy as np
+
+from analysis.findings.conditional import LEAST_CELL, Draws, are_small, granulated_taus, ncmi_given
+from analysis.findings.row import Row
+from analysis.findings.sample import LARGE, LEAST_UNITS, Layout, Sample
+from analysis.statistics.counts import Undefined, crossed, ranks
+from analysis.statistics.kendall import tau_of
+from analysis.statistics.sign_error import LEAST_EFFECTIVE_PAIRS, sign_errors
+
+TOPICS = ("tau_gap", "ncmi", "granulated_tau", "sign_error")
+
+
+def score(
+    layout: Layout, values: np.ndarray, speed: np.ndarray | Undefined, tests: int = 1, as_published: bool = False
+) -> tuple[Row, list[Row]]:
+    """A row of the statistics, and a row a hyper-parameter. `speed` is tse_ema; `tests` is how many are compared."""
+    sample = Sample(layout, values)
+    row = Row(runs=sample.runs, configurations=sample.configurations, hparams=",".join(sample.cells))
+    row.values |= {"runs_tse_ema": 0, "environments": 0}
+    parts = {name: Row(hparam=name, runs=sample.runs, pairs=0) for name in sample.cells}
+    try:
+        sample.require_order(sample.columns[0], sample.gap)
+    except Undefined as why:
+        for topic in TOPICS:
+            row.remark(topic, why)
+        for part in parts.values():
+            part.remark("ncmi", why)
+            part.remark("granulated_tau", why)
+    else:
+        _against_gap(row, parts, sample, tests, as_published)
+        with row.attempt("sign_error"):
+            _sign_error(row, sample)
+        for each in (row, *parts.values()):
+            _caveats(each, sample, as_published)
+    with row.attempt("tau_tse_ema"):
+        _against_speed(row, layout, values, speed)
+    return row, list(parts.values())
+
+
+def _against_gap(row: Row, parts: dict[str, Row], sample: Sample, tests: int, as_published: bool) -> None:
+    measure = sample.columns[0]
+    shuffled = sample.shuffled(measure, tests)
+    resampled = tau_of(sample.resampled(measure, sample.gap, sample.whole)) if sample.can_resample else None
+    row.estimate("tau_gap", Draws(tau_of(sample.counts(shuffled, sample.gap)), resampled))
+
+    shuffled = sample.fewer(shuffled)
+    for_ncmi = shuffled[:1] if as_published and sample.runs > LARGE else shuffled
+    ncmis = {name: ncmi_given(sample, for_ncmi, name, as_published) for name in sample.cells}
+    taus, pairs = granulated_taus(sample, shuffled)
+    for name, part in parts.items():
+        part.estimate("ncmi", ncmis[name])
+        part.estimate("granulated_tau", taus[name])
+        part.values["pairs"] = pairs[name]
+    row.estimate("ncmi_min", _over_hparams(ncmis, np.min))
+    row.estimate("ncmi_mean", _over_hparams(ncmis, np.mean))
+    row.estimate("granulated_tau", _over_hparams(taus, np.mean))
+    if "ncmi_min_low" in row.values:  # whichever is truly the least, its own lower end holds
+        row.values["ncmi_min_low"] = min(part.values.get("ncmi_low", part.values["ncmi"]) for part in parts.values())
+    _ncmi_caveats(row, parts, sample)
+
+
+def _ncmi_caveats(row: Row, parts: dict[str, Row], sample: Sample) -> None:
+    affected: dict[str, list[str]] = {}
+    for name, cells in sample.cells.items():
+        if "ncmi" not in parts[name].values:
+            continue
+        if crossed(cells, sample.columns[0]).max() == cells.max():
+            caveat = "0 given {}, which fixes the measure"
+        elif np.bincount(cells).max() == 2:
+            caveat = "cells of {} hold two runs at most, so noise would score 1 there"
+        elif are_small(cells):
+            caveat = f"biased upward and without an interval, as cells of {{}} hold under {LEAST_CELL} runs"
+        else:
+            continue
+        parts[name].remark("ncmi", caveat.format(name))
+        affected.setdefault(caveat, []).append(name)
+    if "ncmi_min" in row.values:
+        for caveat, names in affected.items():
+            row.remark("ncmi", caveat.format(", ".join(names)))
+
+
+def _over_hparams(each: dict[str, Draws | Undefined], combine: Callable[..., np.ndarray]) -> Draws | Undefined:
+    """All or nothing: a figure from only some of the hyper-parameters could flatter the measure."""
+    if not each:
+        return Undefined("no hyper-parameter varies")
+    defined = []
+    for name, draws in sorted(each.items()):
+        if isinstance(draws, Undefined):
+            return Undefined(f"undefined given {name}, as {draws}")
+        defined.append(draws)
+    resampled = [draws.resampled for draws in defined if draws.resampled is not None]
+    shuffled = combine([draws.shuffled for draws in defined], axis=0)
+    return Draws(shuffled, combine(resampled, axis=0) if len(resampled) == len(defined) else None)
+
+
+def _against_speed(row: Row, layout: Layout, values: np.ndarray, speed: np.ndarray | Undefined) -> None:
+    if isinstance(speed, Undefined):
+        raise Undefined(str(speed))
+    sample = Sample(layout, values, speed)
+    measure, target = sample.columns
+    row.values["runs_tse_ema"] = sample.runs
+    sample.require_order(measure, target, "tse_ema")
+    row.values["tau_tse_ema"] = float(tau_of(sample.counts(measure, target))[0])
+    if np.array_equal(values, speed, equal_nan=True):  # against itself nothing is uncertain
+        row.values["tau_tse_ema_low"] = row.values["tau_tse_ema_high"] = row.values["tau_tse_ema"]
+    elif sample.can_resample:
+        row.interval("tau_tse_ema", "tau_tse_ema", tau_of(sample.resampled(measure, target, sample.whole)))
+    elif row.values["runs"] >= LEAST_UNITS:
+        row.remark("tau_tse_ema", f"no interval from fewer than {LEAST_UNITS} runs")
+
+
+def _sign_error(row: Row, sample: Sample) -> None:
+    layout, rows = sample.layout, sample.rows
+    if sample.configurations == sample.runs:
+        raise Undefined("no configuration has several seeds")
+    if layout.test_examples is None:
+        raise Undefined("the size of the test set is unknown, so give --test-size")
+    if np.abs(layout.gap).max() > 1:
+        raise Undefined("it needs a gap between accuracies from 0 to 1")
+    settings = [values[rows] for values in layout.settings]
+    configurations = ranks(layout.configurations[rows])
+    errors = sign_errors(sample.columns[0], layout.gap[rows], layout.test_examples[rows], configurations, settings)
+    if not len(errors):
+        raise Undefined(f"no environment has {LEAST_EFFECTIVE_PAIRS} effective pairs of runs")
+    found = {"mean": errors.mean(), "p90": np.quantile(errors, 0.9), "max": errors.max()}
+    row.values |= {f"sign_error_{name}": float(value) for name, value in found.items()} | {"environments": len(errors)}
+
+
+def _caveats(row: Row, sample: Sample, as_published: bool) -> None:
+    if not sample.can_resample:
+        row.remark("intervals", f"none from fewer than {LEAST_UNITS} runs")
+    elif as_published:
+        row.remark("intervals", "none for NCMI as published, since a resample has no row order")
+    if as_published and sample.runs > LARGE:
+        row.remark("chance", f"none for NCMI as published above {LARGE} runs")
+    if sample.configurations < len(sample.sizes):
+        few = f"fewer than {LEAST_UNITS} configurations"
+        row.remark("chance", f"with {few}, single runs are drawn, so this holds for these configurations only")
+    if 2 * sum(size for size, units in Counter(sample.sizes).items() if units == 1) > sample.runs:
+        row.remark("chance", "most configurations have a number of runs that no other has, so the test is weak")

@@ -1,0 +1,108 @@
+"""The thesis's tables of statistics: one a group, measures × groups, and τ within each learning rate."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from analysis.findings.sample import Layout, Sample
+from analysis.findings.schema import Table
+from analysis.findings.verdicts import column_of
+from analysis.statistics import Undefined
+from analysis.statistics.kendall import tau_of
+from analysis.study import Group, Study
+from analysis.wording import counted, first_few
+
+_ACROSS = {
+    "ncmi_min": "Least NCMI with the gap",
+    "ncmi_mean": "Mean NCMI with the gap",
+    "tau_gap": "Kendall's τ against the gap",
+}
+
+
+def group_tables(study: Study, statistics: pd.DataFrame) -> Iterator[Table]:
+    """Tables 4.1, 4.3, 4.5, 4.7 and 4.8."""
+    for number, group in enumerate(study.groups, 1):
+        rows = statistics[statistics.group == group.name]
+        if rows.empty:
+            continue
+        columns = ["measure", "runs", *_ACROSS] + ([] if group.tse_ema.columns.empty else ["tau_tse_ema"])
+        frame = rows[columns].reset_index(drop=True)
+        yield Table(f"group_{number}", f"The measures in {group.name}", frame, _group_reading(rows))
+
+
+def _group_reading(rows: pd.DataFrame) -> str:
+    scored = rows.dropna(subset="tau_gap")
+    if scored.empty:
+        return "No measure has a τ against the gap here."
+    real = scored[scored.beats_chance]
+    if real.empty:
+        return f"No τ against the gap is beyond chance, once the {counted(len(scored), 'measure')} tried are counted."
+    best = real.sort_values("measure").sort_values("tau_gap", key=lambda tau: -tau.abs(), kind="stable").iloc[0]
+    return (
+        f"Beyond chance: {len(real)} of {counted(len(scored), 'measure')}; the strongest is {best.measure} "
+        f"(τ = {best.tau_gap:.2f}), whose larger values go with {'larger' if best.tau_gap > 0 else 'smaller'} gaps."
+    )
+
+
+def across_groups(statistics: pd.DataFrame) -> Iterator[Table]:
+    """Tables 4.9 to 4.11."""
+    groups, measures = statistics.group.unique(), statistics.measure.unique()
+    for name, title in _ACROSS.items():
+        scored = statistics.dropna(subset=name)
+        if len(groups) < 2 or scored.empty:
+            continue
+        frame = statistics.pivot(index="measure", columns="group", values=name).loc[measures, groups]
+        label = "measure"
+        while label in frame:  # a group may have that name
+            label += "_"
+        frame = frame.rename_axis(index=label, columns=None).reset_index()
+        tested = scored.dropna(subset=f"{name}_p")
+        beyond = tested[tested[f"{name}_p"] <= 0.05]
+        reading = "These values have no chance level."
+        if len(tested):
+            reading = (
+                f"Above their chance level: {len(beyond)} of {counted(len(tested), 'value')}, "
+                f"where luck alone would put about {0.05 * len(tested):.1f}"
+            )
+            times = beyond.measure.value_counts().sort_index()
+            most = first_few(times.index[times == times.max()], 3)
+            reading += f"; most often {most}, in {times.max()} of {len(groups)} groups." if len(times) else "."
+        yield Table(f"{name}_by_group", f"{title}, by group", frame, reading)
+
+
+def within_learning_rates(study: Study, layouts: list[Layout]) -> Iterator[Table]:
+    """Table 4.2, for the control group, or for each group where there is none."""
+    has_control = any(group.name == "control" for group in study.groups)
+    for number, (group, layout) in enumerate(zip(study.groups, layouts, strict=True), 1):
+        variance = column_of(group, "initial_grad_variance")
+        if (has_control and group.name != "control") or "lr" not in group.hparams or isinstance(variance, Undefined):
+            continue
+        frame = _by_learning_rate(group, layout, variance)
+        scored = frame.dropna(subset="tau_gap")
+        if len(scored) > 1:
+            first, last = scored.to_dict("records")[0], scored.to_dict("records")[-1]
+            reading = (
+                f"Against the gap, τ is {first['tau_gap']:.3f} at lr {first['lr']} and {last['tau_gap']:.3f} at lr "
+                f"{last['lr']}; these rest on {first['runs']} and {last['runs']} runs, and no trend is tested."
+            )
+            title = f"τ of initial_grad_variance within each learning rate, in {group.name}"
+            yield Table(f"within_lr_{number}", title, frame, reading)
+
+
+def _by_learning_rate(group: Group, layout: Layout, variance: np.ndarray) -> pd.DataFrame:
+    speed, rates = column_of(group, "tse_ema"), group.hparams["lr"]
+    rows = []
+    for rate in rates.loc[group.raw_hparams["lr"].sort_values().index].unique():
+        inside = np.where(rates == rate, variance, np.nan)
+        row = {"lr": f"{rate:g}" if isinstance(rate, float) else str(rate), "runs": int((~np.isnan(inside)).sum())}
+        row["tau_gap"] = _tau(layout, inside, layout.gap)
+        if not isinstance(speed, Undefined):
+            row["tau_tse_ema"] = _tau(layout, inside, speed)
+        rows.append(row)
+    return pd.DataFrame(rows) if rows else pd.DataFrame(columns=["lr", "runs", "tau_gap"])
+
+
+def _tau(layout: Layout, values: np.ndarray, target: np.ndarray) -> float:
+    sample = Sample(layout, values, target)
+    return float(tau_of(sample.counts(*sample.columns))[0]) if all(map(np.any, sample.columns)) else np.nan

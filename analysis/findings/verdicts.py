@@ -1,0 +1,93 @@
+"""The thesis's three conclusions, as a rule that any group with its measures can be put to."""
+
+from typing import Any
+
+import numpy as np
+
+from analysis.findings.sample import Layout, Sample
+from analysis.statistics.counts import Undefined
+from analysis.statistics.kendall import tau_of
+from analysis.statistics.uncertainty import chance_and_p
+from analysis.study import Group
+
+SIGNIFICANT = 0.01
+SPEED = "speed predicts generalisation"
+FLATNESS = "flatness may explain it"
+TRANSFER = "gradient transfer may explain it"
+OPPOSITE = "a negative sign is the opposite of what the hypothesis predicts"
+_MECHANISMS = {FLATNESS: "pac_bayes_sharpness", TRANSFER: "initial_grad_variance"}
+
+
+def column_of(group: Group, measure: str) -> np.ndarray | Undefined:
+    """The values of one of the thesis's measures, under whichever setting it was taken."""
+    table = group.tse_ema if measure == "tse_ema" else group.measures
+    names = [name for name in table if name == measure or str(name).startswith(f"{measure}[")]
+    if not names:
+        return Undefined(f"there is no {measure} column")
+    present = [name for name in names if table[name].notna().any()]
+    if len(present) > 1:
+        return Undefined(f"{measure} was taken with several settings, so choose one with --measures")
+    return table[(present or names)[0]].to_numpy(float)
+
+
+def judge(group: Group, layout: Layout) -> list[dict[str, Any]]:
+    if group.tse_ema.columns.empty:
+        return []
+    speed = column_of(group, "tse_ema")
+    verdicts = {SPEED: _speed(layout, speed)}
+    for verdict, measure in _MECHANISMS.items():
+        if any(str(name).partition("[")[0] == measure for name in group.measures):
+            verdicts[verdict] = _mechanism(verdict, layout, column_of(group, measure), speed, verdicts[SPEED][0])
+    words = {True: "holds", False: "is not shown", None: "cannot be judged"}
+    return [
+        {
+            "group": group.name,
+            "verdict": verdict,
+            "holds": holds,
+            "sentence": f"In {group.name}, “{verdict}” {words[holds]}: {evidence}.",
+        }
+        for verdict, (holds, evidence) in verdicts.items()
+    ]
+
+
+def _speed(layout: Layout, speed: np.ndarray | Undefined) -> tuple[bool | None, str]:
+    try:
+        tau, p = _test(layout, speed)
+    except Undefined as why:
+        return None, str(why)
+    return p <= SIGNIFICANT and tau > 0, f"tse_ema has {_figures(tau, p)} against the gap"
+
+
+def _mechanism(
+    verdict: str, layout: Layout, values: np.ndarray | Undefined, speed: np.ndarray | Undefined, predicts: bool | None
+) -> tuple[bool | None, str]:
+    if not predicts:
+        state = "cannot be judged" if predicts is None else "is not shown"
+        return predicts, f"it rests on speed predicting generalisation, which {state}"
+    try:
+        tests = _test(layout, values), _test(layout, values, speed)
+    except Undefined as why:
+        return None, str(why)
+    positive = all(tau > 0 for tau, _ in tests)
+    holds = all(p <= SIGNIFICANT for _, p in tests) and (positive or verdict == TRANSFER)
+    evidence = f"{_MECHANISMS[verdict]} has {_figures(*tests[0])} against the gap and {_figures(*tests[1])} against "
+    opposite = f", but {OPPOSITE}" * (holds and not positive)
+    return holds, f"{evidence}tse_ema{opposite}"
+
+
+def _test(layout: Layout, *columns: np.ndarray | Undefined) -> tuple[float, float]:
+    """τ and p of the first column against the second, or against the gap."""
+    for column in columns:
+        if isinstance(column, Undefined):
+            raise Undefined(str(column))
+    sample = Sample(layout, *map(np.asarray, columns))
+    measure, target = [*sample.columns, sample.gap][:2]
+    sample.require_order(measure, target, "tse_ema" if len(columns) > 1 else "the gap")
+    if sample.runs < 6:  # 2/5! is above the level
+        raise Undefined("fewer than six runs can never be significant at 1%")
+    taus = tau_of(sample.counts(sample.shuffled(measure), target))
+    return float(taus[0]), chance_and_p(taus)[1]
+
+
+def _figures(tau: float, p: float) -> str:
+    return f"τ = {tau:.2f} (p {'< 0.001' if p < 0.001 else f'= {p:.3f}'})"

@@ -1,0 +1,129 @@
+"""The tables and figures of a report, by section."""
+
+from dataclasses import dataclass
+
+import pandas as pd
+
+from analysis.against import Comparison
+from analysis.findings import Findings
+from analysis.findings.verdicts import OPPOSITE
+from analysis.output.figures.curves import curves
+from analysis.output.figures.drawing import Drawing
+from analysis.output.figures.heat_map import TITLES, heat_map
+from analysis.output.figures.intervals import intervals
+from analysis.output.figures.rerun import rerun
+from analysis.output.figures.scatter import scatter
+from analysis.output.folder import file_stems
+from analysis.output.tables.runs import describe_group
+from analysis.output.tables.scores import by_hparam_sheet, footnotes, group_sheet, sign_error_sheet
+from analysis.output.tables.sheet import Sheet, plain_sheet
+from analysis.study import Group, Study
+
+
+@dataclass(frozen=True)
+class Figure:
+    name: str  # for its files
+    drawing: Drawing
+
+
+@dataclass(frozen=True)
+class GroupSection:
+    name: str
+    stem: str
+    facts: str
+    leaders: list[str]
+    footnotes: list[str]
+    sheets: list[Sheet]  # the main one first
+    intervals: Figure | None
+    scatter: Figure | None
+    curves: Figure | None
+
+
+@dataclass(frozen=True)
+class Contents:
+    heat_maps: list[Figure]
+    groups: list[GroupSection]
+    verdicts: Sheet | None
+    thesis: list[Sheet]
+    comparison: Sheet | None
+    rerun: Figure | None
+
+    @property
+    def figures(self) -> list[Figure]:
+        of_groups = [figure for group in self.groups for figure in (group.intervals, group.scatter, group.curves)]
+        return [figure for figure in (*self.heat_maps, *of_groups, self.rerun) if figure]
+
+    @property
+    def sheets(self) -> list[Sheet]:
+        of_groups = [sheet for group in self.groups for sheet in group.sheets]
+        return [sheet for sheet in (*of_groups, self.verdicts, *self.thesis, self.comparison) if sheet]
+
+
+def gather(study: Study, findings: Findings, comparison: Comparison | None) -> Contents:
+    stems = file_stems(group.name for group in study.groups)
+    heat_maps = [_figure(f"heat-map-{statistic}", heat_map(findings.statistics, statistic)) for statistic in TITLES]
+    return Contents(
+        heat_maps=[figure for figure in heat_maps if figure],
+        groups=[_section(study, findings, group, stem) for group, stem in zip(study.groups, stems, strict=True)],
+        verdicts=_verdicts(findings.verdicts),
+        thesis=[plain_sheet(f"thesis-{t.name}", t.title, t.reading, t.frame) for t in findings.tables],
+        comparison=comparison_sheet(comparison) if comparison else None,
+        rerun=Figure("against-thesis", rerun(comparison.runs)) if comparison else None,
+    )
+
+
+def of_group(table: pd.DataFrame, group: Group) -> pd.DataFrame:
+    return table[table["group"] == group.name]
+
+
+def comparison_sheet(comparison: Comparison) -> Sheet:
+    values = comparison.summary
+    sentence = (
+        "Medians are in the appendix's scales, the ratio is this study's over the published one, and τ is between "
+        "the two, run by run."
+    )
+    shown = values if any(values["reason"]) else values.drop(columns="reason")
+    return plain_sheet(
+        "against-thesis", "Beside the thesis's runs", sentence, shown, {"median": ".5g", "median_published": ".5g"}
+    )
+
+
+def _section(study: Study, findings: Findings, group: Group, stem: str) -> GroupSection:
+    statistics, rivals = of_group(findings.statistics, group), of_group(findings.rivals, group)
+    sheets = [
+        group_sheet(f"statistics-{stem}", group.name, statistics, rivals) if len(statistics) else None,
+        by_hparam_sheet(f"by-hparam-{stem}", group.name, of_group(findings.by_hparam, group)),
+        sign_error_sheet(f"sign-error-{stem}", group.name, statistics),
+    ]
+    return GroupSection(
+        name=group.name,
+        stem=stem,
+        facts=describe_group(study, group),
+        leaders=of_group(findings.leaders, group)["sentence"].tolist(),
+        footnotes=list(footnotes(statistics, hidden=["tau_tse_ema"] if group.tse_ema.columns.empty else [])),
+        sheets=[sheet for sheet in sheets if sheet],
+        intervals=_figure(f"intervals-{stem}", intervals(group.name, statistics, rivals)),
+        scatter=_figure(f"scatter-{stem}", scatter(group, study.options.gap)),
+        curves=_figure(f"curves-{stem}", curves(study, group)),
+    )
+
+
+def _figure(name: str, drawing: Drawing | None) -> Figure | None:
+    return Figure(name, drawing) if drawing else None
+
+
+def _answer(holds: object, sentence: str) -> str | None:
+    """A bare yes would mislead where the sign contradicts the hypothesis."""
+    if pd.isna(holds):
+        return None
+    return "not shown" if not holds else "yes, with the opposite sign" if OPPOSITE in sentence else "yes"
+
+
+def _verdicts(verdicts: pd.DataFrame) -> Sheet | None:
+    if verdicts.empty:
+        return None
+    holds = {(row.group, row.verdict): _answer(row.holds, row.sentence) for row in verdicts.itertuples()}
+    claims = list(dict.fromkeys(verdicts["verdict"]))
+    rows = [[group, *(holds.get((group, claim)) for claim in claims)] for group in dict.fromkeys(verdicts["group"])]
+    sentence = "Each claim is judged by two-sided permutation tests of τ at 1%; n/a is one that cannot be judged."
+    return plain_sheet("verdicts", "The thesis's verdicts", sentence, pd.DataFrame(rows, columns=["group", *claims]))

@@ -1,0 +1,53 @@
+"""The report's files, as bytes by name."""
+
+from collections.abc import Callable
+
+from analysis.against import Comparison
+from analysis.findings import Findings
+from analysis.output.contents import gather
+from analysis.output.figures.svg import to_svg
+from analysis.output.page import to_html
+from analysis.output.tables.csv import to_csv
+from analysis.output.tables.latex import to_latex
+from analysis.output.tables.markdown import to_markdown
+from analysis.output.tables.runs import all_runs
+from analysis.study import Study
+
+# These lead statistics.csv, so that a script that reads it by position is safe from new columns.
+_LEADING = "group measure runs ncmi_min ncmi_mean tau_gap tau_tse_ema runs_tse_ema hparams reason ncmi_method"
+
+
+def numbers(study: Study, findings: Findings, comparison: Comparison | None) -> dict[str, bytes]:
+    """Every number in full, for programs."""
+    order = list(dict.fromkeys([*_LEADING.split(), *findings.statistics.columns]))
+    tables = {"runs.csv": all_runs(study), "statistics.csv": findings.statistics[order]}
+    others = {
+        "rivals.csv": findings.rivals[order],
+        "by_hparam.csv": findings.by_hparam,
+        "leaders.csv": findings.leaders,
+        "verdicts.csv": findings.verdicts,
+    }
+    if comparison:
+        others |= {"against_thesis.csv": comparison.summary, "against_thesis_runs.csv": comparison.runs}
+    tables |= {name: table for name, table in others.items() if len(table)}
+    return {name: to_csv(table).encode() for name, table in tables.items()}
+
+
+def documents(
+    study: Study, findings: Findings, comparison: Comparison | None, progress: Callable[[int, int], None]
+) -> dict[str, bytes]:
+    """The page, and its tables and figures for a paper."""
+    contents = gather(study, findings, comparison)
+    files: dict[str, bytes] = {}
+    for sheet in contents.sheets:
+        forms = {"csv": to_csv(sheet.values), "tex": to_latex(sheet), "md": to_markdown(sheet)}
+        files |= {f"tables/{sheet.name}.{ending}": text.encode() for ending, text in forms.items()}
+    svgs = {}
+    for done, figure in enumerate(contents.figures):
+        from analysis.output.figures.pdf import to_pdf  # matplotlib takes half a second, so only if there is a figure
+
+        progress(done, len(contents.figures))
+        svgs[figure.name] = to_svg(figure.drawing)
+        files[f"figures/{figure.name}.svg"] = svgs[figure.name].encode()
+        files[f"figures/{figure.name}.pdf"] = to_pdf(figure.drawing)
+    return files | {"report.html": to_html(study, findings, comparison, contents, svgs).encode()}

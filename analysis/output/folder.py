@@ -1,0 +1,56 @@
+"""The report's folder: safe file names, and the replacement of an earlier report."""
+
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+
+from pyarrow.fs import FileType
+
+from analysis.errors import AnalysisError
+from analysis.location import Location
+from analysis.wording import first_line
+
+_LISTING = "gensweep-files.txt"  # what the last report wrote, which is all that the next one may remove
+_OURS = re.compile(r"(tables/|figures/)?[a-z0-9][a-z0-9_.-]*\.(csv|tex|md|pdf|svg|html)")
+
+
+def file_stems(names: Iterable[str]) -> list[str]:
+    """For each name a stem that is safe anywhere, and distinct even where case is ignored."""
+    stems: dict[str, None] = {}
+    for name in names:
+        base = stem = re.sub(r"[^a-z0-9_]+", "-", name.lower())[:60].strip("-_") or "unnamed"
+        copies = 1
+        while stem in stems:
+            copies += 1
+            stem = f"{base}-{copies}"
+        stems[stem] = None
+    return list(stems)
+
+
+def replace_report(files: dict[str, bytes], folder: Location, origin: Location) -> None:
+    try:
+        earlier = _listed(folder)
+        if any(origin.same_as(folder / name) for name in earlier | set(files)):
+            raise AnalysisError(f"The report would overwrite its source, {origin}; choose another folder with --out.")
+        if not earlier >= set(files):  # first, so that an interrupted report leaves no file unlisted
+            _list(earlier | set(files), folder)
+        for name, content in files.items():
+            (folder / name).write(content)
+        if stale := earlier - set(files):
+            for name in stale:
+                with suppress(FileNotFoundError):
+                    folder.filesystem.delete_file((folder / name).path)
+            _list(set(files), folder)
+    except OSError as error:
+        raise AnalysisError(f"Cannot write to {folder} ({first_line(error)}); choose another with --out.") from error
+
+
+def _listed(folder: Location) -> set[str]:
+    if (folder / _LISTING).kind() != FileType.File:
+        return set()
+    return set(filter(_OURS.fullmatch, (folder / _LISTING).read().decode(errors="replace").splitlines()))
+
+
+def _list(names: set[str], folder: Location) -> None:
+    lines = ["# The files of this report. The next report here replaces or removes them.", *sorted(names)]
+    (folder / _LISTING).write("\n".join([*lines, ""]).encode())

@@ -1,0 +1,68 @@
+"""Every run with what became of it, and a group in a line."""
+
+from collections import Counter
+
+import pandas as pd
+
+from analysis.cells import level
+from analysis.output.tables.sheet import Cell, Sheet, cell, is_missing
+from analysis.sources.source import UNGROUPED
+from analysis.study import Group, Study
+from analysis.wording import counted, printable
+
+
+def all_runs(study: Study) -> pd.DataFrame:
+    runs, options = study.runs.copy(), study.options
+    runs["left_out"] = "listed twice"  # what remains is a shared run's second row, when --group joins its groups
+    for group in study.groups:
+        runs.loc[group.gap.index, "left_out"] = ""
+        runs.loc[group.left_out.index, "left_out"] = group.left_out
+    # `group` and `gap` are always what the statistics used; what had those names is kept beside them.
+    for name, chosen in (("group", options.group or "group"), ("gap", options.gap)):
+        if chosen != name:
+            if name in runs and any(runs[name] != UNGROUPED):
+                runs[f"source_{name}"] = study.runs[name]
+            runs[name] = study.runs[chosen]
+    if "run_id" not in runs:
+        runs["run_id"] = [f"row-{number}" for number in runs.index]
+    promised = ["run_id", "group", *runs.columns, "state", "epochs", "test_accuracy"]
+    return runs.reindex(columns=list(dict.fromkeys(promised)))
+
+
+def run_sheets(study: Study, runs: pd.DataFrame) -> tuple[Sheet, Sheet]:
+    """The runs that were left out or missed their milestone, and all of them."""
+    hparams = [name for group in study.groups for name in group.hparams]
+    measures = [name for group in study.groups for name in group.measures]
+    wanted = ["run_id", "group", *hparams, "seed", "state", "left_out", "epochs", "test_accuracy", "gap"]
+    troubled = runs[(runs["left_out"] != "") | (runs["state"] == "max_epochs")]
+    return (
+        _sheet("Runs that were left out or missed their milestone", troubled, [*wanted, "error"]),
+        _sheet("All runs", runs, [*wanted, *measures]),
+    )
+
+
+def _sheet(title: str, runs: pd.DataFrame, wanted: list[str]) -> Sheet:
+    columns = {name: [_cell(name, value) for value in runs[name].tolist()] for name in wanted if name in runs}
+    shown = {printable(name): cells for name, cells in columns.items() if any(each.text for each in cells)}
+    return Sheet("runs", title, "", runs, list(shown), list(map(list, zip(*shown.values(), strict=True))))
+
+
+def _cell(column: str, value: object) -> Cell:
+    if is_missing(value):
+        return Cell("")
+    if isinstance(value, str) and column not in ("run_id", "group"):
+        value = level(value)  # a table's numbers are still text
+    return cell(value, ".0f" if isinstance(value, float) and value.is_integer() and abs(value) < 1e10 else ".4g")
+
+
+def describe_group(study: Study, group: Group) -> str:
+    facts = [f"{len(group.gap)} of {counted(len(group.gap) + len(group.left_out), 'run')}"]
+    if len(group.left_out):
+        facts[0] += f" (left out: {', '.join(f'{count} {why}' for why, count in Counter(group.left_out).items())})"
+    if varying := [name for name, values in group.hparams.items() if values.nunique() > 1]:
+        facts.append(f"over {', '.join(varying)}")
+    if "test_accuracy" in study.runs and len(group.gap):
+        accuracies = study.runs.loc[group.gap.index, "test_accuracy"].map(level)
+        if all(isinstance(accuracy, float) for accuracy in accuracies):
+            facts.append(f"mean test accuracy {accuracies.mean():.3f}")
+    return "; ".join(facts)

@@ -1,0 +1,99 @@
+"""The report in a terminal: the findings, what they cover, then a table a group."""
+
+from collections.abc import Iterable
+
+import pandas as pd
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from analysis.against import Comparison
+from analysis.findings import Findings
+from analysis.location import Location
+from analysis.output.contents import comparison_sheet, of_group
+from analysis.output.tables.runs import describe_group
+from analysis.output.tables.scores import estimate, footnotes, interval
+from analysis.output.tables.sheet import Cell, cell
+from analysis.study import Group, Study
+from analysis.wording import printable
+
+_KEY = "In parentheses: within chance at 5% (for tau_gap, corrected for the number tried)."
+
+
+def show(study: Study, findings: Findings, comparison: Comparison | None, folder: Location, console: Console) -> None:
+    if findings.summary:
+        _say(console, [*findings.summary, ""])
+    _say(console, study.notes)
+    for group in study.groups:
+        console.print()
+        console.print(_text(group.name, "bold") + _text(f": {describe_group(study, group)}", "not bold"))
+        statistics = of_group(findings.statistics, group)
+        if len(statistics) and len(group.gap):
+            _show_scores(group, statistics, console)
+            _say(console, of_group(findings.leaders, group)["sentence"])
+    if findings.statistics["tau_gap"].notna().any():
+        _say(console, ["", _KEY])
+    if comparison:
+        _show_comparison(comparison, console)
+    console.print()
+    console.print(_text(f"Wrote {folder / 'report.html'}"), soft_wrap=True)  # unbroken, so that it can be copied
+    _say(console, ["Beside it are runs.csv, statistics.csv, and its tables and figures."])
+
+
+def _show_scores(group: Group, statistics: pd.DataFrame, console: Console) -> None:
+    has_speed = not group.tse_ema.columns.empty
+    header = ["measure", "runs", "ncmi_min", "ncmi_mean", "tau_gap", "95% interval"] + ["tau_tse_ema"] * has_speed
+    rows = [
+        [cell(row.measure), cell(row.runs)]
+        + [_aligned(estimate(row, statistic)) for statistic in ("ncmi_min", "ncmi_mean", "tau_gap")]
+        + [_narrow(interval(row, "tau_gap"))]
+        + [cell(row.tau_tse_ema)] * has_speed
+        for row in statistics.itertuples()
+    ]
+    console.print(_table(header, rows, names=1))
+    _say(console, footnotes(statistics, ["granulated_tau", "sign_error"] + ["tau_tse_ema"] * (not has_speed)))
+
+
+def _aligned(shown: Cell) -> Cell:
+    """Digits stand above those in parentheses."""
+    return shown if shown.text.endswith(")") else shown._replace(text=f"{shown.text} ")
+
+
+def _narrow(shown: Cell) -> Cell:
+    return shown._replace(text=shown.text.replace(" ", ""))
+
+
+def _show_comparison(comparison: Comparison, console: Console) -> None:
+    sheet = comparison_sheet(comparison)
+    console.print()
+    console.print(_text(sheet.title, "bold"))
+    header = ["group", "quantity", "runs", "median", "published", "ratio", "tau"]
+    console.print(_table(header, [row[: len(header)] for row in sheet.rows], names=2))
+    reasons = [f"{row.group}, {row.quantity}: {row.reason}." for row in comparison.summary.itertuples() if row.reason]
+    _say(console, [sheet.sentence, *reasons, *comparison.notes])
+
+
+def _table(header: list[str], rows: list[list[Cell]], names: int) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, padding=0)
+    for name in header[:names]:
+        table.add_column(name, overflow="fold")  # a long name wraps; it never squeezes a number
+    for name in header[names:]:
+        table.add_column(name, no_wrap=True)
+    # Padded here, since rich drops a trailing space when it aligns to the right.
+    widths = [max([len(name), *(len(row[k].text) for row in rows)]) * (k >= names) for k, name in enumerate(header)]
+    for column, width in zip(table.columns, widths, strict=True):
+        column.header = str(column.header).rjust(width)
+    for row in rows:
+        table.add_row(*(_text(c.text.rjust(w), "dim" if c.muted else "") for c, w in zip(row, widths, strict=True)))
+    return table
+
+
+def _say(console: Console, lines: Iterable[str]) -> None:
+    for line in lines:
+        console.print(_text(line))
+
+
+def _text(words: str, style: str = "") -> Text:
+    """Names come from users' files, and rich would read a plain string as markup."""
+    return Text(printable(words), style=style)

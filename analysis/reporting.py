@@ -1,0 +1,32 @@
+"""A report from start to end: read, choose, examine, write, show."""
+
+from rich.console import Console
+
+from analysis.against import compare
+from analysis.findings import examine
+from analysis.location import locate
+from analysis.options import DEFAULTS, Options
+from analysis.output.files import documents, numbers
+from analysis.output.folder import replace_report
+from analysis.output.progress import progress
+from analysis.output.terminal import show
+from analysis.sources import read_source
+from analysis.study import make_study
+
+
+def write_report(source: str, out: str | None, console: Console, options: Options = DEFAULTS) -> None:
+    """Print the findings of a store or table, and write report.html and its files to `out`, a path or URI.
+
+    With no `out` they go to STORE/report, or to ./report for a table. Bad input raises AnalysisError.
+    """
+    origin = locate(source)
+    found = read_source(origin, options.all_runs)
+    study = make_study(found, options)
+    comparison = compare(study) if options.against else None  # first, as it may refuse
+    with progress(console, "Statistics") as advance:
+        findings = examine(study, advance)
+    with progress(console, "Figures") as advance:
+        files = numbers(study, findings, comparison) | documents(study, findings, comparison, advance)
+    folder = locate(out) if out else origin / "report" if found.is_store else locate("report")
+    replace_report(files, folder, origin)
+    show(study, findings, comparison, folder, console)

@@ -1,0 +1,30 @@
+"""Readers that turn a store or a table into a `Source`."""
+
+from pyarrow.fs import FileType
+
+from analysis.errors import AnalysisError
+from analysis.location import Location
+from analysis.sources.source import Source
+from analysis.sources.store import read_store
+from analysis.sources.table import read_table
+from analysis.sources.thesis import read_thesis
+from analysis.wording import first_line
+
+
+def read_source(origin: Location, all_runs: bool = False) -> Source:
+    try:
+        kind = origin.kind()
+        # A store called thesis comes first, or its own report would show the published runs.
+        if str(origin) == "thesis" and (origin / "store.json").kind() != FileType.File:
+            if all_runs:
+                raise AnalysisError("--all-runs is for stores, and thesis is a table; leave the flag out.")
+            return read_thesis()
+        if kind == FileType.NotFound:
+            raise AnalysisError(f"{origin} does not exist; give a store's folder, a table file, or 'thesis'.")
+        if kind == FileType.Directory:
+            return read_store(origin, all_runs)
+        if all_runs:
+            raise AnalysisError(f"--all-runs is for stores, and {origin} is a table; leave the flag out.")
+        return read_table(origin)
+    except OSError as error:
+        raise AnalysisError(f"Cannot read {origin} ({first_line(error)}); check that you can reach it.") from error

@@ -1,0 +1,140 @@
+"""A store as one table: a row for each run of each group, whether it has a result or not."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable
+
+import pandas as pd
+
+from analysis.location import Location
+from analysis.sources.source import CIRCUMSTANCES, OUTCOMES, STANDARD_ERROR, Source
+from analysis.sources.store_files import Row, finished_runs, read_curves, read_manifest, read_progress, read_rows
+from analysis.sources.store_measures import measure_columns, missing_values
+from analysis.wording import counted, first_few, first_line
+
+
+def read_store(store: Location, all_runs: bool) -> Source:
+    manifest = read_manifest(store)
+    # An axis with no effect on a group lists one run several times, and it must count once.
+    listed = list({(run["group"], run["run_id"]): run for run in manifest["runs"]}.values())
+    planned: dict[str, list[str]] = {}
+    for run in manifest["runs"]:
+        planned[run["run_id"]] = _distinct([*planned.get(run["run_id"], []), *run["measures"]])
+
+    finished = finished_runs(store)
+    covered = sorted(finished if all_runs else finished & planned.keys())
+    found, bad_runs = read_rows(store, "runs", covered)
+    results = {run_id: rows[0] for run_id, rows in found.items()}
+    taken, bad_measures = read_rows(store, "measures", results.keys())
+    curves, bad_curves = read_curves(store, results.keys())
+    progress = read_progress(store, [run_id for run_id in planned if run_id not in finished])
+    outcomes = {**results, **progress, **{run_id: {"state": "unreadable"} for run_id in bad_runs}}
+
+    earlier = [result for run_id, result in results.items() if run_id not in planned]
+    settings, cells = measure_columns(taken, _distinct(name for names in planned.values() for name in names))
+    measures = list(settings)
+    trained = {run_id: rows for run_id, rows in taken.items() if results[run_id]["state"] != "diverged"}
+    unreadable = [f"runs/{run_id}.parquet" for run_id in bad_runs]
+    unreadable += [f"measures/{run_id}.parquet" for run_id in bad_measures]
+    unreadable += [f"curves/{run_id}.parquet" for run_id in bad_curves]
+    return Source(
+        runs=_table(listed + earlier, outcomes, measures, cells),
+        axes=_axes(manifest["axes"], listed, earlier),
+        measures=measures,
+        notes=[
+            f"Store {store}: the {counted(len(planned), 'run')} of sweep {manifest['name']!r}, as last launched.",
+            *_coverage(len(listed) - len(planned), len(finished - planned.keys()), all_runs),
+            *_faults(unreadable, progress),
+            *missing_values(trained, planned),
+        ],
+        is_store=True,
+        provenance=_provenance(store, manifest, list(results.values())),
+        curves=curves,
+        measure_settings=settings,
+        settings=_distinct(name for run in listed + earlier for name in run["settings"] if name != "seed"),
+    )
+
+
+def _provenance(store: Location, manifest: Row, results: list[Row]) -> dict[str, str]:
+    facts = {
+        "source": [str(store)],
+        "sweep": [str(manifest["name"])],
+        "fingerprints": [f"{dataset} {digest}" for dataset, digest in manifest["fingerprints"].items()],
+        "devices": [str(result["device"]) for result in results if result.get("device")],
+        "versions": [version for result in results for version in _versions(result)],
+    }
+    return {heading: ", ".join(sorted(set(texts))) for heading, texts in facts.items() if any(texts)}
+
+
+def _versions(result: Row) -> list[str]:
+    try:
+        return [f"{library} {version}" for library, version in json.loads(result["versions"]).items() if version]
+    except (ValueError, LookupError, TypeError, AttributeError):
+        return []  # no statistic depends on them
+
+
+def _table(runs: list[Row], outcomes: dict[str, Row], measures: list[str], cells: dict[str, Row]) -> pd.DataFrame:
+    reported = [name for name in (*OUTCOMES, *CIRCUMSTANCES, "error") if name not in measures]
+    rows = [
+        {
+            **run["settings"],
+            **{name: outcomes[run["run_id"]].get(name) for name in reported},
+            **cells.get(run["run_id"], {}),
+            "run_id": run["run_id"],
+            "group": run["group"],
+        }
+        for run in runs
+    ]
+    settings = [name for run in runs for name in run["settings"]]
+    errors = [name + STANDARD_ERROR for name in measures if any(name + STANDARD_ERROR in row for row in rows)]
+    columns = _distinct(["run_id", "group", *settings, *OUTCOMES, *measures, *errors, *reported])
+    cells_in_order = [[row.get(name) for name in columns] for row in rows]
+    # As objects, whole numbers stay whole beside empty cells.
+    return pd.DataFrame(cells_in_order, index=range(1, len(rows) + 1), columns=columns, dtype=object)
+
+
+def _axes(declared: dict[str, list[str]], listed: list[Row], earlier: list[Row]) -> dict[str, list[str]]:
+    """Each group's axes, and the settings that vary in it only because earlier sweeps were added."""
+    before, after = _varying(listed), _varying(listed + earlier)
+    return {
+        group: _distinct([*declared.get(group, []), *(name for name in names if name not in before.get(group, []))])
+        for group, names in after.items()
+    }
+
+
+def _varying(runs: list[Row]) -> dict[str, list[str]]:
+    groups: dict[str, list[Row]] = defaultdict(list)
+    for run in runs:
+        groups[run["group"]].append(run["settings"])
+    return {
+        group: [
+            name
+            for name in _distinct(name for settings in members for name in settings)
+            if name != "seed" and any(settings.get(name) != members[0].get(name) for settings in members)
+        ]
+        for group, members in groups.items()
+    }
+
+
+def _coverage(repeats: int, earlier: int, all_runs: bool) -> Iterable[str]:
+    if repeats:
+        yield f"A run that groups share stands in each of them, which adds {counted(repeats, 'row')}."
+    if earlier and all_runs:
+        yield f"Added: {counted(earlier, 'result')} of earlier sweeps, each in the group it was first trained for."
+    elif earlier:
+        yield f"Not covered: {counted(earlier, 'result')} of earlier sweeps; --all-runs adds them."
+
+
+def _faults(unreadable: list[str], progress: dict[str, Row]) -> Iterable[str]:
+    if unreadable:
+        yield f"Unreadable, and left out: {', '.join(unreadable)}."
+    failed: dict[str, list[str]] = defaultdict(list)
+    for run_id, status in progress.items():
+        if status["state"] == "failed":
+            failed[first_line(status["error"] or "no error recorded")].append(run_id)
+    if failed:
+        yield f"Failed: {first_few((f'{first_few(ids, 3)} ({error})' for error, ids in failed.items()), 5, '; ')}."
+
+
+def _distinct(names: Iterable[str]) -> list[str]:
+    return list(dict.fromkeys(names))

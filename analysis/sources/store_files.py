@@ -1,0 +1,139 @@
+"""The files of a store (docs/store.md), read and checked. Nothing here writes."""
+
+import json
+import re
+import time
+from collections.abc import Collection
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+from pyarrow.fs import FileType
+
+from analysis.errors import AnalysisError
+from analysis.location import Location
+
+Row = dict[str, Any]
+
+_FORMAT = 1
+_RESULT_STATES = ("converged", "max_epochs", "diverged")
+_SILENCE_SECONDS = 120  # an attempt that has not written for longer is taken to be dead
+_DATA_FILE = re.compile(r"([0-9a-f]{16})\.parquet")
+_STATUS_FILE = re.compile(r"([0-9a-f]{16})/\d+-\w+\.status\.json")
+_CURVE = pa.schema({"run_id": pa.string(), "epoch": pa.int64(), "loss": pa.float64()})
+_COLUMNS = {
+    "runs": {"run_id", "group", "state", "settings", "gap"},
+    "measures": {"run_id", "measure", "settings", "value"},
+}
+
+
+def read_manifest(store: Location) -> Row:
+    """store.json, with the parts that a report relies on checked."""
+    file = store / "store.json"
+    if file.kind() != FileType.File:
+        raise AnalysisError(f"{store} has no store.json, so it is not a store; give a store's folder or a table file.")
+    try:
+        manifest = json.loads(file.read())
+        if manifest["format"] > _FORMAT:
+            raise AnalysisError(
+                f"{store} has store format {manifest['format']}, and this gensweep reads up to {_FORMAT}; upgrade it."
+            )
+        return {
+            "name": manifest.get("name", ""),
+            "fingerprints": dict(manifest.get("fingerprints", {})),
+            "axes": {group: list(axes) for group, axes in manifest.get("axes", {}).items()},
+            "runs": [
+                {
+                    "run_id": str(run["run_id"]),
+                    "group": str(run["group"]),
+                    "settings": dict(run["settings"]),
+                    "measures": list(run.get("measures", [])),
+                }
+                for run in manifest.get("runs", [])
+            ],
+        }
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
+        raise AnalysisError(f"{file} is damaged; restore it from a copy.") from error
+
+
+def finished_runs(store: Location) -> set[str]:
+    return {match[1] for name in (store / "runs").files() if (match := _DATA_FILE.fullmatch(name))}
+
+
+def read_rows(store: Location, data_set: str, run_ids: Collection[str]) -> tuple[dict[str, list[Row]], list[str]]:
+    """Each run's rows in `runs` or `measures`, with `settings` parsed, and the runs whose file cannot be read."""
+
+    def read(run_id: str) -> list[Row] | None:
+        try:
+            data = (store / data_set / f"{run_id}.parquet").read()
+            return _checked_rows(data, data_set, run_id)
+        except FileNotFoundError:
+            return [] if data_set == "measures" else None
+        except (OSError, ValueError, TypeError, pa.ArrowException):
+            return None
+
+    with _readers(store) as pool:
+        found = dict(zip(run_ids, pool.map(read, run_ids), strict=True))
+    readable = {run_id: rows for run_id, rows in found.items() if rows is not None}
+    return readable, [run_id for run_id in found if run_id not in readable]
+
+
+def read_curves(store: Location, run_ids: Collection[str]) -> tuple[pd.DataFrame, list[str]]:
+    """The runs' losses by epoch, and the runs whose file cannot be read."""
+
+    def read(run_id: str) -> pa.Table | None:
+        try:
+            table = _parquet((store / "curves" / f"{run_id}.parquet").read()).select(_CURVE.names).cast(_CURVE)
+        except FileNotFoundError:
+            return _CURVE.empty_table()
+        except (OSError, ValueError, LookupError, pa.ArrowException):
+            return None
+        return table if set(table["run_id"].unique().to_pylist()) <= {run_id} else None
+
+    with _readers(store) as pool:
+        found = dict(zip(run_ids, pool.map(read, run_ids), strict=True))
+    curves = pa.concat_tables([_CURVE.empty_table(), *(table for table in found.values() if table is not None)])
+    return curves.to_pandas(), [run_id for run_id, table in found.items() if table is None]
+
+
+def read_progress(store: Location, run_ids: Collection[str]) -> dict[str, Row]:
+    """The `state` of each of these runs without a result, and the `error` of those that failed."""
+    names = (store / "attempts").files() if run_ids else []
+    latest = {match[1]: name for name in names if (match := _STATUS_FILE.fullmatch(name))}  # sorted: the last wins
+
+    def read(run_id: str) -> Row:
+        try:
+            status = json.loads((store / "attempts" / latest[run_id]).read())
+            if status["state"] == "failed":
+                return {"state": "failed", "error": status.get("error")}
+            if status["state"] == "running" and time.time() - status["updated"] <= _SILENCE_SECONDS:
+                return {"state": "running"}
+        except (OSError, ValueError, LookupError, TypeError):
+            pass  # no attempt, or none that says how far it got
+        return {"state": "pending"}
+
+    with _readers(store) as pool:
+        return dict(zip(run_ids, pool.map(read, run_ids), strict=True))
+
+
+def _readers(store: Location) -> ThreadPoolExecutor:
+    # A remote file's cost is all waiting. A local path can be NFS, so it gets a few threads too.
+    return ThreadPoolExecutor(4 if store.is_local else 32)
+
+
+def _parquet(data: bytes) -> pa.Table:
+    return pq.ParquetFile(pa.BufferReader(data), page_checksum_verification=True).read(use_threads=False)
+
+
+def _checked_rows(data: bytes, data_set: str, run_id: str) -> list[Row]:
+    table = _parquet(data)
+    if not _COLUMNS[data_set] <= set(table.column_names):
+        raise ValueError("columns are missing")
+    rows = table.to_pylist()
+    if any(row["run_id"] != run_id for row in rows):
+        raise ValueError("another run's rows")
+    if data_set == "runs" and (len(rows) != 1 or rows[0]["state"] not in _RESULT_STATES):
+        raise ValueError("not one result")
+    return [{**row, "settings": dict(json.loads(row["settings"]))} for row in rows]

@@ -1,0 +1,66 @@
+"""A store's measures, from rows to columns."""
+
+import json
+import math
+from collections import Counter, defaultdict
+from typing import Any
+
+from analysis.sources.source import STANDARD_ERROR
+from analysis.sources.store_files import Row
+from analysis.wording import counted, first_few, first_line
+
+
+def measure_columns(taken: dict[str, list[Row]], planned: list[str]) -> tuple[dict[str, Row], dict[str, Row]]:
+    """Each column's settings, and each run's cells. Different settings of a measure get different columns."""
+    variants: dict[str, list[Row]] = {name: [] for name in planned}
+    for rows in taken.values():
+        for row in rows:
+            known = variants.setdefault(row["measure"], [])
+            if row["settings"] not in known:
+                known.append(row["settings"])
+    names = {measure: _column_names(measure, known) for measure, known in variants.items()}
+    cells: dict[str, Row] = defaultdict(dict)
+    for run_id, rows in taken.items():
+        for row in rows:
+            name = names[row["measure"]][variants[row["measure"]].index(row["settings"])]
+            cells[run_id][name] = row["value"]
+            if row.get("standard_error") is not None:
+                cells[run_id][name + STANDARD_ERROR] = row["standard_error"]
+    settings = {
+        name: variants[measure][columns.index(name)] if variants[measure] else {}
+        for measure, columns in names.items()
+        for name in sorted(columns)
+    }
+    return settings, cells
+
+
+def missing_values(taken: dict[str, list[Row]], planned: dict[str, list[str]]) -> list[str]:
+    """For each measure that some of these runs lack, a sentence with the reasons."""
+    reasons: dict[str, Counter[str]] = defaultdict(Counter)
+    for run_id, rows in taken.items():
+        for row in rows:
+            if row["value"] is None or math.isnan(row["value"]):
+                reasons[row["measure"]][first_line(row.get("reason") or "no reason recorded")] += 1
+        for name in planned.get(run_id, []):
+            if all(row["measure"] != name for row in rows):
+                reasons[name]["not measured yet"] += 1
+    return [
+        f"{name} has no value for {counted(counts.total(), 'run')}: "
+        f"{first_few((f'{reason} ({count})' for reason, count in counts.most_common()), 3, '; ')}."
+        for name, counts in reasons.items()
+    ]
+
+
+def _column_names(measure: str, variants: list[Row]) -> list[str]:
+    if len(variants) < 2:
+        return [measure]
+    keys = sorted({key for settings in variants for key in settings})
+    differing = [key for key in keys if any(s.get(key, ...) != variants[0].get(key, ...) for s in variants)]
+    return [
+        f"{measure}[{','.join(f'{key}={_spelt(settings[key])}' for key in differing if key in settings)}]"
+        for settings in variants
+    ]
+
+
+def _spelt(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value)

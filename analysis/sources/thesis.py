@@ -1,0 +1,21 @@
+"""The thesis's published runs, which ship with the package."""
+
+from dataclasses import replace
+
+from analysis.data import THESIS_RUNS, THESIS_TEST_EXAMPLES
+from analysis.location import locate
+from analysis.sources.source import Source
+from analysis.sources.table import read_table
+
+_TITLE = "Appendix A of An Empirical Investigation of Training Speed and Generalisation (MSc thesis, Oxford, 2021)"
+
+
+def read_thesis() -> Source:
+    table = read_table(locate(str(THESIS_RUNS)))
+    return replace(
+        table,
+        runs=table.runs.assign(test_examples=THESIS_TEST_EXAMPLES),
+        notes=[f"The {len(table.runs)} runs of {_TITLE}, in its scales and with its rounding."],
+        provenance={"source": _TITLE},
+        in_appendix_scales=True,
+    )

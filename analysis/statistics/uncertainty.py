@@ -1,0 +1,47 @@
+"""From a statistic's values under shuffles and resamples to how far it can be trusted."""
+
+import numpy as np
+
+from analysis.statistics.counts import Undefined
+
+LEVEL = 0.05
+_ROUNDING = 1e-12
+
+
+def chance_and_p(shuffled: np.ndarray) -> tuple[float, float]:
+    """The 95th percentile of the statistic's size, and the share of draws that reach the size of the first.
+
+    The first draw is the observed one and counts too, so p is never 0, and p ≤ 0.05 just when it exceeds the level.
+    """
+    size = np.abs(shuffled)
+    chance = np.sort(size)[len(size) - 1 - int(LEVEL * len(size) + 1e-9)]
+    return float(chance), float(np.mean(size >= size[0] - _ROUNDING))
+
+
+def percentile_interval(resampled: np.ndarray) -> tuple[float, float]:
+    """The middle 95% of the resamples."""
+    defined = resampled[~np.isnan(resampled)]
+    if len(defined) < 0.9 * len(resampled):
+        raise Undefined("too many resamples have no pair to compare")
+    low, high = np.quantile(defined, [LEVEL / 2, 1 - LEVEL / 2], method="weibull")
+    if high - low < _ROUNDING:
+        raise Undefined("the resamples all agree, which would overstate the certainty")
+    return float(low), float(high)
+
+
+def ncmi_interval(value: float, resampled: np.ndarray) -> tuple[float, float]:
+    """The percentile interval, with its lower end moved down by twice the bias.
+
+    The estimate lies about one bias above the truth, and the resamples one more above the estimate.
+    """
+    low, high = percentile_interval(resampled)
+    bias = max(0.0, float(np.nanmean(resampled)) - value)
+    return max(0.0, min(value, low - 2 * bias)), max(value, high)
+
+
+def holm(p: np.ndarray) -> np.ndarray:
+    """Holm's (1979) adjusted p-values. NaN stays, and is no test."""
+    order = np.argsort(p)[: np.count_nonzero(~np.isnan(p))]
+    adjusted = np.full(len(p), np.nan)
+    adjusted[order] = np.minimum(1, np.maximum.accumulate(p[order] * np.arange(len(order), 0, -1)))
+    return adjusted

@@ -1,0 +1,74 @@
+import pandas as pd
+import pytest
+
+from analysis import AnalysisError
+from analysis.against import compare
+from analysis.data import THESIS_RUNS
+from analysis.location import locate
+from analysis.options import Options
+from analysis.sources import read_source
+from analysis.sources.frame import from_frame
+from analysis.study import make_study
+from tests.analysis import obvious
+from tests.analysis.stores import Store
+
+PUBLISHED = pd.read_csv(THESIS_RUNS).query("group == 'mlp'")
+
+
+def compared(runs):
+    return compare(make_study(from_frame(runs), Options()))
+
+
+def test_an_exact_rerun_in_our_scales_comes_back_as_published():
+    squared = {name: 50_000 * PUBLISHED[name] ** 2 for name in ["sotl", "sotl_e50", "value_sensitivity"]}
+    sharpness = (50_000 * PUBLISHED.pac_bayes_sharpness**2) ** 2
+    rerun = PUBLISHED.assign(**squared, tse_ema=19 * PUBLISHED.tse_ema, pac_bayes_sharpness=sharpness)
+    runs = compared(rerun.astype({"lr": "float32"})[::-1]).runs
+    for name in PUBLISHED.columns[4:]:
+        assert runs[name].tolist() == pytest.approx(PUBLISHED[name].tolist()[::-1])
+        assert runs[f"{name}_published"].tolist() == pytest.approx(runs[name].tolist())
+
+
+def test_the_summary_covers_the_matched_runs_that_have_a_value():
+    rerun = PUBLISHED.assign(gap=1 - PUBLISHED.gap, sotl=None, lr=PUBLISHED.lr.replace(0.01, 0.02))
+    comparison = compared(rerun)
+    rows, gaps = comparison.summary.set_index("quantity"), PUBLISHED.query("lr < 0.01").gap
+    assert rows.runs.gap == 36
+    assert rows.ratio.gap == pytest.approx((1 - gaps.median()) / gaps.median())
+    assert rows.tau.gap == pytest.approx(obvious.tau((-gaps).tolist(), gaps.tolist()))
+    assert rows.reason.sotl == "no matched run has a value"
+    assert "another lr, width or depth (9)" in " ".join(comparison.notes)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"dataset": "digits"}, "trained on digits"),
+        ({"dataset": "cifar100"}, "trained on cifar100"),
+        ({"dataset": "CIFAR-10", "train_examples": 5000}, "train_examples is 5000"),
+        ({"model": "resnet"}, "model is resnet"),
+        ({"group": "mine"}, "no group 'mine'"),
+    ],
+)
+def test_runs_of_another_study_are_never_matched(change, cause):
+    with pytest.raises(AnalysisError, match=cause):
+        compared(PUBLISHED.assign(**change))
+
+
+def test_only_a_measure_with_the_thesis_settings_is_compared(tmp_path):
+    store = Store(tmp_path, {"control": ["lr"]})
+    store.add(1, 0.2, 1.0, lr=0.01, width=16, depth=4, dataset="cifar10", augment=False)
+    store.measure(
+        1,
+        {"measure": "tse_ema", "settings": {"ema_gamma": 0.5}, "value": 1.0},
+        {"measure": "tse_ema", "settings": {"ema_gamma": 0.95}, "value": 38.0},
+        {"measure": "value_sensitivity", "settings": {"sensitivity_sigma": 0.1}, "value": 1.0},
+    )
+    runs = compare(make_study(read_source(locate(str(tmp_path))), Options())).runs
+    assert runs.loc[0, ["tse_ema", "tse_ema_published"]].tolist() == pytest.approx([2, 0.64])
+    assert "value_sensitivity" not in runs
+
+
+def test_the_published_runs_are_not_converted_again():
+    summary = compare(make_study(read_source(locate("thesis")), Options())).summary
+    assert summary.ratio.dropna().unique().tolist() == [1]
