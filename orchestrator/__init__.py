@@ -1,0 +1,1 @@
+"""Sweep file -> runs -> Ray Tune trials, and the command line."""

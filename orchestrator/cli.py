@@ -1,0 +1,166 @@
+"""The command line. Each command imports what it needs when it runs, so `--help` and `status` load no torch or Ray."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from analysis.cli import report
+from orchestrator.cluster.records import find_cluster
+from orchestrator.cluster.remote import head_that_has
+from worker.config import Options
+from worker.errors import InputError, StoreError
+
+app = typer.Typer(
+    help="Which quantity predicts how well a neural network generalises, and when?",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+)
+
+SweepName = Annotated[str, typer.Argument(metavar="SWEEP", help="A YAML file, or a built-in sweep: thesis, demo.")]
+StoreName = Annotated[str, typer.Argument(metavar="STORE", help="A store's path or URI.")]
+StoreFlag = Annotated[str | None, typer.Option(metavar="PATH|URI", help="Where results go. Default: runs/SWEEP.")]
+Data = Annotated[str | None, typer.Option(metavar="PATH|URI", help="The images, when not torchvision's download.")]
+Changes = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting; a list makes it an axis.")
+]
+Only = Annotated[list[str] | None, typer.Option(metavar="KEY=V,V", help="Train only the runs with these values.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Show the plan, and train nothing.")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON, with an object a run.")]
+Probe = Annotated[bool, typer.Option("--probe", help="With --dry-run: time a few steps here, to estimate the hours.")]
+AllowCpu = Annotated[bool, typer.Option("--allow-cpu", help="Start a sweep that takes weeks without a GPU.")]
+CheckpointEvery = Annotated[float, typer.Option(metavar="SECONDS", min=0, help="Time between a run's checkpoints.")]
+Patience = Annotated[float, typer.Option(metavar="SECONDS", min=0, help="How long to wait for a failing store.")]
+ClusterFile = Annotated[
+    Path | None, typer.Option("--cluster", metavar="FILE", help="Go through the head of this cluster file's cluster.")
+]
+
+
+@app.command()
+def launch(
+    sweep: SweepName = "thesis",
+    store: StoreFlag = None,
+    data: Data = None,
+    changes: Changes = None,
+    only: Only = None,
+    dry_run: DryRun = False,
+    json: Json = False,
+    probe: Probe = False,
+    allow_cpu: AllowCpu = False,
+    checkpoint_every: CheckpointEvery = Options.checkpoint_every,
+    patience: Patience = Options.patience,
+    device: Annotated[Literal["auto", "cpu", "gpu"], typer.Option(help="auto: GPUs, if there are any.")] = "auto",
+    runs_per_gpu: Annotated[int, typer.Option(metavar="N", min=1, max=64, help="Runs that share a GPU.")] = 1,
+    address: Annotated[
+        str | None, typer.Option(metavar="HOST:PORT|local", help="A Ray that this machine is part of, or `local`.")
+    ] = None,
+    cluster_file: ClusterFile = None,
+) -> None:
+    """Train what is missing through Ray Tune, then write the report. Run it again to resume, or to attach."""
+    output, cluster = _plan_output(dry_run, json, probe), find_cluster(address, cluster_file)
+    from orchestrator.commands import launching, planning, relaying
+    from orchestrator.job import Flags, make_job
+
+    flags = Flags(
+        sweep, store, data, changes or [], only or [], allow_cpu, checkpoint_every, patience, device, runs_per_gpu
+    )
+    job = make_job(flags, cluster)
+    if cluster and not cluster.address:
+        raise typer.Exit(relaying.send(job, cluster, output))
+    raise typer.Exit(planning.show_plan(job, output) if output else launching.launch(job, cluster))
+
+
+@app.command()
+def train(
+    sweep: SweepName = "thesis",
+    store: StoreFlag = None,
+    data: Data = None,
+    changes: Changes = None,
+    only: Only = None,
+    dry_run: DryRun = False,
+    json: Json = False,
+    probe: Probe = False,
+    allow_cpu: AllowCpu = False,
+    checkpoint_every: CheckpointEvery = Options.checkpoint_every,
+    patience: Patience = Options.patience,
+) -> None:
+    """As `launch`, but one run after another in this process, with no Ray."""
+    output = _plan_output(dry_run, json, probe)
+    from orchestrator.commands import planning, training
+    from orchestrator.job import Flags, make_job
+
+    job = make_job(Flags(sweep, store, data, changes or [], only or [], allow_cpu, checkpoint_every, patience))
+    raise typer.Exit(planning.show_plan(job, output) if output else training.train(job))
+
+
+@app.command()
+def status(store: StoreName, json: Json = False, cluster_file: ClusterFile = None) -> None:
+    """Show how far each run is, and the errors of those that failed."""
+    from orchestrator.commands.status import show_status
+
+    if head := head_that_has(store, cluster_file):
+        raise typer.Exit(head.run(["status", *["--json"] * json, "--", store]))
+    show_status(store, json)
+
+
+@app.command()
+def stop(store: StoreName, cluster_file: ClusterFile = None) -> None:
+    """Stop the launch that is using a store. Its runs save their last epoch first."""
+    from orchestrator.commands import stopping
+
+    head = head_that_has(store, cluster_file)
+    raise typer.Exit(head.run(["stop", "--", store]) if head else stopping.stop(store))
+
+
+@app.command()
+def fetch(
+    store: StoreName,
+    destination: Annotated[str, typer.Argument(metavar="DIR", help="A new folder, or an earlier copy to update.")],
+    cluster_file: ClusterFile = None,
+) -> None:
+    """Copy a store's Parquet files, without weights, for analysis offline."""
+    from orchestrator.commands import fetching
+
+    if head := head_that_has(store, cluster_file):
+        with head.output_of(["pack", "--", store]) as stream:
+            runs = fetching.save(fetching.unpack(stream), destination)
+    else:
+        runs = fetching.save(fetching.analysis_files(store), destination)
+    fetching.announce(runs, destination)
+
+
+app.command()(report)
+
+
+@app.command(hidden=True)
+def receive() -> None:
+    """The head's side of a `launch` that was typed elsewhere."""
+    from orchestrator.commands import relaying
+
+    raise typer.Exit(relaying.receive())
+
+
+@app.command(hidden=True)
+def pack(store: str) -> None:
+    """The head's side of a `fetch`."""
+    from orchestrator.commands import fetching
+
+    fetching.pack(store)
+
+
+def _plan_output(dry_run: bool, json: bool, probe: bool) -> Literal["table", "probe", "json"] | None:
+    if probe and (json or not dry_run):
+        raise InputError("--probe is for the estimate that --dry-run prints; give those two, without --json.")
+    if json and not dry_run:
+        raise InputError("--json prints the plan, so it goes with --dry-run; `gensweep status --json` shows progress.")
+    return "json" if json else "probe" if probe else "table" if dry_run else None
+
+
+def main(arguments: list[str] | None = None) -> None:
+    try:
+        app(arguments, prog_name="gensweep")
+    except (InputError, StoreError) as error:
+        typer.echo(f"Error: {error}", err=True)
+        sys.exit(error.exit_status)

@@ -1,0 +1,1 @@
+"""What each command does, once `orchestrator.cli` has read its flags."""

@@ -1,0 +1,61 @@
+"""`gensweep launch` on the machine that will run the driver: start one, or attach to the one that is running."""
+
+import time
+from dataclasses import replace
+
+import torch
+
+from orchestrator.cluster.records import Cluster
+from orchestrator.commands.ending import opening_line
+from orchestrator.commands.following import attach, follow_own
+from orchestrator.driver.channel import Channel, Orders
+from orchestrator.driver.process import start_driver
+from orchestrator.identity import first_difference
+from orchestrator.job import Job
+from orchestrator.plan import fingerprints_here, make_plan
+from orchestrator.view.wording import plain_console
+from worker.errors import InputError
+from worker.store import Store
+from worker.store.lease import Lease, holder, stop_requested
+from worker.store.manifest import check_fingerprints
+
+STOPPING_SECONDS = 60
+
+
+def launch(job: Job, cluster: Cluster | None, users_code: dict[str, str] | None = None) -> int:
+    """`users_code` is the gensweep of the machine where the command was typed, if that is another."""
+    console = plain_console()
+    if lease := _holder_once_stopped(job.store):
+        plan = make_plan(_the_running_one(job, lease))
+        console.print(opening_line(plan))
+        return attach(plan, lease)
+    if name := first_difference(users_code or {}):
+        raise InputError(f"The cluster's gensweep differs from yours, in {name}; run `ray up` again to update it.")
+    plan = make_plan(job)
+    if not cluster:  # what the driver would find out too, but only after Ray has started
+        if not torch.cuda.device_count():
+            plan.refuse_weeks_without_gpu()
+        check_fingerprints(job.store, plan.recorded, fingerprints_here(plan.datasets, job.options.data))
+    console.print(opening_line(plan))
+    if cluster:
+        console.print("Ctrl-C stops the sweep. Closing the terminal leaves it running, and this command attaches.")
+    job.store.create()
+    driver = start_driver(Orders(job, cluster, console.width, console.is_terminal))
+    return follow_own(plan, driver, outlives_terminal=bool(cluster))
+
+
+def _holder_once_stopped(store: Store) -> Lease | None:
+    """A launch that was killed a moment ago may still be saving its runs."""
+    deadline = time.monotonic() + STOPPING_SECONDS
+    while (lease := holder(store)) and stop_requested(store, lease.launch) and time.monotonic() < deadline:
+        time.sleep(0.2)
+    return lease
+
+
+def _the_running_one(job: Job, lease: Lease) -> Job:
+    channel = Channel(lease.launch)
+    if lease.is_here and channel.exists:
+        running = channel.orders().job
+        if (running.selected, running.options.data) == (job.selected, job.options.data):
+            return replace(job, options=running.options)
+    raise lease.refusal(job.store)

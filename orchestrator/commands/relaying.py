@@ -1,0 +1,49 @@
+"""`gensweep launch` typed on a laptop: the job is checked there, and sent to the cluster's head."""
+
+import os
+import signal
+import sys
+import threading
+from dataclasses import dataclass
+
+from pydantic import TypeAdapter, ValidationError
+
+from orchestrator.cluster.records import Cluster, find_cluster
+from orchestrator.cluster.remote import Head
+from orchestrator.commands.launching import launch
+from orchestrator.commands.planning import Output, show_plan
+from orchestrator.identity import code_here
+from orchestrator.job import Job
+from worker.errors import InputError
+
+
+@dataclass(frozen=True)
+class Request:
+    job: Job
+    plan_only: Output | None
+    code: dict[str, str]
+
+
+def send(job: Job, cluster: Cluster, plan_only: Output | None) -> int:
+    head = Head(cluster)
+    print(f"Using the cluster {head.name}, through its head {head.host}.", file=sys.stderr, flush=True)
+    return head.run(["receive"], TypeAdapter(Request).dump_json(Request(job, plan_only, code_here())) + b"\n")
+
+
+def receive() -> int:
+    stdin = os.fdopen(os.dup(0), "rb")  # not sys.stdin, whose lock a waiting thread would hold at exit
+    try:
+        request = TypeAdapter(Request).validate_json(stdin.readline())
+    except ValidationError as error:
+        raise InputError("The cluster's gensweep differs from yours; run `ray up` again to update it.") from error
+    if request.plan_only:
+        return show_plan(request.job, request.plan_only)
+
+    def pass_on_signals() -> None:
+        while stdin.readline():
+            os.kill(os.getpid(), signal.SIGINT)
+        os.kill(os.getpid(), signal.SIGHUP)
+
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    threading.Thread(target=pass_on_signals, daemon=True).start()
+    return launch(request.job, find_cluster("auto"), request.code)

@@ -1,0 +1,67 @@
+"""`gensweep status`."""
+
+import json
+import math
+from collections import Counter, defaultdict
+from typing import Any
+
+from rich.table import Table
+
+from orchestrator.view.wording import counted, label, plain_console, progress
+from worker.store import Store
+from worker.store.lease import holder
+from worker.store.manifest import require_manifest
+from worker.store.store import Row
+from worker.store.survey import RESULTS, RunState, survey
+
+STATES = (*RESULTS, "running", "pending", "failed")
+
+
+def show_status(location: str, as_json: bool) -> None:
+    store = Store(location)
+    manifest = require_manifest(store)
+    states = survey(store, (run["run_id"] for run in manifest["runs"]), whole=False)
+    if as_json:
+        print(json.dumps([_row(run, states[run["run_id"]]) for run in manifest["runs"]], indent=1))
+        return
+    console, lease = plain_console(), holder(store)
+    done = sum(bool(state.row) for state in states.values())
+    console.print(f"{manifest['name']}: {done:,} of {counted(len(states), 'run')} done. Store: {store.location}")
+    console.print(f"Process {lease.pid} on {lease.host} is launching it." if lease else "No launch is under way.")
+    console.print(_table(manifest["runs"], states), soft_wrap=False)
+    for run in manifest["runs"]:
+        state, name = states[run["run_id"]], label(run["group"], run["settings"], manifest["axes"])
+        if state.is_active:
+            console.print(f"{name}: {progress(state.attempt, run['settings'])}, on {state.attempt['host']}")
+        elif state.has_failed:
+            console.print(f"{name} ({run['run_id']}) failed on {state.attempt['host']}: {state.attempt['error']}")
+        for path in state.damaged:
+            console.print(f"{name}: {path} is damaged; the next launch sets it aside, and makes it again.")
+    if any(state.has_failed for state in states.values()):
+        console.print("--json has the tracebacks. Launching again tries the failed runs again.")
+
+
+def _table(runs: list[Row], states: dict[str, RunState]) -> Table:
+    counts: dict[str, Counter[str]] = defaultdict(Counter)
+    for run in runs:
+        counts[run["group"]][states[run["run_id"]].state] += 1
+    table = Table("group", *STATES, box=None, pad_edge=False)
+    for group, count in counts.items():
+        table.add_row(group, *(f"{count[state]:,}" for state in STATES))
+    return table
+
+
+def _row(run: Row, state: RunState) -> dict[str, Any]:
+    loss = state.row["train_loss"] if state.row else state.attempt.get("loss")
+    return {
+        "run_id": run["run_id"],
+        "group": run["group"],
+        "state": state.state,
+        "epoch": state.epoch,
+        "loss": loss if loss is not None and math.isfinite(loss) else None,
+        "test_accuracy": state.row.get("test_accuracy"),
+        "host": (state.row or state.attempt).get("host"),
+        "error": state.attempt.get("error"),
+        "traceback": state.attempt.get("traceback"),
+        **run["settings"],
+    }

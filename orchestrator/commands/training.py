@@ -1,0 +1,75 @@
+"""`gensweep train`: the runs one after another, in this process."""
+
+import threading
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from analysis.reporting import write_report
+from orchestrator.commands.ending import conclude, interrupt_on_signals, opening_line
+from orchestrator.job import Job
+from orchestrator.plan import fingerprints_here, make_plan
+from orchestrator.view.live import LiveView
+from orchestrator.view.progress import Progress
+from orchestrator.view.wording import plain_console
+from worker.config import Options, Run
+from worker.device import device_name, prepare_device
+from worker.errors import InputError, StoreError
+from worker.run import execute
+from worker.store.lease import hold, stop_requested
+from worker.store.manifest import check_fingerprints
+
+
+def train(job: Job) -> int:
+    plan, device, console = make_plan(job), prepare_device(), plain_console()
+    if device.type == "cpu":
+        plan.refuse_weeks_without_gpu()
+    fingerprints = fingerprints_here(plan.datasets, job.options.data)
+    check_fingerprints(job.store, plan.recorded, fingerprints)
+    console.print(opening_line(plan))
+    console.print(f"Training in this process, on {device_name(device)}.")
+    progress, interrupted = Progress(job, plan.states), False
+    interrupt_on_signals()
+    job.store.create()
+    with hold(job.store, job.options.launch):
+        options = plan.begin(fingerprints)
+        try:
+            with _shown(LiveView(progress, console)):
+                for run in plan.missing:
+                    _train_one(run, options)
+                    if interrupted := stop_requested(job.store, options.launch):
+                        break
+        except KeyboardInterrupt:
+            interrupted = True
+        if not interrupted:
+            write_report(job.store.location, None, plain_console(soft_wrap=False))
+    return conclude(progress, console, interrupted)
+
+
+def _train_one(run: Run, options: Options) -> None:
+    """A run's own error is in the store, and the others go on. One that all of them would meet ends the job."""
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Run .* takes eager steps")  # the view says so
+            execute(run, options)
+    except Exception as error:
+        if isinstance(error, InputError | StoreError):
+            raise
+
+
+@contextmanager
+def _shown(view: LiveView) -> Iterator[None]:
+    ended = threading.Event()
+
+    def keep_showing() -> None:
+        while not ended.wait(0.2):
+            view.update()
+
+    thread = threading.Thread(target=keep_showing, daemon=True)
+    with view:
+        thread.start()
+        try:
+            yield
+        finally:
+            ended.set()
+            thread.join()

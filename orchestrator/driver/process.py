@@ -1,0 +1,39 @@
+"""Start a driver."""
+
+import os
+import subprocess
+import sys
+
+from orchestrator.driver.channel import Channel, Orders
+from orchestrator.identity import ROOT
+
+# Ray reads these when it is imported.
+RAY_SETTINGS = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # under `uv run`, workers would start without the environment, and hang
+    "RAY_AIR_NEW_OUTPUT": "0",
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+    "TUNE_GLOBAL_CHECKPOINT_S": "1000000",  # Tune's own state is never restored
+}
+LOOPBACK_ONLY = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}  # the one switch that keeps every listener on loopback
+CARRY_ON = b"c"
+
+
+def start_driver(orders: Orders) -> subprocess.Popen[bytes]:
+    """It stops when its standard input closes, as when this process is killed, unless it was sent CARRY_ON."""
+    channel = Channel(orders.job.options.launch)
+    channel.open(orders)
+    environment = os.environ | RAY_SETTINGS | ({} if orders.cluster else LOOPBACK_ONLY)
+    environment.pop("RAY_ADDRESS", None)
+    # So that a checkout which was never installed works too.
+    environment["PYTHONPATH"] = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
+    with channel.log.open("wb") as log:
+        return subprocess.Popen(
+            [sys.executable, "-m", "orchestrator.driver", orders.job.options.launch],
+            stdin=subprocess.PIPE,
+            stdout=log,
+            stderr=log,
+            cwd=channel.folder,  # Ray puts it on the workers' import path, where a user's analysis.py must not be
+            env=environment,
+            start_new_session=True,
+        )

@@ -1,0 +1,69 @@
+"""What one `launch` or `train` has been asked to do."""
+
+import shlex
+import sys
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from orchestrator.cluster.records import Cluster
+from orchestrator.sweep import Sweep, load_sweep, select
+from worker.config import Options, Run
+from worker.errors import InputError
+from worker.files import absolute
+from worker.store import Store
+from worker.store.lease import new_launch
+
+
+@dataclass(frozen=True)
+class Flags:
+    sweep: str
+    store: str | None
+    data: str | None
+    changes: list[str]
+    only: list[str]
+    allow_cpu: bool
+    checkpoint_every: float
+    patience: float
+    device: str = "auto"
+    runs_per_gpu: int = 1
+
+
+@dataclass(frozen=True)
+class Job:
+    sweep: Sweep
+    selected: tuple[Run, ...]
+    options: Options
+    may_take_weeks: bool
+    device: str  # "auto", "cpu" or "gpu"
+    runs_per_gpu: int
+    command: str  # as it was typed
+
+    @cached_property
+    def store(self) -> Store:
+        return Store(self.options.store)
+
+    @cached_property
+    def runs(self) -> dict[str, Run]:
+        """The selected runs by id. One that several groups share is trained once, with all their measures."""
+        merged: dict[str, Run] = {}
+        for run in self.selected:
+            first = merged.get(run.run_id)
+            measures = tuple(dict.fromkeys(first.measures + run.measures)) if first else run.measures
+            merged[run.run_id] = replace(first or run, measures=measures)
+        return merged
+
+
+def make_job(flags: Flags, cluster: Cluster | None = None) -> Job:
+    for name in ("store", "data"):
+        if getattr(flags, name) == "":  # an unset shell variable, most likely
+            raise InputError(f"--{name} is empty; give a path or URI, or leave it out.")
+    sweep = load_sweep(flags.sweep, flags.changes)
+    store = absolute(flags.store or (cluster and cluster.store_for(sweep.name)) or f"runs/{sweep.name}")
+    options = Options(store, new_launch(), flags.data and absolute(flags.data), flags.checkpoint_every, flags.patience)
+    may_take_weeks = flags.allow_cpu or bool(flags.only)
+    selected = select(sweep, flags.only)
+    return Job(sweep, selected, options, may_take_weeks, flags.device, flags.runs_per_gpu, _this_command())
+
+
+def _this_command() -> str:
+    return shlex.join(sys.orig_argv if sys.argv[0].endswith(".py") else sys.argv)

@@ -1,0 +1,147 @@
+"""Finds a sweep, and lays its parts over one another: base, grid, group, then --set."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from orchestrator.sweep.document import Node, parse, quoted, unknown_key
+from orchestrator.sweep.grid import Axis, Grid, Sweep, expand
+from orchestrator.sweep.settings import SETTINGS, read_axis, read_value
+from worker.errors import InputError
+
+MAX_BYTES = 1_000_000
+
+_BUILTIN = Path(__file__).parent / "builtin"
+_SECTIONS = ("name", "base", "grid", "groups", "seeds")
+_NOT_IN_NAMES = '/\\:*?"<>|,'
+_NAME_RULE = f"start with a letter or digit, end in neither a dot nor a space, and use none of {_NOT_IN_NAMES}"
+
+
+def load_sweep(source: str, overrides: Sequence[str] = ()) -> Sweep:
+    """The sweep in a YAML file, or the built-in one of that name, changed by `--set KEY=VALUE` strings."""
+    builtin = {path.stem: path for path in sorted(_BUILTIN.glob("*.yaml"))}
+    path = builtin.get(source, Path(source))
+    sections = _sections(parse(_read(path, source, list(builtin)), source))
+    changes = _overrides(overrides)
+    name = _sweep_name(changes.pop("name", sections.get("name")), path, source)
+
+    shared = _shared(sections)
+    last = dict(_change(key, node) for key, node in changes.items())
+    groups = {group: _group(group, node) for group, node in _entries(sections.get("groups")).items()} or {"all": {}}
+    return expand(name, {group: _overlay(shared, own, last) for group, own in groups.items()}, source)
+
+
+def _read(path: Path, source: str, builtin: list[str]) -> bytes:
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise InputError(
+            f"The sweep {source!r} cannot be read ({error.strerror}); "
+            f"name a YAML file, or a built-in sweep: {', '.join(builtin)}."
+        ) from None
+    if len(data) > MAX_BYTES:
+        raise InputError(f"{source}: this file is over the limit of 1 MB; check that it is the sweep, or split it up.")
+    return data
+
+
+def _sections(root: Node) -> dict[str, Node]:
+    sections = root.entries()
+    if not sections:
+        raise root.error(f"this sweep is empty; give it at least one of {', '.join(_SECTIONS)}.")
+    for key, node in sections.items():
+        if key in SETTINGS and key != "seed":
+            raise node.error("a setting cannot stand at the top level; indent it under `base:` or `grid:`.")
+    return root.entries(_SECTIONS)
+
+
+def _entries(node: Node | None, allowed: Sequence[str] | None = None) -> dict[str, Node]:
+    return node.entries(allowed) if node else {}
+
+
+def _shared(sections: dict[str, Node]) -> Grid:
+    base, grid = (_entries(sections.get(section), list(SETTINGS)) for section in ("base", "grid"))
+    shared = _overlay(_fixed(base), _axes(grid))
+    if "seeds" in sections:
+        if other := (base | grid).get("seed"):
+            raise other.error(f"`seeds` on line {sections['seeds'].line} sets this too; keep one of the two.")
+        shared["seed"] = Axis(read_axis("seed", sections["seeds"]))
+    return shared
+
+
+def _overlay(*layers: Grid) -> dict[str, Any]:
+    """Later layers win. An axis stands where its setting first became one, so that runs come in the order written."""
+    grid: dict[str, Any] = {}
+    for layer in layers:
+        for key, value in layer.items():
+            if not isinstance(grid.get(key), Axis):
+                grid.pop(key, None)
+            grid[key] = value
+    return grid
+
+
+def _group(name: str, node: Node) -> Grid:
+    if not _is_safe(name):
+        raise node.error(f"{quoted(name)} cannot name a group; in at most 100 bytes, {_NAME_RULE}.")
+    fixed = node.entries([*SETTINGS, "grid"])
+    grid = _entries(fixed.pop("grid", None), list(SETTINGS))
+    for key in grid:
+        if key in fixed:
+            raise grid[key].error(f"this group also fixes {key}, on line {fixed[key].line}; keep one of the two.")
+    return _fixed(fixed) | _axes(grid)
+
+
+def _fixed(entries: dict[str, Node]) -> dict[str, Any]:
+    for key, node in entries.items():
+        if node.is_list and key != "measures":
+            raise node.error("a list of values is an axis; move it under `grid:`, or give a single value.")
+    return {key: read_value(key, node) for key, node in entries.items()}
+
+
+def _axes(entries: dict[str, Node]) -> dict[str, Any]:
+    return {key: Axis(read_axis(key, node)) for key, node in entries.items()}
+
+
+def _overrides(overrides: Sequence[str]) -> dict[str, Node]:
+    known = [*SETTINGS, "name", "seeds"]
+    changes: dict[str, Node] = {}
+    for override in overrides:
+        key, equals, text = (part.strip() for part in override.partition("="))
+        origin = f"--set {quoted(override)}"
+        if not equals:
+            raise InputError(f"{origin}: there is no value; write KEY=VALUE, as in lr=0.01.")
+        if key not in known:
+            raise InputError(f"{origin}: {unknown_key(key, known)}")
+        if key in changes or {"seed", "seeds"} <= {key, *changes}:
+            raise InputError(f"{origin}: an earlier --set gives this too; keep one, with a list for several values.")
+        changes[key] = parse(os.fsencode(text), origin, numbered=False)
+    return changes
+
+
+def _change(key: str, node: Node) -> tuple[str, Any]:
+    if key == "seeds":
+        return "seed", Axis(read_axis("seed", node))
+    if node.is_list and key != "measures":
+        return key, Axis(read_axis(key, node))
+    return key, read_value(key, node)
+
+
+def _sweep_name(node: Node | None, path: Path, source: str) -> str:
+    name = node.text() if node else path.stem
+    if _is_safe(name):
+        return name
+    if node:
+        raise node.error(f"{quoted(name)} cannot name the store's folder; in at most 100 bytes, {_NAME_RULE}.")
+    raise InputError(f"{source}: {quoted(name)} cannot name the store's folder; add a `name:` to the file.")
+
+
+def _is_safe(name: str) -> bool:
+    """Safe as a folder name on any system, and as a value of --only."""
+    return (
+        name.isprintable()
+        and name[:1].isalnum()
+        and name[-1] not in ". "
+        and len(name.encode()) <= 100
+        and set(name).isdisjoint(_NOT_IN_NAMES)
+    )

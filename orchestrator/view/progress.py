@@ -1,0 +1,80 @@
+"""Follow a job in its store, and say what changes."""
+
+from collections.abc import Iterator
+
+from orchestrator.cost import estimate, timings
+from orchestrator.job import Job
+from orchestrator.view.wording import counted, duration, label, progress
+from worker.errors import StoreError
+from worker.store.survey import RunState, survey
+
+
+class Progress:
+    def __init__(self, job: Job, states: dict[str, RunState]) -> None:
+        self.job, self.states = job, dict(states)
+        self._damaged = job.store.damaged()
+        self._said: set[tuple[str, str]] = set()
+
+    @property
+    def unfinished(self) -> list[str]:
+        return [run_id for run_id, run in self.job.runs.items() if not self.states[run_id].completes(run)]
+
+    @property
+    def running(self) -> list[str]:
+        return [run_id for run_id in self.unfinished if self.states[run_id].is_active]
+
+    @property
+    def failed(self) -> list[str]:
+        """In this launch: an earlier one's failures are waiting for their next try."""
+        return [i for i in self.unfinished if self.states[i].has_failed and self._is_ours(self.states[i])]
+
+    def refresh(self) -> list[str]:
+        """Read the store again, and return the news."""
+        if self.job.store.is_local and not self.job.store.exists(""):
+            raise StoreError(f"The store {self.job.store.location} is not there; the runs wait for it.")
+        fresh, damaged = survey(self.job.store, self.unfinished), self.job.store.damaged()
+        self.states |= fresh
+        news = [
+            f"{was} was damaged, and is set aside as {now}." for now, was in damaged.items() if now not in self._damaged
+        ]
+        self._damaged = damaged
+        for run_id, state in fresh.items():
+            for event in self._events(run_id, state):
+                if (run_id, event) not in self._said:
+                    self._said.add((run_id, event))
+                    news.append(f"{self.label(run_id)}: {event}")
+        return news
+
+    def summary(self) -> str:
+        total, running, failed = len(self.job.runs), len(self.running), len(self.failed)
+        line = f"{total - len(self.unfinished):,} of {counted(total, 'run')} done, {running} running, {failed} failed"
+        if running and (timed := timings(self.job.runs.values(), self.states)):
+            left = estimate((self.job.runs[run_id] for run_id in self.unfinished), self.states, timed)
+            line += f"; {'about' if left.lengths_are_known else 'up to'} {duration(left.likely / running)} left"
+        return line
+
+    def running_lines(self) -> list[str]:
+        return [
+            f"  {self.label(i)}: {progress(self.states[i].attempt, self.job.runs[i].config.settings())}"
+            for i in self.running
+        ]
+
+    def label(self, run_id: str) -> str:
+        run = self.job.runs[run_id]
+        return label(run.group, run.config.settings(), self.job.sweep.axes)
+
+    def _is_ours(self, state: RunState) -> bool:
+        return state.attempt.get("launch") == self.job.options.launch
+
+    def _events(self, run_id: str, state: RunState) -> Iterator[str]:
+        if self._is_ours(state):
+            if epoch := state.attempt.get("resumed_at"):
+                yield f"resumed after epoch {epoch}"
+            if note := state.attempt.get("note"):
+                yield f"warning: it takes eager steps, which are slower, because {note}"
+            if state.has_failed:
+                yield f"failed: {state.attempt['error']}"
+        if state.completes(self.job.runs[run_id]):
+            verb = {"max_epochs": "missed its milestone"}.get(state.state, state.state)
+            accuracy = "" if state.state == "diverged" else f", test accuracy {state.row['test_accuracy']:.1%}"
+            yield f"{verb} after {counted(state.epoch, 'epoch')}{accuracy}"

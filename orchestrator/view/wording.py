@@ -1,0 +1,37 @@
+"""Runs, counts and times in words."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from rich.console import Console
+
+
+def plain_console(soft_wrap: bool = True, **options: Any) -> Console:
+    """One that leaves users' text as it is, and long lines whole, so that a path or command can be copied."""
+    return Console(markup=False, highlight=False, emoji=False, soft_wrap=soft_wrap, **options)
+
+
+def label(group: str, settings: Mapping[str, Any], axes: Mapping[str, Sequence[str]]) -> str:
+    keys = [*axes.get(group, []), *(["seed"] if settings["seed"] else [])]
+    return " ".join([group, *(f"{key}={settings[key]}" for key in keys if key in settings)])
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def duration(seconds: float) -> str:
+    for unit, size, limit in (("s", 1, 90), ("min", 60, 90), ("h", 3600, 48)):
+        if (amount := seconds / size) < limit:
+            return f"{amount:.1f} h" if unit == "h" else f"{amount:.0f} {unit}"
+    return f"{seconds / 86400:,.1f} days"
+
+
+def progress(attempt: Mapping[str, Any], settings: Mapping[str, Any]) -> str:
+    """How far a running attempt is."""
+    if attempt.get("measuring"):
+        return "measuring"
+    if attempt.get("loss") is None:
+        return "in its first epoch"
+    epoch = f"epoch {attempt['epoch']}/{settings['max_epochs']}"
+    return f"{epoch}, loss {attempt['loss']:.3g} (milestone {settings['milestone']:g})"

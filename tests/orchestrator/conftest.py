@@ -1,0 +1,31 @@
+import shutil
+
+import pytest
+
+from tests.orchestrator.lab import Lab, results
+
+
+@pytest.fixture
+def lab(tmp_path, own_machine):
+    lab = Lab(tmp_path, own_machine)
+    yield lab
+    lab.close()
+
+
+@pytest.fixture(scope="session")
+def unbroken_store(tmp_path_factory, own_machine):
+    lab = Lab(tmp_path_factory.mktemp("unbroken"), own_machine)
+    lab.run("train", "tiny.yaml")
+    return lab.store
+
+
+@pytest.fixture(scope="session")
+def unbroken(unbroken_store):
+    return results(unbroken_store)
+
+
+@pytest.fixture
+def finished(lab, unbroken_store):
+    """A lab whose store already holds the whole sweep."""
+    shutil.copytree(unbroken_store, lab.store)
+    return lab

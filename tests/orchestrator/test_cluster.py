@@ -1,0 +1,160 @@
+"""Launches on a real Ray cluster of several nodes, which come and go."""
+
+import json
+import shutil
+import signal
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+import psutil
+import pytest
+import torch
+
+from orchestrator.driver.checks import Needs, check_here
+from orchestrator.identity import code_here
+from tests.orchestrator.lab import is_alive, results, until
+from tests.orchestrator.ray_cluster import RayCluster
+from worker.config import Options
+from worker.errors import InputError, StoreError
+from worker.store import Store
+from worker.store.lease import hold
+
+ENDS = {"stopped", "done"}
+PRETEND = {"GENSWEEP_PRETEND_GPUS": "1"}
+no_gpu = pytest.mark.skipif(torch.cuda.is_available(), reason="its GPUs are pretend ones")
+
+
+@pytest.fixture
+def cluster(lab):
+    folder = tempfile.mkdtemp(prefix="gs", dir="/tmp")
+    lab.environment |= {"RAY_TMPDIR": folder, "HOME": folder}
+    cluster = RayCluster(lab.environment)
+    yield cluster
+    lab.close()
+    cluster.close()
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+@no_gpu
+def test_each_gpu_has_one_trial_that_sees_only_it_and_long_runs_start_first(lab, cluster):
+    words = ["launch", "tiny.yaml", "--set", "lr=0.01", "--set", "width=[1,2,3,4]"]
+    assert "no node has one" in lab.run(*words, "--device", "gpu", status=2)
+
+    broken = cluster.add_node(num_cpus=1, num_gpus=1)
+    error = lab.run(*words, status=2).splitlines()[-1]
+    assert all(text in error for text in ("Node ", "127.0.0.1", "GPU that torch cannot use", "nvidia-smi"))
+    assert not lab.epochs_begun()
+    cluster.remove_node(broken)
+
+    big, small = (cluster.add_node(PRETEND, num_cpus=1, num_gpus=count) for count in (2, 1))
+    lab.hold(1)
+    launch = lab.start(*words)
+    held = lab.held(3)
+    assert "3 GPUs on 2 nodes" in launch.output
+    assert sorted((entry["raylet"], entry["gpus"]) for entry in held) == sorted([(big, "0"), (big, "1"), (small, "0")])
+    assert [row["state"] for row in lab.status()] == ["pending", "running", "running", "running"]
+    lab.release()
+    assert "4 of 4 runs done." in launch.ends(0)
+
+
+@no_gpu
+def test_runs_that_share_a_gpu_each_keep_their_own_result(lab, cluster, unbroken):
+    cluster.add_node(PRETEND, num_cpus=1, num_gpus=1)
+    lab.hold(1)
+    launch = lab.start("launch", "tiny.yaml", "--runs-per-gpu", 3)
+    assert [entry["gpus"] for entry in lab.held(3)] == ["0"] * 3
+    lab.release()
+    launch.ends(0)
+    assert results(lab.store) == unbroken
+
+
+def test_a_run_whose_node_is_lost_five_times_moves_on_each_time(lab, cluster, unbroken):
+    lab.hold(1)
+    node, since = cluster.add_node(num_cpus=1), 0
+    launch = lab.start("launch", "tiny.yaml", "--only", "lr=0.01", "--checkpoint-every", 0)
+    for epoch in range(1, 6):
+        trial = lab.held(since=since)[0]
+        assert trial["raylet"] == node
+        lab.told_of(trial)
+        process = psutil.Process(trial["pid"])
+        cluster.remove_node(node)
+        until(lambda process=process: not is_alive(process))
+        if epoch == 1:
+            launch.says("Waiting for a node with a core to join")
+        lab.hold(epoch + 1) if epoch < 5 else lab.release()
+        since, node = len(lab.epochs_begun()), cluster.add_node(num_cpus=1)
+    output = launch.ends(0)
+    assert "was lost" in output
+    assert "failed:" not in output
+    assert [entry["epoch"] for entry in lab.epochs_begun()] == [0, 1, 1, 2, 2, 3, 3, 4, 4, 5, *range(5, 12)]
+    lab.run("train", "tiny.yaml")
+    assert results(lab.store) == unbroken
+
+
+def test_a_copy_that_is_cut_off_and_lives_beside_its_retry_does_no_harm(lab, cluster, unbroken):
+    lab.hold(4)
+    raylet = psutil.Process(cluster.add_node(num_cpus=1))
+    launch = lab.start("launch", "tiny.yaml", "--only", "lr=0.01")
+    old = psutil.Process(lab.held()[0]["pid"])
+    # To the head, a node that answers nothing is one whose link is cut; its trial still reaches the store.
+    raylet.suspend()
+    try:
+        cluster.add_node(num_cpus=1)
+        lab.held(2)
+        assert is_alive(old)
+        lab.release()
+        launch.ends(0)
+        until(lambda: {json.loads(p.read_text())["state"] for p in lab.store.glob("attempts/*/0*.status.json")} == ENDS)
+    finally:
+        raylet.kill()
+    assert pd.read_parquet(lab.store / "runs").attempt[0].startswith("0002")
+    lab.run("train", "tiny.yaml")
+    assert results(lab.store) == unbroken
+
+
+def test_a_sweep_outlives_its_terminal_but_not_a_stop_or_a_kill(lab, cluster):
+    cluster.add_node(num_cpus=1)
+    lab.hold(3)
+    words = ["launch", "tiny.yaml", "--only", "lr=0.01"]
+    first = lab.start(*words)
+    processes = [psutil.Process(lab.held()[0]["pid"]), first.driver()]
+    first.process.send_signal(signal.SIGHUP)
+    first.ends(129)
+    second = lab.start(*words)
+    second.says("Attached")
+    assert all(map(is_alive, processes))
+    assert "Stopped" in lab.run("stop", lab.store)
+    assert "To resume" in second.ends(130)
+    until(lambda: not any(map(is_alive, processes)))
+
+    since, third = len(lab.epochs_begun()), lab.start(*words)
+    processes = [psutil.Process(lab.held(since=since)[0]["pid"]), third.driver()]
+    assert lab.epochs_begun()[since]["epoch"] == 3
+    third.process.kill()
+    until(lambda: not any(map(is_alive, processes)))
+
+
+def test_waiting_for_the_autoscaler_is_shown_and_a_node_that_joins_late_is_checked(lab, cluster):
+    types = {"gpu": {"resources": {"GPU": 1}, "max_workers": 2}}
+    config = {"provider": {"store": str(lab.folder / "shared")}, "available_node_types": types}
+    Path(lab.environment["HOME"], "ray_bootstrap_config.yaml").write_text(json.dumps(config))
+    launch = lab.start("launch", "tiny.yaml")
+    launch.says("Waiting for the autoscaler to start a node with a GPU")
+    assert str(lab.folder / "shared" / "tiny") in launch.output
+    cluster.add_node({"CUDA_VISIBLE_DEVICES": "99"}, num_cpus=1, num_gpus=1)
+    assert "GPU that torch cannot use" in launch.ends(2)
+    assert not lab.epochs_begun()
+
+
+def test_a_node_is_unfit_with_other_code_another_torch_or_another_store(tmp_path):
+    needs, options = Needs("CPU", code_here(), str(torch.__version__)), Options(str(tmp_path), "launch")
+    with hold(Store(options.store), options.launch):
+        check_here(needs, options, gpus=0)
+        with pytest.raises(InputError, match=r"worker/run\.py; run `ray up`"):
+            check_here(replace(needs, code=needs.code | {"worker/run.py": "other"}), options, gpus=0)
+        with pytest.raises(InputError, match=r"not 1\.0"):
+            check_here(replace(needs, torch_version="1.0"), options, gpus=0)
+    with pytest.raises(StoreError, match="not the store that the driver sees"):
+        check_here(needs, options, gpus=0)

@@ -1,0 +1,39 @@
+import shutil
+import subprocess
+import sys
+
+import pytest
+import yaml
+from ray.autoscaler._private.util import prepare_config, validate_config
+
+from tests.orchestrator.lab import ROOT
+
+
+@pytest.fixture(params=["cluster.yaml", "cluster-aws.yaml"])
+def config(request):
+    return prepare_config(yaml.safe_load((ROOT / request.param).read_text()))
+
+
+def test_it_passes_rays_schema_and_mounts_the_whole_checkout(config):
+    validate_config(config)
+    mounted = {(ROOT / source).resolve() for source in config["file_mounts"].values()}
+    assert all(path.exists() for path in mounted)
+    assert {ROOT / name for name in ("analysis", "orchestrator", "worker", "pyproject.toml")} <= mounted
+
+
+def test_it_installs_only_this_checkout_and_opens_nothing_to_strangers(config):
+    for role in ("head", "worker"):
+        assert all("setup_node.sh" in command for command in config[f"{role}_setup_commands"])
+    assert config["auth_mode"] == "token"
+    assert "--dashboard-host=127.0.0.1" in config["head_start_ray_commands"][-1]
+
+
+def test_a_worker_with_another_python_is_refused_before_anything_is_installed(tmp_path, monkeypatch):
+    for folder in ("scripts", "versions"):
+        (tmp_path / folder).mkdir()
+    script = shutil.copy(ROOT / "scripts/setup_node.sh", tmp_path / "scripts")  # without install.sh
+    (tmp_path / "versions/python.txt").write_text("3.99.0\n")
+    monkeypatch.setenv("PYTHON", sys.executable)
+    setup = subprocess.run(["bash", script, "worker"], capture_output=True, text=True)
+    assert setup.returncode == 2
+    assert "the head has 3.99.0" in setup.stderr

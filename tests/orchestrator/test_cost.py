@@ -1,0 +1,68 @@
+import re
+
+import pytest
+import torch
+from torch.utils.flop_counter import FlopCounterMode
+
+from orchestrator.cost import Timing, disk_bytes, epoch_work, estimate
+from orchestrator.sweep import load_sweep
+from worker.config import MeasureRequest, Run, RunConfig
+from worker.networks import build_network
+from worker.store.survey import RunState
+
+
+def run(**settings):
+    return Run(RunConfig(**settings), "all", (MeasureRequest("value_sensitivity"),))
+
+
+def seconds(runs, timed, state=None):
+    return estimate(runs, {run.run_id: state or RunState() for run in runs}, timed)
+
+
+@pytest.mark.parametrize("model", ["skipinit", "resnet", "mlp"])
+@pytest.mark.parametrize(("width", "depth"), [(8, 2), (16, 4)])
+def test_work_is_near_the_operations_that_torch_counts(model, width, depth):
+    config = RunConfig(model=model, width=width, depth=depth)
+    with FlopCounterMode(display=False) as counter:
+        build_network(config, torch.device("cpu"))(torch.zeros(2, 3, 32, 32))
+    assert epoch_work(config) == pytest.approx(counter.get_total_flops() / 4 * 50_000, rel=0.1)
+
+
+def test_a_run_like_one_that_ended_is_likely_to_take_as_long_less_what_it_has_done():
+    timed = [Timing(run(), epoch_seconds=2, measure_seconds=10, epochs=100)]
+    fresh = seconds([run(seed=1), run(seed=2)], timed)
+    assert fresh.least < fresh.likely == pytest.approx(2 * 210) and fresh.likely < fresh.most
+    assert fresh.lengths_are_known
+    assert seconds([run(seed=1)], timed, RunState(attempt={"epoch": 40})).likely == pytest.approx(130)
+    assert seconds([run(seed=1)], timed, RunState(row={"epochs": 100})).likely == pytest.approx(10)
+
+
+def test_the_range_holds_a_run_that_is_slower_in_proportion_to_its_size_or_its_learning_rate_or_not_at_all():
+    timed = [Timing(run(), epoch_seconds=2, measure_seconds=0, epochs=100)]
+    larger = epoch_work(RunConfig(width=16)) / epoch_work(RunConfig())
+    for other, factor in [(run(width=16), larger), (run(lr=0.005), 2)]:
+        least, _, most, _ = seconds([other], timed)
+        assert least < 200 < 200 * factor < most
+
+
+def test_with_no_run_ended_the_range_reaches_all_epochs():
+    least, _, most, lengths_are_known = seconds([run()], [Timing(run(), epoch_seconds=1)])
+    assert least < 10 and most > 400 and not lengths_are_known
+
+
+def test_disk_is_near_what_a_run_leaves(unbroken_store):
+    runs = load_sweep(str(unbroken_store.parents[1] / "tiny.yaml")).runs
+    files = [path for path in unbroken_store.rglob("*") if path.is_file() and path.parent.name != "report"]
+    assert sum(disk_bytes(run.config) for run in runs) == pytest.approx(sum(f.stat().st_size for f in files), rel=0.5)
+
+
+def test_a_dry_run_gives_the_basis_of_its_estimate(finished):
+    words, hours = ["launch", "tiny.yaml", "--dry-run", "--set", "seeds=[0,1]"], r"Time: \d+ s to \d+ s of one device"
+    stored = finished.run(*words, "--only", "seed=1")
+    assert re.search(hours, stored)
+    assert "the store's timings of 3 runs" in stored
+    assert "Time: at most 72 epochs." in finished.run(*words, "--store", "new")
+    probed = finished.run(*words, "--store", "new", "--probe")
+    assert re.search(hours, probed)
+    assert "Basis: a probe of 2 networks" in probed
+    assert not (finished.folder / "new").exists()

@@ -1,0 +1,38 @@
+"""docs/sweeps.md says what the code does."""
+
+import dataclasses
+import re
+from pathlib import Path
+from typing import Literal, get_args, get_origin
+
+import pytest
+import yaml
+
+from orchestrator.sweep import load_sweep
+from worker.config import MeasureConfig, RunConfig
+
+PAGE = (Path(__file__).parents[2] / "docs/sweeps.md").read_text(encoding="utf-8")
+SECTION = PAGE.split("\n## Settings\n")[1].split("\n## ")[0]
+ROWS = re.findall(r"^\| `(\w+)` \| `(.+?)` \| (.+?) \| .+ \|$", SECTION, re.MULTILINE)
+FIELDS = [*dataclasses.fields(RunConfig), *dataclasses.fields(MeasureConfig)]
+SIGNS = {"gt": ">", "ge": "≥", "lt": "<", "le": "≤"}
+
+
+def test_the_table_lists_every_setting_once():
+    assert sorted(name for name, _, _ in ROWS) == sorted(field.name for field in FIELDS)
+
+
+@pytest.mark.parametrize("field", FIELDS, ids=lambda field: field.name)
+def test_the_table_gives_the_default_and_range(field):
+    ((default, values),) = [(default, values) for name, default, values in ROWS if name == field.name]
+    assert yaml.safe_load(default) == (list(field.default) if isinstance(field.default, tuple) else field.default)
+    if get_origin(field.type) is Literal:
+        assert values == ", ".join(f"`{choice}`" for choice in get_args(field.type))
+    elif field.metadata:
+        assert values == ", ".join(f"{SIGNS[name]} {bound}" for name, bound in field.metadata.items())
+
+
+def test_the_example_has_the_runs_that_the_page_counts(tmp_path):
+    path = tmp_path / "example.yaml"
+    path.write_text(re.search(r"```yaml\n(.*?)```", PAGE, re.DOTALL)[1], encoding="utf-8")
+    assert f"= {len(load_sweep(str(path)).runs)} runs" in PAGE
