@@ -1,0 +1,71 @@
+"""Seconds for each measure, and gradient variance beside a loop over examples."""
+
+import math
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import torch
+from torch.nn import functional as F
+
+from scripts.benchmark.timing import peak_megabytes, seconds, spread
+from worker.config import MeasureConfig, RunConfig
+from worker.data.cache import load_images
+from worker.data.examples import to_device
+from worker.device import prepare_device
+from worker.evaluation import averaged_logits, score
+from worker.measures import MEASURES, TrainedRun, requests, take
+from worker.measures.noise import WeightNoise
+from worker.training.trainer import Trainer
+
+LOOPED_EXAMPLES = 64
+SIGMA_PASSES = 5.7  # over the training set: the rough halvings, and five evaluations where three are the least
+
+
+def time_measures(config: RunConfig, data: str | None, budget: float, repeats: int) -> dict[str, Any]:
+    """Where a pass over the training set takes over `budget` seconds, part of it is timed, and scaled up."""
+    train, test = to_device(load_images(config.dataset, data)[0], prepare_device())
+    total, trainer = len(train), Trainer(config, train.first(4 * config.batch_size))
+    trainer.train_epoch()
+
+    def finished(count: int) -> TrainedRun:
+        return TrainedRun(config, trainer.losses, trainer.weights.__getitem__, train.first(count), test.first(1))
+
+    def one_pass(run: TrainedRun) -> float:
+        network = run.network()
+        return min(seconds(lambda: score(network, run.train)) for _ in range(2))
+
+    count = min(total, max(128, math.ceil(128 * budget / one_pass(finished(128)))))
+    while count < total and (taken := one_pass(finished(count))) < budget / 2:
+        count = min(total, math.ceil(count * budget / taken))
+    run, looped = finished(count), finished(LOOPED_EXAMPLES)
+    draws = max(2, round(MeasureConfig.noise_draws * count / total))  # so that each has as many examples as ever
+    work = {r.name: partial(take, r, run) for r in requests(replace(MeasureConfig(), noise_draws=draws))}
+    # A network this young may have no σ, so one pass of the search is timed.
+    work["pac_bayes_sharpness"] = lambda: WeightNoise(run, draws).rise("errors", 0.01)  # type: ignore[assignment]
+    scales = dict.fromkeys(work, total / count) | dict.fromkeys(("sotl", "sotl_e50", "tse_ema"), 1)
+    scales["pac_bayes_sharpness"] *= SIGMA_PASSES
+    assert not run.diverged and MEASURES.keys() >= work.keys()
+
+    times: dict[str, list[float]] = {name: [] for name in [*work, "loop"]}
+    for _ in range(repeats):
+        for name, measure in work.items():
+            times[name].append(seconds(measure) * scales[name])
+        times["loop"].append(seconds(partial(_looped_variance, looped, looped.network())) * total / LOOPED_EXAMPLES)
+    return {
+        "seconds": {name: spread(values) for name, values in times.items()},
+        "share_timed": {"measures": count / total, "loop": LOOPED_EXAMPLES / total},
+        "peak_megabytes": peak_megabytes(),
+    }
+
+
+def _looped_variance(run: TrainedRun, network: torch.nn.Module) -> float:
+    weights = list(network.parameters())
+    squares = weights[0].new_zeros((), dtype=torch.float64)
+    total = squares.new_zeros(sum(weight.numel() for weight in weights))
+    for inputs, labels in run.train.batches(1):
+        gradients = torch.autograd.grad(F.cross_entropy(averaged_logits(network, inputs), labels), weights)
+        gradient = torch.cat([part.flatten() for part in gradients])
+        squares += gradient.dot(gradient)
+        total += gradient
+    return (squares / len(run.train) - (total / len(run.train)).square().sum()).item()

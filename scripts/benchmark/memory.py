@@ -1,0 +1,36 @@
+"""Whether memory stays flat over epochs, and from run to run in one process."""
+
+import tempfile
+from dataclasses import replace
+
+import psutil
+import torch
+
+from worker.config import MeasureConfig, Options, Run, RunConfig
+from worker.data.cache import load_images
+from worker.data.examples import to_device
+from worker.device import prepare_device
+from worker.measures import requests
+from worker.run import execute
+from worker.training.trainer import Trainer
+
+CONFIG = RunConfig(dataset="digits", optimizer="sgld", lr=0.003, width=4, depth=1, augment=True, crop_padding=1)
+
+
+def watch_memory(epochs: int = 40, runs: int = 10) -> dict[str, list[float]]:
+    """Megabytes after each. Small images, so that many epochs and whole runs fit into seconds."""
+    trainer = Trainer(CONFIG, to_device(load_images("digits")[0], prepare_device())[0])
+    over_epochs, over_runs = [], []
+    for _ in range(epochs):
+        trainer.train_epoch()
+        over_epochs.append(_megabytes())
+    with tempfile.TemporaryDirectory() as store:
+        for seed in range(runs):
+            run = Run(replace(CONFIG, seed=seed, max_epochs=4), "all", requests(MeasureConfig(noise_draws=4)))
+            execute(run, Options(store, "benchmark"))
+            over_runs.append(_megabytes())
+    return {"epochs": over_epochs, "runs": over_runs}
+
+
+def _megabytes() -> float:
+    return (torch.cuda.memory_reserved() if torch.cuda.is_available() else psutil.Process().memory_info().rss) / 1e6
