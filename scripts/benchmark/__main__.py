@@ -56,7 +56,7 @@ def main() -> None:
         if "epochs" in parts:
             record("epochs", name, in_fresh_process(time_epochs, config, flags.data, flags.seconds, flags.repeats))
         if "measures" in parts and not (config.augment or config.optimizer == "sgld"):  # these measure as `control`
-            budget = flags.seconds / 4
+            budget = flags.seconds / 2
             record("measures", name, in_fresh_process(time_measures, config, flags.data, budget, flags.repeats))
         if "sharing" in parts and name.split()[0] in ("control", "mlp"):
             rates = {str(runs): epochs_an_hour(config, flags.data, runs, 3 * flags.seconds) for runs in (1, 2, 5)}

@@ -26,10 +26,10 @@ class Baseline:
     def __init__(self, config: RunConfig, examples: int, device: torch.device, channels_last: bool = False) -> None:
         self.layout = torch.channels_last if channels_last else torch.contiguous_format
         network = build_network(config, device)
-        if isinstance(network, MLP):  # gensweep's takes its pixels in another order, which would cost these a copy
-            hidden = [part for layer in network.layers[:-1] for part in (layer, nn.ReLU())]
-            network = nn.Sequential(nn.Flatten(), *hidden, network.layers[-1])
-        self.network, self.device = network.to(memory_format=self.layout), device
+        if isinstance(network, MLP):  # torch's own layers: gensweep's pixel order would cost these a copy
+            *hidden, last = (nn.Linear(*layer.weight.T.shape, bias=False) for layer in network.layers)
+            network = nn.Sequential(nn.Flatten(), *(part for layer in hidden for part in (layer, nn.ReLU())), last)
+        self.network, self.device = network.to(device, memory_format=self.layout), device  # type: ignore[call-overload]
         weights: list[Tensor] = list(self.network.parameters())
         is_sgld = config.optimizer == "sgld"
         self.optimizer = PlainSGLD(weights, config.lr, examples) if is_sgld else torch.optim.SGD(weights, config.lr)

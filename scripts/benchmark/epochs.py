@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -16,7 +17,7 @@ from worker.data.cache import load_images
 from worker.data.examples import Examples, to_device
 from worker.data.sources import Images
 from worker.device import prepare_device
-from worker.evaluation import averaged_logits, loss_up_to
+from worker.evaluation import averaged_logits, evaluation_batch, loss_up_to
 from worker.networks import build_network
 from worker.training.trainer import Trainer
 
@@ -24,23 +25,28 @@ LEAST_BATCHES = 4
 
 
 def time_epochs(config: RunConfig, data: str | None, budget: float, repeats: int) -> dict[str, Any]:
-    """A loop that would take over `budget` seconds gets an epoch of fewer images, and its time is scaled up."""
+    """A loop that would take well over `budget` seconds gets an epoch of fewer images, and its time is scaled up."""
     device, (images, _) = prepare_device(), load_images(config.dataset, data)
     total, examples = len(images.train_labels), to_device(images, device)[0]
 
     def ours(part: Images) -> Trainer:
         return Trainer(config, examples.first(len(part.train_labels)))
 
+    def our_epoch(part: Images) -> Callable[[], object]:
+        trainer = ours(part)
+        return trainer.train_epoch if len(part.train_labels) == total else partial(trainer.steps.run_epoch, 1)
+
     def fitted(make: Callable[[Images], Callable[[], object]]) -> tuple[Callable[[], object], int]:
         count = LEAST_BATCHES * config.batch_size
         while True:
             epoch = make(first(count, images))
             epoch()
-            if count == total or (taken := seconds(epoch)) > budget / 2:
+            if count == total or ((taken := seconds(epoch)) > budget / 2 and taken * total / count > 2 * budget):
                 return epoch, count
-            count = min(total, math.ceil(count * budget / taken / config.batch_size) * config.batch_size)
+            fitting = math.ceil(count * budget / taken / config.batch_size) * config.batch_size
+            count = total if 2 * fitting >= total else fitting
 
-    loops = {"ours": fitted(lambda part: ours(part).train_epoch)}
+    loops = {"ours": fitted(our_epoch)}
     megabytes = peak_megabytes()
     loops["resident"] = fitted(lambda part: Resident(config, part, device, channels_last=False).epoch)
     if config.model != "mlp":
@@ -56,6 +62,10 @@ def time_epochs(config: RunConfig, data: str | None, budget: float, repeats: int
     for _ in range(repeats):
         for name, (epoch, count) in loops.items():
             times[name].append(seconds(epoch) * total / count)
+    if loops["ours"][1] < total:
+        # The check reads whole batches, so on a part it would read far more than the share that it reads of an epoch.
+        read = config.milestone / loops["full_check"][0]() + evaluation_batch(device) / total  # type: ignore[operator]
+        times["ours"] = [steps + read * check for steps, check in zip(times["ours"], times["full_check"], strict=True)]
     return {
         "seconds": {name: spread(values) for name, values in times.items()},
         "share_timed": {name: count / total for name, (_, count) in loops.items()},

@@ -50,6 +50,8 @@ def _linear(layer: nn.Linear, seen: Seen, delta: Tensor, count: int) -> Sums:
 
 
 def _products(rows: Tensor, count: int) -> Tensor:
+    if len(rows) == count:
+        return rows.norm(dim=1).double().square().view(count, 1, 1)
     views = rows.reshape(count, -1, 1, rows.shape[1])
     return (views * views.transpose(1, 2)).sum(3).double()
 

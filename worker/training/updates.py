@@ -29,6 +29,7 @@ def _update(network: nn.Module, weights: list[Tensor], optimizer: Optimizer, inp
     return loss.detach()
 
 
+@torch.inference_mode()
 def _fused_mlp_update(weights: list[Tensor], lr: float, kept: float, inputs: Tensor, labels: Tensor) -> Tensor:
     """Plain SGD without autograd. Each gradient δᵀa is added to its weights as it is multiplied, and never stored."""
     activations = [inputs.permute(0, 1, 3, 4, 2).flatten(1)]
@@ -36,7 +37,8 @@ def _fused_mlp_update(weights: list[Tensor], lr: float, kept: float, inputs: Ten
         activations.append(F.linear(activations[-1], weight).relu_())
     log_probabilities = F.linear(activations[-1], weights[-1]).log_softmax(1)
     loss = F.nll_loss(log_probabilities, labels)
-    delta = log_probabilities.exp_().scatter_(1, labels[:, None], -1.0, reduce="add")
+    # e⁻⁵⁰ is lost in rounding anyway, and what is much smaller is subnormal, which a CPU multiplies very slowly.
+    delta = log_probabilities.clamp_min_(-50).exp_().scatter_(1, labels[:, None], -1.0, reduce="add")
     step = -lr / len(labels)
     for weight, activation in zip(weights[:0:-1], activations[:0:-1], strict=True):
         below = torch.ops.aten.threshold_backward.default(delta @ weight, activation, 0)
