@@ -29,6 +29,7 @@ _SCALES: dict[str, Callable[[pd.Series], pd.Series]] = {
 }
 # What makes a group that group: a run with its name and other settings repeats nothing.
 _CONTROL = {"model": "skipinit", "optimizer": "sgd", "augment": "false", "views": 1.0}
+_CONTROL |= {"random_labels": 0.0, "confusion_size": 0.0}
 _DESIGNS: dict[str, dict[str, object]] = {
     "control": {},
     "augmentation": {"augment": "true"},

@@ -44,6 +44,7 @@ class Study:
     provenance: dict[str, str]
     in_appendix_scales: bool = False  # true of the published runs alone
     measure_settings: dict[str, dict[str, Any]] = field(default_factory=dict)  # by column, where the source says
+    noise_curves: pd.DataFrame = field(default_factory=pd.DataFrame)  # as the source has them
 
 
 def make_study(source: Source, options: Options) -> Study:
@@ -102,6 +103,7 @@ def make_study(source: Source, options: Options) -> Study:
         source.provenance,
         source.in_appendix_scales,
         source.measure_settings,
+        source.noise_curves,
     )
 
 

@@ -19,20 +19,26 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
-SweepName = Annotated[str, typer.Argument(metavar="SWEEP", help="A YAML file, or a built-in sweep: thesis, demo.")]
+BUILT_IN = "thesis, demo, random-labels, confusion, hidden-units"
+SweepName = Annotated[str, typer.Argument(metavar="SWEEP", help=f"A YAML file, or a built-in sweep: {BUILT_IN}.")]
 StoreName = Annotated[str, typer.Argument(metavar="STORE", help="A store's path or URI.")]
 StoreFlag = Annotated[str | None, typer.Option(metavar="PATH|URI", help="Where results go. Default: runs/SWEEP.")]
 Data = Annotated[str | None, typer.Option(metavar="PATH|URI", help="The images, when not torchvision's download.")]
 Changes = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting; a list makes it an axis.")
 ]
-Only = Annotated[list[str] | None, typer.Option(metavar="KEY=V,V", help="Train only the runs with these values.")]
+Only = Annotated[list[str] | None, typer.Option(metavar="KEY=V,V", help="Only the runs with these values.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Show the plan, and train nothing.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, with an object a run.")]
 Probe = Annotated[bool, typer.Option("--probe", help="With --dry-run: time a few steps here, to estimate the hours.")]
 AllowCpu = Annotated[bool, typer.Option("--allow-cpu", help="Start a sweep that takes weeks without a GPU.")]
 CheckpointEvery = Annotated[float, typer.Option(metavar="SECONDS", min=0, help="Time between a run's checkpoints.")]
 Patience = Annotated[float, typer.Option(metavar="SECONDS", min=0, help="How long to wait for a failing store.")]
+Device = Annotated[Literal["auto", "cpu", "gpu"], typer.Option(help="auto: GPUs, if there are any.")]
+RunsPerGpu = Annotated[int, typer.Option(metavar="N", min=1, max=64, help="Runs that share a GPU.")]
+Address = Annotated[
+    str | None, typer.Option(metavar="HOST:PORT|local", help="A Ray that this machine is part of, or `local`.")
+]
 ClusterFile = Annotated[
     Path | None, typer.Option("--cluster", metavar="FILE", help="Go through the head of this cluster file's cluster.")
 ]
@@ -51,11 +57,9 @@ def launch(
     allow_cpu: AllowCpu = False,
     checkpoint_every: CheckpointEvery = Options.checkpoint_every,
     patience: Patience = Options.patience,
-    device: Annotated[Literal["auto", "cpu", "gpu"], typer.Option(help="auto: GPUs, if there are any.")] = "auto",
-    runs_per_gpu: Annotated[int, typer.Option(metavar="N", min=1, max=64, help="Runs that share a GPU.")] = 1,
-    address: Annotated[
-        str | None, typer.Option(metavar="HOST:PORT|local", help="A Ray that this machine is part of, or `local`.")
-    ] = None,
+    device: Device = "auto",
+    runs_per_gpu: RunsPerGpu = 1,
+    address: Address = None,
     cluster_file: ClusterFile = None,
 ) -> None:
     """Train what is missing through Ray Tune, then write the report. Run it again to resume, or to attach."""
@@ -93,6 +97,59 @@ def train(
 
     job = make_job(Flags(sweep, store, data, changes or [], only or [], allow_cpu, checkpoint_every, patience))
     raise typer.Exit(planning.show_plan(job, output) if output else training.train(job))
+
+
+@app.command()
+def measure(
+    store: StoreName,
+    names: Annotated[
+        list[str],
+        typer.Argument(metavar="NAME...", help="Measures, globs or families, or your own as file.py:function."),
+    ],
+    changes: Changes = None,
+    only: Only = None,
+    code: Annotated[
+        list[str] | None, typer.Option(metavar="FILE|MODULE", help="Where the runs' own network or data set is.")
+    ] = None,
+    data: Annotated[
+        str | None, typer.Option(metavar="PATH|URI", help="The images. Default: the last launch's.")
+    ] = None,
+    dry_run: DryRun = False,
+    no_ray: Annotated[bool, typer.Option("--no-ray", help="One run after another, in this process.")] = False,
+    patience: Patience = Options.patience,
+    device: Device = "auto",
+    runs_per_gpu: RunsPerGpu = 1,
+    address: Address = None,
+    cluster_file: ClusterFile = None,
+) -> None:
+    """Add measures to finished runs, from their saved weights, then write the report. Run it again to resume."""
+    if no_ray and (address or cluster_file or device != "auto" or runs_per_gpu > 1):
+        raise InputError(
+            "--no-ray measures in this process; leave out --address, --cluster, --device and --runs-per-gpu."
+        )
+    cluster = None if no_ray else find_cluster(address, cluster_file)
+    from orchestrator.afterwards import job_for, make_order
+    from orchestrator.commands import launching, planning, relaying, training
+    from orchestrator.job import Flags
+
+    flags = Flags(
+        "", store, data, changes or [], only or [], patience=patience, device=device, runs_per_gpu=runs_per_gpu
+    )
+    order = make_order(names, code or [], flags)
+    if cluster and not cluster.address:
+        raise typer.Exit(relaying.send(order, cluster, "table" if dry_run else None))
+    job = job_for(order)
+    if dry_run:
+        raise typer.Exit(planning.show_plan(job, "table"))
+    raise typer.Exit(training.train(job) if no_ray else launching.launch(job, cluster))
+
+
+@app.command()
+def measures(markdown: Annotated[bool, typer.Option("--markdown", help="As the manual has it.")] = False) -> None:
+    """List every built-in measure, with its formula, source and rough cost."""
+    from orchestrator.commands.listing import list_measures
+
+    list_measures(markdown)
 
 
 @app.command()

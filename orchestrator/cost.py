@@ -8,22 +8,27 @@ from statistics import median
 from typing import NamedTuple
 
 import numpy as np
+import torch
+from torch.utils.flop_counter import FlopCounterMode
 
-from worker.config import Run, RunConfig
-from worker.data.sources import SOURCES
-from worker.networks import count_parameters
+from worker.config import FULLY_CONNECTED, THESIS_MEASURES, MeasureRequest, Run, RunConfig
+from worker.data.cache import describe
+from worker.data.sources import Facts
+from worker.measures import MEASURES
+from worker.networks import NETWORKS, architecture, build_network, count_parameters
 from worker.store.layout import MOMENTS
 from worker.store.survey import RunState
 
-MEASURING_EPOCHS = np.array([2, 5, 9])  # what the seven measures cost, in epochs, until a run has been measured
+# What the thesis's measures cost, in epochs, until a run has been measured.
+MEASURING_EPOCHS = np.array([2, 5, 9])
 SPREAD = np.array([0.8, 1, 1.3])  # of an epoch's time, between runs and along one
-FREE_MEASURES = {"sotl", "sotl_e50", "tse_ema"}
+OWN_PASSES = 3  # a guess at the cost of a user's measure
 
 
 class Timing(NamedTuple):
     run: Run
     epoch_seconds: float
-    measure_seconds: float | None = None
+    measure_seconds: float | None = None  # for as much work as the thesis's seven
     epochs: int | None = None  # if it has ended
 
 
@@ -36,25 +41,49 @@ class Seconds(NamedTuple):
     lengths_are_known: bool  # if not, `likely` takes some runs to need all their epochs
 
 
-def epoch_work(config: RunConfig) -> float:
+def epoch_work(config: RunConfig, data: str | None = None) -> float:
     """Roughly, the multiply-adds of a forward pass over the training set."""
-    source = SOURCES[config.dataset]
-    # A residual network's three stages cost the same, and the last has 16/21 of the weights and 1/16 of the pixels.
-    uses_of_a_weight = 1 if config.model == "mlp" else source.shape[0] * source.shape[1] / 7
-    return count_parameters(config) * uses_of_a_weight * config.views * source.train_examples
+    facts = describe(config.images, data)
+    return _image_work(architecture(config), facts) * config.views * trained_on(config, facts)
+
+
+def trained_on(config: RunConfig, facts: Facts) -> int:
+    return config.train_size + config.confusion_size if config.train_size else facts.train_examples
+
+
+@cache
+def _image_work(config: RunConfig, facts: Facts) -> float:
+    height, width, channels = facts.shape
+    if config.model not in NETWORKS:
+        network = build_network(config, torch.device("cpu"), facts).eval()
+        with FlopCounterMode(display=False) as counter:
+            network(torch.ones(1, channels, height, width))
+        return max(1, counter.get_total_flops() / 2)
+    # With convolutions the three stages cost the same, and the last has 16/21 of the weights and 1/16 of the pixels.
+    return count_parameters(config, facts) * (1 if config.model in FULLY_CONNECTED else height * width / 7)
+
+
+def measuring_work(measures: Iterable[MeasureRequest]) -> float:
+    """As a multiple of the thesis's seven."""
+    passes = sum(MEASURES[request.name].passes if request.name in MEASURES else OWN_PASSES for request in measures)
+    return passes / sum(MEASURES[name].passes for name in THESIS_MEASURES)
+
+
+def can_converge(config: RunConfig) -> bool:
+    return bool(config.milestone) or config.stop_on == "error"
 
 
 def epochs_left(config: RunConfig, state: RunState) -> int:
     return 0 if state.row else config.max_epochs - state.epoch
 
 
-def most_work(config: RunConfig, state: RunState) -> float:
-    return epoch_work(config) * epochs_left(config, state)
+def most_work(config: RunConfig, state: RunState, data: str | None = None) -> float:
+    return epoch_work(config, data) * epochs_left(config, state)
 
 
-def disk_bytes(config: RunConfig) -> int:
+def disk_bytes(config: RunConfig, data: str | None = None) -> int:
     """What a finished run keeps: float32 weights at three moments, and its rows."""
-    return len(MOMENTS) * 4 * count_parameters(config) + 40_000 + 100 * config.max_epochs
+    return len(MOMENTS) * 4 * count_parameters(config, describe(config.images, data)) + 40_000 + 100 * config.max_epochs
 
 
 def timings(runs: Iterable[Run], states: Mapping[str, RunState]) -> list[Timing]:
@@ -62,28 +91,30 @@ def timings(runs: Iterable[Run], states: Mapping[str, RunState]) -> list[Timing]
     for run in runs:
         state = states[run.run_id]
         if state.state in ("converged", "max_epochs"):
-            found.append(
-                Timing(run, state.row["train_seconds"] / state.epoch, state.row["measure_seconds"], state.epoch)
-            )
+            work = measuring_work(state.measures or run.measures)
+            measuring = state.row["measure_seconds"] / work if work else None
+            found.append(Timing(run, state.row["train_seconds"] / state.epoch, measuring, state.epoch))
         elif not state.row and state.attempt.get("seconds"):
             found.append(Timing(run, state.attempt["seconds"] / state.epoch))
     return found
 
 
-def estimate(runs: Iterable[Run], states: Mapping[str, RunState], timed: list[Timing]) -> Seconds:
+def estimate(
+    runs: Iterable[Run], states: Mapping[str, RunState], timed: list[Timing], data: str | None = None
+) -> Seconds:
     """The time that unfinished `runs` need, each judged by the timed runs of its group, or failing that by all."""
     by_group: dict[str, list[Timing]] = defaultdict(list)
     for timing in timed:
         by_group[timing.run.group].append(timing)
-    peers = cache(lambda group: _Peers(by_group.get(group) or timed, are_alike=group in by_group))
+    peers = cache(lambda group: _Peers(by_group.get(group) or timed, group in by_group, data))
     total, lengths_are_known = np.zeros(3), True
     for run in runs:
         state, known = states[run.run_id], peers(run.group)
-        epochs = known.measuring * any(r.name not in FREE_MEASURES for r in set(run.measures) - state.measures)
+        epochs = known.measuring * measuring_work(set(run.measures) - state.measures)
         if not state.row:
             epochs = epochs + np.clip(known.length(run.config), state.epoch + 1, run.config.max_epochs) - state.epoch
-            lengths_are_known &= bool(known.lengths) or not run.config.milestone
-        total += epochs * known.pace(epoch_work(run.config))
+            lengths_are_known &= bool(known.lengths) or not can_converge(run.config)
+        total += epochs * known.pace(epoch_work(run.config, data))
     least, likely, most = total.tolist()
     return Seconds(least, likely, most, lengths_are_known)
 
@@ -91,11 +122,11 @@ def estimate(runs: Iterable[Run], states: Mapping[str, RunState], timed: list[Ti
 class _Peers:
     """Every figure is an array: least, likely, most."""
 
-    def __init__(self, timed: list[Timing], are_alike: bool) -> None:
+    def __init__(self, timed: list[Timing], are_alike: bool, data: str | None) -> None:
         paces: dict[float, list[float]] = defaultdict(list)
         lengths: dict[float, list[int]] = defaultdict(list)
         for timing in timed:
-            paces[epoch_work(timing.run.config)].append(timing.epoch_seconds)
+            paces[epoch_work(timing.run.config, data)].append(timing.epoch_seconds)
             if timing.epochs and are_alike:
                 lengths[timing.run.config.lr].append(timing.epochs)
         self.works = sorted(paces)
@@ -113,7 +144,7 @@ class _Peers:
 
     def length(self, config: RunConfig) -> np.ndarray:
         """Epochs: like those at the nearest learning rate, and at the extreme inversely proportional to it."""
-        if not config.milestone:
+        if not can_converge(config):
             return np.full(3, config.max_epochs)
         if not self.lengths:
             return np.array([1, config.max_epochs, config.max_epochs])

@@ -14,17 +14,18 @@ from worker.store.survey import survey
 
 
 def forecast(plan: Plan, with_probe: bool) -> Iterator[str]:
+    data = plan.job.options.data
     epochs = sum(epochs_left(run.config, plan.states[run.run_id]) for run in plan.missing)
     timed, basis = _probed(plan) if with_probe else _stored(plan)
     if timed:
-        seconds = estimate(plan.missing, plan.states, timed)
+        seconds = estimate(plan.missing, plan.states, timed, data)
         yield f"Time: {duration(seconds.least)} to {duration(seconds.most)} of one device, at most {epochs:,} epochs."
         yield f"Basis: {basis}."
         if not seconds.lengths_are_known:
             yield "In groups where no run has ended yet, the range goes from one epoch a run to all of them."
     else:
         yield f"Time: at most {epochs:,} epochs. The store has no timings yet; --probe takes some, in seconds."
-    disk = sum(disk_bytes(run.config) for run in plan.missing if not plan.states[run.run_id].row)
+    disk = sum(disk_bytes(run.config, data) for run in plan.missing if not plan.states[run.run_id].row)
     yield f"Disk: about {decimal(disk)} more, and a checkpoint for each run while it trains."
 
 
@@ -44,6 +45,6 @@ def _stored(plan: Plan) -> tuple[list[Timing], str]:
 
 def _probed(plan: Plan) -> tuple[list[Timing], str]:
     torch.set_num_threads(1)  # as each of a launch's runs has
-    timed, device = probe(plan.missing), device_name(prepare_device())
+    timed, device = probe(plan.missing, plan.job.options.data), device_name(prepare_device())
     place = "one core of this machine" if device == "cpu" else f"this machine's {device}"
     return timed, f"a probe of {counted(len(timed), 'network')} on {place}"

@@ -1,4 +1,4 @@
-"""What one `launch` or `train` has been asked to do."""
+"""What one `launch`, `train` or `measure` has been asked to do."""
 
 import shlex
 import sys
@@ -10,6 +10,7 @@ from orchestrator.sweep import Sweep, load_sweep, select
 from worker.config import Options, Run
 from worker.errors import InputError
 from worker.files import absolute
+from worker.parts import admit
 from worker.store import Store
 from worker.store.lease import new_launch
 
@@ -21,9 +22,9 @@ class Flags:
     data: str | None
     changes: list[str]
     only: list[str]
-    allow_cpu: bool
-    checkpoint_every: float
-    patience: float
+    allow_cpu: bool = False
+    checkpoint_every: float = Options.checkpoint_every
+    patience: float = Options.patience
     device: str = "auto"
     runs_per_gpu: int = 1
 
@@ -37,6 +38,9 @@ class Job:
     device: str  # "auto", "cpu" or "gpu"
     runs_per_gpu: int
     command: str  # as it was typed
+
+    def __post_init__(self) -> None:
+        admit(self.options.parts)  # in whichever process the job has been sent to
 
     @cached_property
     def store(self) -> Store:
@@ -54,16 +58,21 @@ class Job:
 
 
 def make_job(flags: Flags, cluster: Cluster | None = None) -> Job:
+    sweep = load_sweep(flags.sweep, flags.changes)
+    default = (cluster and cluster.store_for(sweep.name)) or f"runs/{sweep.name}"
+    options = replace(make_options(flags, default), parts=sweep.parts)
+    may_take_weeks = flags.allow_cpu or bool(flags.only)
+    selected = select(sweep, flags.only)
+    return Job(sweep, selected, options, may_take_weeks, flags.device, flags.runs_per_gpu, this_command())
+
+
+def make_options(flags: Flags, default_store: str) -> Options:
     for name in ("store", "data"):
         if getattr(flags, name) == "":  # an unset shell variable, most likely
             raise InputError(f"--{name} is empty; give a path or URI, or leave it out.")
-    sweep = load_sweep(flags.sweep, flags.changes)
-    store = absolute(flags.store or (cluster and cluster.store_for(sweep.name)) or f"runs/{sweep.name}")
-    options = Options(store, new_launch(), flags.data and absolute(flags.data), flags.checkpoint_every, flags.patience)
-    may_take_weeks = flags.allow_cpu or bool(flags.only)
-    selected = select(sweep, flags.only)
-    return Job(sweep, selected, options, may_take_weeks, flags.device, flags.runs_per_gpu, _this_command())
+    store, data = absolute(flags.store or default_store), flags.data and absolute(flags.data)
+    return Options(store, new_launch(), data, flags.checkpoint_every, flags.patience)
 
 
-def _this_command() -> str:
+def this_command() -> str:
     return shlex.join(sys.orig_argv if sys.argv[0].endswith(".py") else sys.argv)

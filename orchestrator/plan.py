@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from orchestrator.cost import most_work
 from orchestrator.job import Job
-from worker.config import Options, Run
+from worker.config import Dataset, Options, Run
 from worker.data.cache import load_images
 from worker.errors import InputError
 from worker.store.manifest import check_fingerprints, read_manifest, write_manifest
@@ -24,13 +24,13 @@ class Plan:
     recorded: frozenset[tuple[str, str]]  # the store's (data set, fingerprint) pairs
 
     @property
-    def datasets(self) -> list[str]:
+    def datasets(self) -> list[Dataset]:
         """Those whose images must be looked at: to train on them, or because the user named some."""
         runs = self.job.selected if self.job.options.data else self.missing
-        return sorted({run.config.dataset for run in runs})
+        return list(dict.fromkeys(run.config.images for run in runs))
 
     def refuse_weeks_without_gpu(self) -> None:
-        work = sum(most_work(run.config, self.states[run.run_id]) for run in self.missing)
+        work = sum(most_work(run.config, self.states[run.run_id], self.job.options.data) for run in self.missing)
         if work > WEEKS_OF_WORK and not self.job.may_take_weeks:
             raise InputError(
                 f"There is no GPU in sight, and the {len(self.missing)} runs of {self.job.sweep.name} would take weeks "
@@ -41,7 +41,9 @@ class Plan:
         """Record the sweep in the store, which the caller holds, and return the options for its runs."""
         store, sweep = self.job.store, self.job.sweep
         check_fingerprints(store, self.recorded, fingerprints)
-        write_manifest(store, sweep.name, sweep.axes, sweep.runs, dict(self.recorded) | dict(fingerprints))
+        if self.job.options.may_train:
+            known = dict(self.recorded) | dict(fingerprints)
+            write_manifest(store, sweep.name, sweep.axes, sweep.runs, known, self.job.options.data)
         for state in self.states.values():
             for path in state.damaged:
                 store.set_aside(path)
@@ -56,10 +58,10 @@ def make_plan(job: Job) -> Plan:
     states = survey(job.store, job.runs)
     recorded |= {(state.row["dataset"], state.row["fingerprint"]) for state in states.values() if state.row}
     missing = [run for run_id, run in job.runs.items() if not states[run_id].completes(run)]
-    missing.sort(key=lambda run: (-most_work(run.config, states[run.run_id]), run.config.lr))
+    missing.sort(key=lambda run: (-most_work(run.config, states[run.run_id], job.options.data), run.config.lr))
     return Plan(job, states, missing, frozenset(recorded))
 
 
-def fingerprints_here(datasets: Iterable[str], data: str | None) -> dict[str, str]:
+def fingerprints_here(datasets: Iterable[Dataset], data: str | None) -> dict[str, str]:
     """Loads the images on this machine, which also leaves them decoded for the runs."""
-    return {dataset: load_images(dataset, data)[1] for dataset in datasets}
+    return {dataset.key: load_images(dataset, data)[1] for dataset in datasets}

@@ -4,7 +4,9 @@ import hashlib
 import json
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
+
+from worker.parts import Part
 
 THESIS_MEASURES = (
     "sotl",
@@ -15,6 +17,17 @@ THESIS_MEASURES = (
     "initial_grad_variance",
     "final_grad_variance",
 )
+FULLY_CONNECTED = ("mlp", "shallow")
+# The settings that a user's own part is given, if it has arguments of these names.
+OFFERED = {
+    "dataset": ("image_size",),
+    "model": ("width", "depth", "dropout"),
+    "optimizer": ("momentum", "weight_decay"),
+}
+# At their defaults these stay out of a run's id, which keeps the ids from before they existed.
+_ADDED = ("train_size", "random_labels", "confusion_size", "dropout", "schedule", "stop_on")
+
+Value = bool | int | float | str | None
 
 
 def _bounded(default: Any, **bounds: float) -> Any:
@@ -22,17 +35,40 @@ def _bounded(default: Any, **bounds: float) -> Any:
     return field(default=default, metadata=bounds)
 
 
+def _part(*built_in: str) -> Any:
+    """A field that names a built-in part, the first by default, or the user's own as `file.py:function`."""
+    return field(default=built_in[0], metadata={"built_in": built_in})
+
+
+class Dataset(NamedTuple):
+    """All that says which images are loaded."""
+
+    name: str
+    settings: tuple[tuple[str, Value], ...] = ()
+
+    @property
+    def key(self) -> str:
+        listed = ",".join(f"{name}={value}" for name, value in self.settings)
+        return f"{self.name}[{listed}]" if listed else self.name
+
+
 @dataclass(frozen=True)
 class RunConfig:
     """All that shapes a run's weights, and nothing else."""
 
-    dataset: Literal["cifar10", "digits"] = "cifar10"
-    model: Literal["skipinit", "resnet", "mlp"] = "skipinit"
-    width: int = _bounded(8, ge=1, le=4096)
+    dataset: str = _part("cifar10", "cifar100", "svhn", "mnist", "fashion_mnist", "digits", "folder")
+    image_size: int = _bounded(32, ge=1, le=1024)  # folder only
+    train_size: int | None = _bounded(None, ge=1)  # None is all that the confusion set leaves
+    random_labels: float = _bounded(0.0, ge=0, le=1)  # the share of them whose label is drawn at random
+    confusion_size: int = _bounded(0, ge=0)  # further images, with random labels
+    model: str = _part("skipinit", "resnet", "mlp", "vgg", "shallow")
+    width: int = _bounded(8, ge=1, le=16384)
     depth: int = _bounded(2, ge=1, le=256)
-    init: Literal["auto", "he", "torch"] = "auto"  # auto: He-normal for convolutional networks, torch's for mlp
-    optimizer: Literal["sgd", "sgld"] = "sgd"
+    dropout: float = _bounded(0.0, ge=0, lt=1)
+    init: Literal["auto", "he", "torch"] = "auto"  # auto: He-normal for our convolutional networks, else torch's
+    optimizer: str = _part("sgd", "sgld", "adam", "adamw")
     lr: float = _bounded(0.01, gt=0)
+    schedule: Literal["constant", "cosine", "step"] = "constant"
     batch_size: int = _bounded(32, ge=1)
     momentum: float = _bounded(0.0, ge=0, lt=1)  # sgd only
     weight_decay: float = _bounded(0.0, ge=0)
@@ -42,30 +78,59 @@ class RunConfig:
     views: int = _bounded(1, ge=1, le=64)  # over 1: average the logits of this many augmented views, everywhere
     crop_padding: int = _bounded(4, ge=0, le=64)
     flip: bool = True
+    stop_on: Literal["loss", "error"] = "loss"
     milestone: float = _bounded(0.01, ge=0)
     max_epochs: int = _bounded(400, ge=1, le=1_000_000)
     seed: int = _bounded(0, ge=0, lt=2**63)
+    # For the user's own parts: each one's digest ("model.code"), its settings ("model.blocks"), and those of
+    # OFFERED that it takes.
+    own: tuple[tuple[str, Value], ...] = ()
+
+    @classmethod
+    def from_settings(cls, settings: dict[str, Any]) -> "RunConfig":
+        offered = {name for slot, names in OFFERED.items() if f"{slot}.code" in settings for name in names}
+        own = tuple(sorted((key, value) for key, value in settings.items() if "." in key or key in offered))
+        return cls(**{key: value for key, value in settings.items() if "." not in key}, own=own)
 
     @property
     def transforms_images(self) -> bool:
         return self.augment or self.views > 1
+
+    @property
+    def images(self) -> Dataset:
+        settings = {"image_size": self.image_size} if self.dataset == "folder" else self.arguments("dataset")
+        return Dataset(self.dataset, tuple(settings.items()))
+
+    def arguments(self, slot: str) -> dict[str, Any]:
+        """The `code` and the settings of the user's own dataset, model or optimizer; empty for a built-in one."""
+        mine = (pair for pair in self.own if pair[0].startswith(f"{slot}.") or pair[0] in OFFERED[slot])
+        return {key.removeprefix(f"{slot}."): value for key, value in mine}
 
     def settings(self) -> dict[str, Any]:
         """The settings that have an effect on this run, with defaults spelt out."""
         values = {name: getattr(self, name) for name in self.__dataclass_fields__}
         values["augment"] = self.transforms_images
         if self.init == "auto":
-            values["init"] = "torch" if self.model == "mlp" else "he"
-        unused = ["momentum"] if self.optimizer == "sgld" else ["temperature", "burn_in_steps"]
-        if not self.transforms_images:
-            unused += ["crop_padding", "flip"]
-        return {name: value for name, value in values.items() if name not in unused}
+            values["init"] = "torch" if self.model in FULLY_CONNECTED or self.arguments("model") else "he"
+        unused = [
+            "own",
+            *(name for slot, names in OFFERED.items() if self.own and self.arguments(slot) for name in names),
+        ]
+        unused += ["image_size"] * (self.dataset != "folder") + ["depth"] * (self.model == "shallow")
+        unused += ["momentum"] * (self.optimizer != "sgd")
+        unused += ["temperature", "burn_in_steps"] * (self.optimizer != "sgld")
+        unused += ["crop_padding", "flip"] * (not self.transforms_images)
+        return {name: value for name, value in values.items() if name not in unused} | dict(self.own)
 
     @cached_property
     def run_id(self) -> str:
-        """A hash of `settings()`. A setting added later must be left out of it at the value that acts as before."""
-        # 1 and 1.0 are the same setting.
-        plain = {k: int(v) if isinstance(v, float) and v.is_integer() else v for k, v in self.settings().items()}
+        """A hash of `settings()`. A user's part counts by its code, whatever its file is called."""
+        settings = self.settings()
+        plain = {
+            name: int(value) if isinstance(value, float) and value.is_integer() else value  # 1.0 is 1
+            for name, value in settings.items()
+            if f"{name}.code" not in settings and not (name in _ADDED and value == getattr(RunConfig, name))
+        }
         return hashlib.sha256(json.dumps(plain, sort_keys=True).encode()).hexdigest()[:16]
 
 
@@ -80,6 +145,14 @@ class MeasureConfig:
     sensitivity_sigma: float = _bounded(0.01, gt=0)
     noise_draws: int = _bounded(100, ge=2, le=100_000)
     gradient_examples: int | None = _bounded(None, ge=2)  # None is the whole training set
+    pair_examples: int = _bounded(256, ge=3, le=8192)
+    sharpness_sigma: float = _bounded(0.01, gt=0)
+    sharpness_alpha: float = _bounded(0.0005, gt=0)
+    sharpness_epsilon: float = _bounded(0.05, gt=0)
+    ascent_steps: int = _bounded(10, ge=1, le=10_000)
+    ascent_examples: int | None = _bounded(None, ge=2)  # None is the whole training set
+    condition_examples: int = _bounded(256, ge=2)
+    condition_delta: float = _bounded(0.1, gt=0)
 
 
 @dataclass(frozen=True)
@@ -113,3 +186,5 @@ class Options:
     checkpoint_every: float = 60  # seconds
     patience: float = 600  # seconds for which a store that is out of order is waited for
     fingerprints: dict[str, str] = field(default_factory=dict)  # of each data set's images, as the store has them
+    parts: tuple[Part, ...] = ()  # the user's own code, which so travels with the runs
+    may_train: bool = True  # false where measures are added afterwards

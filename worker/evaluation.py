@@ -1,6 +1,6 @@
 """A network's logits, losses and errors on a set of examples."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
@@ -31,25 +31,30 @@ def evaluation_batch(device: torch.device) -> int:
 
 
 def score(network: Network, examples: Examples, index: Tensor | None = None) -> Scores:
-    return Scores(*(torch.cat(parts) for parts in zip(*_score_batches(network, examples, index), strict=True)))
+    return judge(predict(network, examples, index), examples.labels if index is None else examples.labels[index])
 
 
-def loss_up_to(limit: float, network: Network, examples: Examples) -> float:
-    """The mean loss if it is at most `limit`; else some value past it, or not finite, found as early as can be.
+@torch.no_grad()
+def predict(network: Network, examples: Examples, index: Tensor | None = None) -> Tensor:
+    batches = examples.batches(evaluation_batch(examples.device), index)
+    return torch.cat([averaged_logits(network, inputs) for inputs, _ in batches])
+
+
+def judge(logits: Tensor, labels: Tensor) -> Scores:
+    wrong = (logits.argmax(1) != labels) | ~logits.isfinite().all(1)
+    return Scores(F.cross_entropy(logits, labels, reduction="none").double(), wrong.double())
+
+
+@torch.no_grad()
+def loss_up_to(limit: float, network: Network, examples: Examples, zero_one: bool = False) -> float:
+    """The mean loss, or error, if it is at most `limit`; else some value past it, or not finite, found early.
 
     No loss is negative, so a running sum that has passed limit × examples decides it exactly.
     """
     total = 0.0
-    for scores in _score_batches(network, examples, None):
-        total += scores.losses.sum().item()
+    for inputs, labels in examples.batches(evaluation_batch(examples.device)):
+        losses, errors = judge(averaged_logits(network, inputs), labels)
+        total += (errors.where(losses.isfinite(), losses) if zero_one else losses).sum().item()
         if not total / len(examples) <= limit:
             break
     return total / len(examples)
-
-
-@torch.no_grad()
-def _score_batches(network: Network, examples: Examples, index: Tensor | None) -> Iterator[Scores]:
-    for inputs, labels in examples.batches(evaluation_batch(examples.device), index):
-        logits = averaged_logits(network, inputs)
-        wrong = (logits.argmax(1) != labels) | ~logits.isfinite().all(1)
-        yield Scores(F.cross_entropy(logits, labels, reduction="none").double(), wrong.double())

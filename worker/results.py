@@ -4,6 +4,7 @@ import json
 import math
 import platform
 import socket
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from importlib.metadata import version
 
@@ -12,6 +13,7 @@ import torch
 from worker import __version__
 from worker.config import Run
 from worker.device import device_name
+from worker.evaluation import Scores
 from worker.measures import TrainedRun
 from worker.networks import count_parameters
 from worker.store.store import Result, Row
@@ -23,13 +25,14 @@ def training_result(run: Run, trainer: Trainer, trained: TrainedRun, **origin: s
     settings = run.config.settings()
     libraries = {name: version(name) for name in ("torch", "numpy", "pyarrow")}
     row = {
-        **{name: settings[name] for name in ("dataset", "model", "optimizer", "lr", "width", "depth", "seed")},
+        **{name: settings.get(name) for name in ("model", "optimizer", "lr", "width", "depth", "seed")},
+        "dataset": run.config.images.key,
         **({"state": "diverged"} if trained.diverged else {"state": trainer.state, **_final_scores(trained)}),
         **origin,
         "group": run.group,
         "settings": json.dumps(settings),
         "epochs": len(trainer.losses),
-        "parameters": count_parameters(run.config),
+        "parameters": count_parameters(run.config, trained.facts),
         "train_examples": len(trained.train),
         "test_examples": len(trained.test),
         "device": device_name(trained.train.device),
@@ -37,7 +40,7 @@ def training_result(run: Run, trainer: Trainer, trained: TrainedRun, **origin: s
         "host": socket.gethostname(),
         "versions": json.dumps({"gensweep": __version__, "python": platform.python_version(), **libraries}),
         "step_mode": "cuda_graph" if trainer.steps.replay else "eager",
-        "note": trainer.why_eager,
+        "note": training_note(trainer),
         "train_seconds": math.fsum(trainer.seconds),
         "finished_at": datetime.now(UTC).isoformat(timespec="seconds"),
     }
@@ -46,14 +49,20 @@ def training_result(run: Run, trainer: Trainer, trained: TrainedRun, **origin: s
     return {"runs": [row], "curves": curve, "measures": []}
 
 
-def with_measures(result: Result, added: list[Row]) -> Result:
-    measures = result["measures"] + added
-    row = result["runs"][0] | {"measure_seconds": math.fsum(measure["seconds"] for measure in measures)}
+def training_note(trainer: Trainer) -> str | None:
+    return trainer.why_eager and f"it takes eager steps, which are slower, because {trainer.why_eager}"
+
+
+def with_measures(result: Result, added: list[Row], notes: Iterable[str] = ()) -> Result:
+    measures, row = result["measures"] + added, result["runs"][0]
+    lines = dict.fromkeys([*(row.get("note") or "").splitlines(), *sorted(notes)])
+    row = row | {"measure_seconds": math.fsum(m["seconds"] for m in measures), "note": "\n".join(lines) or None}
     return result | {"runs": [row], "measures": measures}
 
 
 def _final_scores(trained: TrainedRun) -> Row:
-    train, test = trained.train_scores, trained.test_scores
+    clean = len(trained.train) - trained.config.confusion_size
+    train, test = Scores(*(values[:clean] for values in trained.train_scores)), trained.test_scores
     train_count, test_count = len(train.errors), len(test.errors)
     train_right, test_right = train_count - int(train.errors.sum()), test_count - int(test.errors.sum())
     return {

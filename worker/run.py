@@ -4,17 +4,20 @@ import warnings
 from contextlib import suppress
 from functools import partial
 from io import BytesIO
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
-from worker.config import MeasureRequest, Options, Run
-from worker.data.cache import load_images
+from worker import parts
+from worker.config import MeasureRequest, Options, Run, RunConfig
+from worker.data.cache import describe, load_images
 from worker.data.examples import Examples, to_device
+from worker.data.sources import Facts
+from worker.data.training_set import training_set
 from worker.device import prepare_device
-from worker.errors import StoreError
+from worker.errors import StoreError, describe_error
 from worker.measures import TrainedRun, take
-from worker.results import training_result, with_measures
+from worker.results import training_note, training_result, with_measures
 from worker.store import Store, layout
 from worker.store.attempt import Attempt, Superseded
 from worker.store.heartbeat import Heartbeat, Stopped, patiently
@@ -26,38 +29,53 @@ from worker.training.trainer import Trainer
 _on_device: dict[str, tuple[Examples, Examples]] = {}  # the last run's data, for the next one in this process
 
 
+class Data(NamedTuple):
+    train: Examples
+    test: Examples
+    facts: Facts
+    fingerprint: str
+
+
+class MeasureFailed(Exception):
+    """Its cause holds every failed measure's traceback."""
+
+
 def execute(run: Run, options: Options) -> None:
     """Do what is still missing of `run`. An error is recorded in the store, then raised."""
     store = Store(options.store)
+    parts.admit(options.parts)
     if patiently(partial(stop_requested, store, options.launch), options.patience):
         return
     attempt = patiently(partial(Attempt, store, run.run_id, options.launch), options.patience)
     with suppress(Stopped, Superseded), Heartbeat(attempt, options.checkpoint_every, options.patience) as heartbeat:
-        train, test, fingerprint = _examples(run.config.dataset, options, store)
+        data = _data(run.config, options, store)
         if result := patiently(attempt.earlier_result, options.patience):
-            trained = _reopen(run, result, store, train, test)
+            trained = _reopen(run, result, store, data)
+        elif options.may_train:
+            trained, result = _train(run, heartbeat, data)
         else:
-            trained, result = _train(run, heartbeat, train, test, fingerprint)
+            raise FileNotFoundError("its result is damaged; launch its sweep again, which trains it anew")
         _measure_and_commit(run, trained, result, heartbeat)
 
 
-def _examples(dataset: str, options: Options, store: Store) -> tuple[Examples, Examples, str]:
-    images, fingerprint = load_images(dataset, options.data)
-    check_fingerprints(store, options.fingerprints.items(), {dataset: fingerprint})
+def _data(config: RunConfig, options: Options, store: Store) -> Data:
+    (images, fingerprint), facts = load_images(config.images, options.data), describe(config.images, options.data)
+    check_fingerprints(store, options.fingerprints.items(), {config.images.key: fingerprint})
     if fingerprint not in _on_device:
         _on_device.clear()
         _on_device[fingerprint] = to_device(images, prepare_device())
-    return *_on_device[fingerprint], fingerprint
+    train, test = _on_device[fingerprint]
+    return Data(training_set(config, train, facts.classes), test, facts, fingerprint)
 
 
-def _train(run: Run, heartbeat: Heartbeat, train: Examples, test: Examples, images: str) -> tuple[TrainedRun, Result]:
+def _train(run: Run, heartbeat: Heartbeat, data: Data) -> tuple[TrainedRun, Result]:
     attempt, patience = heartbeat.attempt, heartbeat.patience
-    trainer = Trainer(run.config, train)
+    trainer = Trainer(run.config, data.train, data.facts)
     if trainer.why_eager:
         warnings.warn(f"Run {run.run_id} takes eager steps, which are slower: {trainer.why_eager}.", stacklevel=1)
     if checkpoint := patiently(partial(attempt.latest_checkpoint, _load), patience):
         trainer.resume(checkpoint)
-    heartbeat.report(resumed_at=len(trainer.losses), note=trainer.why_eager, **_progress(trainer))
+    heartbeat.report(resumed_at=len(trainer.losses), note=training_note(trainer), **_progress(trainer))
     while trainer.state == "running":
         trainer.train_epoch()
         heartbeat.report(partial(_dump, trainer.checkpoint()), **_progress(trainer))
@@ -67,8 +85,10 @@ def _train(run: Run, heartbeat: Heartbeat, train: Examples, test: Examples, imag
     folder = layout.weights_folder(run.run_id, attempt.name)
     for moment, weights in trainer.weights.items():
         patiently(partial(attempt.store.write, layout.weights_file(folder, moment), _dump(weights)), patience)
-    trained = TrainedRun(run.config, trainer.losses, trainer.weights.__getitem__, train, test, trainer.state)
-    return trained, training_result(run, trainer, trained, fingerprint=images, attempt=attempt.name, weights=folder)
+    weights_at = trainer.weights.__getitem__
+    trained = TrainedRun(run.config, trainer.losses, weights_at, data.train, data.test, trainer.state, data.facts)
+    origin = {"fingerprint": data.fingerprint, "attempt": attempt.name, "weights": folder}
+    return trained, training_result(run, trainer, trained, **origin)
 
 
 def _progress(trainer: Trainer) -> dict[str, Any]:
@@ -76,7 +96,7 @@ def _progress(trainer: Trainer) -> dict[str, Any]:
     return {"epoch": len(trainer.losses), "loss": loss, "seconds": sum(trainer.seconds)}
 
 
-def _reopen(run: Run, result: Result, store: Store, train: Examples, test: Examples) -> TrainedRun:
+def _reopen(run: Run, result: Result, store: Store, data: Data) -> TrainedRun:
     row = result["runs"][0]
 
     def saved_weights(moment: str) -> Any:
@@ -86,13 +106,13 @@ def _reopen(run: Run, result: Result, store: Store, train: Examples, test: Examp
         raise FileNotFoundError(f"{store.location_of(path)} is missing or damaged, and a new measure needs it")
 
     losses = [epoch["loss"] for epoch in result["curves"]]
-    return TrainedRun(run.config, losses, saved_weights, train, test, row["state"])
+    return TrainedRun(run.config, losses, saved_weights, data.train, data.test, row["state"], data.facts)
 
 
 def _measure_and_commit(run: Run, trained: TrainedRun, result: Result, heartbeat: Heartbeat) -> None:
     """A measure that raises is left out and tried again later; the others are committed first."""
     taken = {MeasureRequest(row["measure"], row["settings"]) for row in result["measures"]}
-    rows, errors = [], []
+    rows, errors = [], {}
     for request in run.measures:
         if request not in taken:
             heartbeat.report(measuring=True)
@@ -100,11 +120,15 @@ def _measure_and_commit(run: Run, trained: TrainedRun, result: Result, heartbeat
                 rows.append(take(request, trained))
             except StoreError:
                 raise
-            except Exception as error:
-                errors.append(error)
-    patiently(partial(heartbeat.attempt.commit, with_measures(result, rows)), heartbeat.patience)
+            except (Exception, SystemExit) as error:
+                errors[request.name] = error
+    trained.shared.clear()  # its networks refer back to the run, and would hold a GPU's memory until collected
+    patiently(partial(heartbeat.attempt.commit, with_measures(result, rows, trained.notes)), heartbeat.patience)
     if errors:
-        raise errors[0]
+        name, first = next(iter(errors.items()))
+        others = f" (and {len(errors) - 1} more)" * (len(errors) > 1)
+        cause = BaseExceptionGroup(", ".join(errors), list(errors.values()))
+        raise MeasureFailed(f"the measure {name}{others} raised {describe_error(first)}") from cause
 
 
 def _dump(value: object) -> bytes:

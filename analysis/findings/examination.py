@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 
 from analysis.findings import leaders, tables
+from analysis.findings.capacity import judge_capacity, summarise_capacity
 from analysis.findings.limits import require_manageable
 from analysis.findings.matching import against_control
 from analysis.findings.row import Row
 from analysis.findings.sample import Layout
-from analysis.findings.schema import BY_HPARAM, LEADERS, STATISTICS, VERDICTS, Findings, frame
+from analysis.findings.schema import BY_HPARAM, CAPACITY_TESTS, LEADERS, STATISTICS, VERDICTS, Findings, frame
 from analysis.findings.scoring import TOPICS, score
 from analysis.findings.summary import summarise
 from analysis.findings.verdicts import column_of, judge
@@ -40,7 +41,7 @@ def examine(study: Study, progress: Callable[[int, int], None] | None = None) ->
             report(done, total)
 
     statistics, verdicts = frame(rows["statistics"], STATISTICS), frame(rows["verdicts"], VERDICTS)
-    compared = frame(rows["leaders"], LEADERS)
+    compared, capacity_tests = frame(rows["leaders"], LEADERS), frame(list(judge_capacity(study)), CAPACITY_TESTS)
     return Findings(
         statistics=statistics,
         rivals=frame(rows["rivals"], STATISTICS),
@@ -53,7 +54,8 @@ def examine(study: Study, progress: Callable[[int, int], None] | None = None) ->
             *against_control(study),
         ],
         verdicts=verdicts,
-        summary=summarise(statistics, compared, verdicts),
+        capacity_tests=capacity_tests,
+        summary=[*summarise_capacity(capacity_tests), *summarise(statistics, compared, verdicts)],
     )
 
 

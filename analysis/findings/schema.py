@@ -77,6 +77,15 @@ VERDICTS: Columns = {
     "sentence": ("str", "the verdict with its evidence"),
 }
 
+CAPACITY_TESTS: Columns = {
+    "group": ("str", "the group"),
+    "test": ("str", "`random-labels`, `confusion` or `hidden-units`"),
+    "measure": ("str", "the measure"),
+    "runs": ("int", "the runs that reached their milestone and have a value"),
+    "passes": ("boolean", "whether it passes; NA where it cannot be judged"),
+    "evidence": ("str", "what that rests on"),
+}
+
 
 @dataclass(frozen=True)
 class Table:
@@ -96,6 +105,7 @@ class Findings:
     leaders: pd.DataFrame  # LEADERS: up to two rows a group
     tables: list[Table]  # those that the study has the columns for
     verdicts: pd.DataFrame  # VERDICTS: a row a group and verdict; empty without tse_ema
+    capacity_tests: pd.DataFrame  # CAPACITY_TESTS: a row a group, test and measure; mostly empty
     summary: list[str]  # a few plain sentences
 
 

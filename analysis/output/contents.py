@@ -6,7 +6,9 @@ import pandas as pd
 
 from analysis.against import Comparison
 from analysis.findings import Findings
+from analysis.findings.capacity import JOINT, RISE, RULES, Experiment, experiments
 from analysis.findings.verdicts import OPPOSITE
+from analysis.output.figures.capacity import against_axis, sharpness_against_kl
 from analysis.output.figures.curves import curves
 from analysis.output.figures.drawing import Drawing
 from analysis.output.figures.heat_map import TITLES, heat_map
@@ -40,7 +42,15 @@ class GroupSection:
 
 
 @dataclass(frozen=True)
+class CapacitySection:
+    sheet: Sheet
+    measures: Figure
+    sharpness: Figure | None
+
+
+@dataclass(frozen=True)
 class Contents:
+    capacity: list[CapacitySection]
     heat_maps: list[Figure]
     groups: list[GroupSection]
     verdicts: Sheet | None
@@ -51,18 +61,22 @@ class Contents:
     @property
     def figures(self) -> list[Figure]:
         of_groups = [figure for group in self.groups for figure in (group.intervals, group.scatter, group.curves)]
-        return [figure for figure in (*self.heat_maps, *of_groups, self.rerun) if figure]
+        of_tests = [figure for test in self.capacity for figure in (test.measures, test.sharpness)]
+        return [figure for figure in (*of_tests, *self.heat_maps, *of_groups, self.rerun) if figure]
 
     @property
     def sheets(self) -> list[Sheet]:
         of_groups = [sheet for group in self.groups for sheet in group.sheets]
-        return [sheet for sheet in (*of_groups, self.verdicts, *self.thesis, self.comparison) if sheet]
+        of_tests = [test.sheet for test in self.capacity]
+        return [sheet for sheet in (*of_tests, *of_groups, self.verdicts, *self.thesis, self.comparison) if sheet]
 
 
 def gather(study: Study, findings: Findings, comparison: Comparison | None) -> Contents:
     stems = file_stems(group.name for group in study.groups)
     heat_maps = [_figure(f"heat-map-{statistic}", heat_map(findings.statistics, statistic)) for statistic in TITLES]
+    stem_of = {group.name: stem for group, stem in zip(study.groups, stems, strict=True)}
     return Contents(
+        capacity=[_capacity(study, findings, each, stem_of[each.group.name]) for each in experiments(study)],
         heat_maps=[figure for figure in heat_maps if figure],
         groups=[_section(study, findings, group, stem) for group, stem in zip(study.groups, stems, strict=True)],
         verdicts=_verdicts(findings.verdicts),
@@ -105,6 +119,21 @@ def _section(study: Study, findings: Findings, group: Group, stem: str) -> Group
         intervals=_figure(f"intervals-{stem}", intervals(group.name, statistics, rivals)),
         scatter=_figure(f"scatter-{stem}", scatter(group, study.options.gap)),
         curves=_figure(f"curves-{stem}", curves(study, group)),
+    )
+
+
+def _capacity(study: Study, findings: Findings, experiment: Experiment, stem: str) -> CapacitySection:
+    test, rows = experiment.test, of_group(findings.capacity_tests, experiment.group)
+    rows = rows[rows["test"] == test].drop(columns=["group", "test"])
+    sentence = f"{RULES[test]} Only runs that reached their milestone count."
+    sharpness = None
+    if JOINT in experiment.measures:
+        sentence += f" {JOINT} is the KL at which noise raises the expected training error by {RISE}."
+        sharpness = sharpness_against_kl(experiment, study.runs["run_id"], study.noise_curves)
+    return CapacitySection(
+        plain_sheet(f"test-{test}-{stem}", f"The {test} test, in {experiment.group.name}", sentence, rows),
+        Figure(f"test-{test}-{stem}", against_axis(experiment)),
+        _figure(f"sharpness-{test}-{stem}", sharpness),
     )
 
 

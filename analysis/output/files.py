@@ -26,6 +26,8 @@ def numbers(study: Study, findings: Findings, comparison: Comparison | None) -> 
         "by_hparam.csv": findings.by_hparam,
         "leaders.csv": findings.leaders,
         "verdicts.csv": findings.verdicts,
+        "capacity_tests.csv": findings.capacity_tests,
+        "noise_curves.csv": study.noise_curves,
     }
     if comparison:
         others |= {"against_thesis.csv": comparison.summary, "against_thesis_runs.csv": comparison.runs}

@@ -5,9 +5,6 @@ from typing import Any
 
 import pandas as pd
 
-# The columns of a store's `runs` that runs.csv keeps. None of them is a measure unless the user says so.
-OUTCOMES = ("state", "epochs", "parameters", "train_loss", "train_accuracy", "test_loss", "test_accuracy", "gap")
-CIRCUMSTANCES = ("train_examples", "test_examples", "device", "step_mode", "train_seconds", "measure_seconds")
 STANDARD_ERROR = "_standard_error"  # follows a measure's name
 UNGROUPED = "all"  # the one group of a table that names none
 
@@ -27,6 +24,7 @@ class Source:
     is_store: bool
     provenance: dict[str, str] = field(default_factory=dict)  # what made the runs, as headings and plain text
     curves: pd.DataFrame = field(default_factory=no_curves)  # run_id, epoch, loss
+    noise_curves: pd.DataFrame = field(default_factory=pd.DataFrame)  # run_id, sigma, kl, error_rise, and others
     settings: list[str] = field(default_factory=list)  # the columns known to shape a run, other than its seed
     measure_settings: dict[str, dict[str, Any]] = field(default_factory=dict)  # by column; a store's only
     in_appendix_scales: bool = False  # true of the published runs alone

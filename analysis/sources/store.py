@@ -7,9 +7,10 @@ from collections.abc import Iterable
 import pandas as pd
 
 from analysis.location import Location
-from analysis.sources.source import CIRCUMSTANCES, OUTCOMES, STANDARD_ERROR, Source
+from analysis.names import CIRCUMSTANCES, OUTCOMES
+from analysis.sources.source import STANDARD_ERROR, Source
 from analysis.sources.store_files import Row, finished_runs, read_curves, read_manifest, read_progress, read_rows
-from analysis.sources.store_measures import measure_columns, missing_values
+from analysis.sources.store_measures import measure_columns, missing_values, noise_curves
 from analysis.wording import counted, first_few, first_line
 
 
@@ -50,6 +51,7 @@ def read_store(store: Location, all_runs: bool) -> Source:
         is_store=True,
         provenance=_provenance(store, manifest, list(results.values())),
         curves=curves,
+        noise_curves=noise_curves(taken),
         measure_settings=settings,
         settings=_distinct(name for run in listed + earlier for name in run["settings"] if name != "seed"),
     )

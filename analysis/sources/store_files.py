@@ -136,4 +136,7 @@ def _checked_rows(data: bytes, data_set: str, run_id: str) -> list[Row]:
         raise ValueError("another run's rows")
     if data_set == "runs" and (len(rows) != 1 or rows[0]["state"] not in _RESULT_STATES):
         raise ValueError("not one result")
-    return [{**row, "settings": dict(json.loads(row["settings"]))} for row in rows]
+    return [
+        {**row, "settings": dict(json.loads(row["settings"])), "curve": json.loads(row.get("curve") or "[]")}
+        for row in rows
+    ]

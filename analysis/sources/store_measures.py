@@ -2,8 +2,11 @@
 
 import json
 import math
+import statistics
 from collections import Counter, defaultdict
 from typing import Any
+
+import pandas as pd
 
 from analysis.sources.source import STANDARD_ERROR
 from analysis.sources.store_files import Row
@@ -37,11 +40,12 @@ def measure_columns(taken: dict[str, list[Row]], planned: list[str]) -> tuple[di
 def missing_values(taken: dict[str, list[Row]], planned: dict[str, list[str]]) -> list[str]:
     """For each measure that some of these runs lack, a sentence with the reasons."""
     reasons: dict[str, Counter[str]] = defaultdict(Counter)
+    added = {row["measure"] for rows in taken.values() for row in rows}.difference(*planned.values())  # afterwards
     for run_id, rows in taken.items():
         for row in rows:
             if row["value"] is None or math.isnan(row["value"]):
                 reasons[row["measure"]][first_line(row.get("reason") or "no reason recorded")] += 1
-        for name in planned.get(run_id, []):
+        for name in [*planned.get(run_id, []), *sorted(added)]:
             if all(row["measure"] != name for row in rows):
                 reasons[name]["not measured yet"] += 1
     return [
@@ -49,6 +53,19 @@ def missing_values(taken: dict[str, list[Row]], planned: dict[str, list[str]]) -
         f"{first_few((f'{reason} ({count})' for reason, count in counts.most_common()), 3, '; ')}."
         for name, counts in reasons.items()
     ]
+
+
+def noise_curves(taken: dict[str, list[Row]]) -> pd.DataFrame:
+    """The points over σ behind `pac_bayes_bound`, under the settings that most runs have them for."""
+    rows = [row for each in taken.values() for row in each if row["measure"] == "pac_bayes_bound" and row.get("curve")]
+    commonest = statistics.mode(str(row["settings"]) for row in rows) if rows else None
+    points = [
+        {"run_id": row["run_id"], **point}
+        for row in rows
+        if str(row["settings"]) == commonest
+        for point in row["curve"]
+    ]
+    return pd.DataFrame(points)
 
 
 def _column_names(measure: str, variants: list[Row]) -> list[str]:

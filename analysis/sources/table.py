@@ -12,11 +12,12 @@ from analysis.columns import folded
 from analysis.data import THESIS_HPARAMS, THESIS_MEASURES
 from analysis.errors import AnalysisError
 from analysis.location import Location
+from analysis.names import CIRCUMSTANCES, OUTCOMES
 from analysis.sources.delimited import read_delimited
 from analysis.sources.layout import Grid
 from analysis.sources.limits import check_bytes, check_cells
 from analysis.sources.notation import respell
-from analysis.sources.source import CIRCUMSTANCES, OUTCOMES, STANDARD_ERROR, UNGROUPED, Source
+from analysis.sources.source import STANDARD_ERROR, UNGROUPED, Source
 from analysis.wording import counted, first_few, first_line
 
 _NOT_MEASURES = {"run_id", "group", "seed", "index", "id", *OUTCOMES, *CIRCUMSTANCES}

@@ -12,17 +12,21 @@ from orchestrator.job import Job
 from orchestrator.plan import make_plan
 from orchestrator.view.wording import plain_console
 from worker.config import Run
+from worker.data.cache import describe
 from worker.networks import count_parameters
 
 Output = Literal["table", "probe", "json"]
 
 
 def show_plan(job: Job, output: Output) -> int:
+    def parameters(run: Run) -> int:
+        return count_parameters(run.config, describe(run.config.images, job.options.data))
+
     plan = make_plan(job)
     if output == "json":
         rows = [
             {"run_id": run.run_id, "group": run.group, "state": plan.states[run.run_id].state}
-            | {"parameters": count_parameters(run.config), **run.config.settings()}
+            | {"parameters": parameters(run), **run.config.settings()}
             for run in job.selected
         ]
         print(json.dumps(rows, indent=1))
@@ -34,7 +38,7 @@ def show_plan(job: Job, output: Output) -> int:
     for group, runs in groups.items():
         states = [(run, plan.states[run.run_id]) for run in runs]
         needs = Counter("done" if s.completes(run) else "measure" if s.row else "train" for run, s in states)
-        sizes = sorted({count_parameters(run.config) for run in runs})
+        sizes = sorted({parameters(run) for run in runs})
         counts = (len(runs), needs["done"], needs["train"], needs["measure"])
         span = " to ".join(f"{size:,}" for size in dict.fromkeys([sizes[0], sizes[-1]]))
         table.add_row(group, *(f"{count:,}" for count in counts), span)

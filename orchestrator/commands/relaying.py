@@ -1,4 +1,4 @@
-"""`gensweep launch` typed on a laptop: the job is checked there, and sent to the cluster's head."""
+"""`gensweep launch` or `measure` typed on a laptop: the job is checked there, and sent to the cluster's head."""
 
 import os
 import signal
@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from pydantic import TypeAdapter, ValidationError
 
+from orchestrator.afterwards import Order, job_for
 from orchestrator.cluster.records import Cluster, find_cluster
 from orchestrator.cluster.remote import Head
 from orchestrator.commands.launching import launch
@@ -19,12 +20,12 @@ from worker.errors import InputError
 
 @dataclass(frozen=True)
 class Request:
-    job: Job
+    job: Job | Order
     plan_only: Output | None
     code: dict[str, str]
 
 
-def send(job: Job, cluster: Cluster, plan_only: Output | None) -> int:
+def send(job: Job | Order, cluster: Cluster, plan_only: Output | None) -> int:
     head = Head(cluster)
     print(f"Using the cluster {head.name}, through its head {head.host}.", file=sys.stderr, flush=True)
     return head.run(["receive"], TypeAdapter(Request).dump_json(Request(job, plan_only, code_here())) + b"\n")
@@ -36,8 +37,9 @@ def receive() -> int:
         request = TypeAdapter(Request).validate_json(stdin.readline())
     except ValidationError as error:
         raise InputError("The cluster's gensweep differs from yours; run `ray up` again to update it.") from error
+    job = job_for(request.job) if isinstance(request.job, Order) else request.job
     if request.plan_only:
-        return show_plan(request.job, request.plan_only)
+        return show_plan(job, request.plan_only)
 
     def pass_on_signals() -> None:
         while stdin.readline():
@@ -46,4 +48,4 @@ def receive() -> int:
 
     signal.signal(signal.SIGINT, signal.default_int_handler)
     threading.Thread(target=pass_on_signals, daemon=True).start()
-    return launch(request.job, find_cluster("auto"), request.code)
+    return launch(job, find_cluster("auto"), request.code)

@@ -27,7 +27,7 @@ def train(job: Job) -> int:
     fingerprints = fingerprints_here(plan.datasets, job.options.data)
     check_fingerprints(job.store, plan.recorded, fingerprints)
     console.print(opening_line(plan))
-    console.print(f"Training in this process, on {device_name(device)}.")
+    console.print(f"{'Training' if job.options.may_train else 'Measuring'} in this process, on {device_name(device)}.")
     progress, interrupted = Progress(job, plan.states), False
     interrupt_on_signals()
     job.store.create()

@@ -12,7 +12,8 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from orchestrator.identity import first_difference
 from orchestrator.plan import fingerprints_here
-from worker.config import Options
+from worker import parts
+from worker.config import Dataset, Options
 from worker.errors import InputError, StoreError
 from worker.store import Store, layout
 
@@ -35,6 +36,9 @@ def check_here(needs: Needs, options: Options, gpus: int) -> None:
         )
     if torch.__version__ != needs.torch_version:
         raise InputError(f"it has torch {torch.__version__}, not {needs.torch_version}; install the driver's there.")
+    parts.admit(options.parts)
+    for part in options.parts:
+        parts.load(part.digest)  # which fails if the node lacks a library that it imports
     store = Store(options.store)
     if not store.exists(layout.lease_file(options.launch)):
         raise StoreError(
@@ -48,7 +52,7 @@ def check_here(needs: Needs, options: Options, gpus: int) -> None:
         _check_gpus(gpus)
 
 
-def check_nodes(nodes: list[Node], needs: Needs, options: Options, datasets: list[str]) -> dict[str, str]:
+def check_nodes(nodes: list[Node], needs: Needs, options: Options, datasets: list[Dataset]) -> dict[str, str]:
     """The fingerprints of the images, which all nodes share. Every node that is unfit is named in one InputError."""
     # A process that has touched all of a node's GPUs must not go on to be a trial's.
     examine = ray.remote(num_cpus=0, max_retries=0, max_calls=int(needs.device == "GPU"))(_examine)
@@ -90,7 +94,7 @@ def _first_difference_when_loaded(code: tuple[tuple[str, str], ...]) -> str | No
     return first_difference(dict(code))
 
 
-def _examine(needs: Needs, options: Options, datasets: list[str], gpus: int) -> dict[str, str] | str:
+def _examine(needs: Needs, options: Options, datasets: list[Dataset], gpus: int) -> dict[str, str] | str:
     try:
         check_here(needs, options, gpus)
         return fingerprints_here(datasets, options.data)

@@ -7,6 +7,7 @@ Scalars stay text until a setting gives them a type: PyYAML would read 1e-3 as a
 import difflib
 from collections.abc import Collection
 from dataclasses import dataclass
+from pathlib import Path
 
 import yaml
 
@@ -27,6 +28,7 @@ class Node:
     origin: str
     line: int | None = None  # None on the command line
     key: str = ""
+    folder: Path = Path()  # where the relative paths in it start
 
     def error(self, message: str) -> InputError:
         return InputError(f"{_place(self.origin, self.line, self.key)}: {message}")
@@ -71,7 +73,7 @@ class Node:
         return entries
 
     def _child(self, content: yaml.Node, at: yaml.Node, key: str) -> "Node":
-        return Node(content, self.origin, self.line and at.start_mark.line + 1, key)
+        return Node(content, self.origin, self.line and at.start_mark.line + 1, key, self.folder)
 
 
 def quoted(text: str) -> str:
@@ -88,7 +90,7 @@ def unknown_key(key: str, known: Collection[str]) -> str:
     return f"there is no key {quoted(key)} here; {remedy}"
 
 
-def parse(data: bytes, origin: str, *, numbered: bool = True) -> Node:
+def parse(data: bytes, origin: str, *, numbered: bool = True, folder: Path = Path()) -> Node:
     """The root of the one document in `data`. `numbered` says whether errors give a line."""
     try:
         _check_limits(data, origin, numbered)
@@ -97,7 +99,7 @@ def parse(data: bytes, origin: str, *, numbered: bool = True) -> Node:
         raise _syntax_error(error, data, origin, numbered) from None
     except yaml.YAMLError:
         raise InputError(f"{origin}: this is not plain text in UTF-8; save it again with that encoding.") from None
-    return Node(root, origin, 1 if numbered else None)
+    return Node(root, origin, 1 if numbered else None, folder=folder)
 
 
 def _place(origin: str, line: int | None, key: str = "") -> str:

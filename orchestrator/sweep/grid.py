@@ -2,14 +2,16 @@
 
 import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from orchestrator.sweep.settings import RUN_SETTINGS
-from worker.config import MeasureConfig, MeasureRequest, Run, RunConfig
+from orchestrator.parts.arguments import bind
+from orchestrator.sweep.settings import RUN_SETTINGS, is_own
+from worker.config import OFFERED, THESIS_MEASURES, MeasureConfig, MeasureRequest, Run, RunConfig
 from worker.errors import InputError
-from worker.measures import requests
+from worker.measures.registry import request, requests
+from worker.parts import Part
 
 MAX_RUNS = 100_000
 
@@ -21,6 +23,7 @@ class Sweep:
     name: str
     axes: dict[str, list[str]]  # group -> its grid keys; never seed
     runs: tuple[Run, ...]
+    parts: tuple[Part, ...] = ()  # the user's own
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,30 @@ def expand(name: str, grids: Mapping[str, Grid], origin: str) -> Sweep:
         name=name,
         axes={group: [key for key in keys if key != "seed"] for group, keys in axes.items()},
         runs=tuple(run for group, grid in grids.items() for run in _runs(group, grid)),
+        parts=tuple({part: None for grid in grids.values() for _, part in own_parts(grid)}),
     )
+
+
+def own_parts(grid: Grid) -> Iterator[tuple[str, Part]]:
+    """The user's own parts, each with what its settings start with: `model`, say, or a measure's name."""
+    for key in (*OFFERED, "measures"):
+        for value in grid[key].values if isinstance(grid.get(key), Axis) else [grid.get(key)]:
+            for part in value if isinstance(value, tuple) else [value]:
+                if isinstance(part, Part):
+                    yield part.function if key == "measures" else key, part
+
+
+def measure_requests(grid: Grid) -> tuple[MeasureRequest, ...]:
+    """Every measure of a grid of measure settings, under each of them that it reads."""
+    found: list[MeasureRequest] = []
+    for point in _points(grid):
+        named = point.pop("measures", THESIS_MEASURES)
+        built_in = {key: value for key, value in point.items() if not is_own(key)}
+        found += requests(MeasureConfig(tuple(name for name in named if isinstance(name, str)), **built_in))
+        for part in (part for part in named if isinstance(part, Part)):
+            settings = bind(part, part.function, point)
+            found.append(request(part.function, {key.partition(".")[2]: value for key, value in settings.items()}))
+    return tuple(dict.fromkeys(found))
 
 
 def _axes(grid: Grid) -> dict[str, tuple[Any, ...]]:
@@ -60,14 +86,17 @@ def _points(grid: Grid) -> list[dict[str, Any]]:
 
 def _runs(group: str, grid: Grid) -> list[Run]:
     """Points that differ only in how they are measured, or in a setting with no effect, are one run."""
-    training = {key: value for key, value in grid.items() if key in RUN_SETTINGS}
-    measuring = {key: value for key, value in grid.items() if key not in RUN_SETTINGS}
-    measures: dict[MeasureRequest, None] = {}
-    for point in _points(measuring):
-        measures |= dict.fromkeys(requests(MeasureConfig(**point)))
+    training = {key: value for key, value in grid.items() if key.partition(".")[0] in RUN_SETTINGS}
+    measures = measure_requests({key: value for key, value in grid.items() if key not in training})
     configs: dict[str, RunConfig] = {}
-    for point in _points(training):
-        config = RunConfig(**point)
+    for config in map(_config, _points(training)):
         configs.setdefault(config.run_id, config)
-    merged = tuple(measures)
-    return [Run(config, group, merged) for config in configs.values()]
+    return [Run(config, group, measures) for config in configs.values()]
+
+
+def _config(point: dict[str, Any]) -> RunConfig:
+    own = {slot: part for slot in OFFERED if isinstance(part := point.get(slot), Part)}
+    bound = sorted(pair for slot, part in own.items() for pair in bind(part, slot, point).items())
+    built_in = {key: value for key, value in point.items() if key in RUN_SETTINGS}
+    built_in.update({slot: part.name for slot, part in own.items()})
+    return RunConfig(**built_in, own=tuple(bound))

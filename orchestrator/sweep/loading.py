@@ -1,14 +1,16 @@
 """Finds a sweep, and lays its parts over one another: base, grid, group, then --set."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+from orchestrator.parts.arguments import keys, takes
 from orchestrator.sweep.document import Node, parse, quoted, unknown_key
-from orchestrator.sweep.grid import Axis, Grid, Sweep, expand
-from orchestrator.sweep.settings import SETTINGS, read_axis, read_value
+from orchestrator.sweep.grid import Axis, Grid, Sweep, expand, own_parts
+from orchestrator.sweep.settings import RUN_SETTINGS, SETTINGS, Keys, is_own, read_axis, read_value
 from worker.errors import InputError
+from worker.parts import Part
 
 MAX_BYTES = 1_000_000
 
@@ -22,14 +24,43 @@ def load_sweep(source: str, overrides: Sequence[str] = ()) -> Sweep:
     """The sweep in a YAML file, or the built-in one of that name, changed by `--set KEY=VALUE` strings."""
     builtin = {path.stem: path for path in sorted(_BUILTIN.glob("*.yaml"))}
     path = builtin.get(source, Path(source))
-    sections = _sections(parse(_read(path, source, list(builtin)), source))
+    sections = _sections(parse(_read(path, source, list(builtin)), source, folder=path.parent))
     changes = _overrides(overrides)
     name = _sweep_name(changes.pop("name", sections.get("name")), path, source)
 
     shared = _shared(sections)
     last = dict(_change(key, node) for key, node in changes.items())
     groups = {group: _group(group, node) for group, node in _entries(sections.get("groups")).items()} or {"all": {}}
-    return expand(name, {group: _overlay(shared, own, last) for group, own in groups.items()}, source)
+    grids = {group: _overlay(shared, own, last) for group, own in groups.items()}
+    _check_own_keys(_written(sections) | changes, grids.values())
+    return expand(name, grids, source)
+
+
+def measure_grid(measures: tuple[str | Part, ...], overrides: Sequence[str]) -> Grid:
+    """Measures for finished runs, with their settings from `--set`."""
+    changes = _overrides(overrides)
+    for key, node in changes.items():
+        if key.partition(".")[0] in (*RUN_SETTINGS, "name", "seeds", "measures"):
+            raise node.error("only a measure's settings can change once the runs are trained; leave this out.")
+    grid = {"measures": measures, **dict(_change(key, node) for key, node in changes.items())}
+    _check_own_keys(changes, [grid])
+    return grid
+
+
+def _written(sections: dict[str, Node]) -> dict[str, Node]:
+    """Every key of a setting, at one of its places."""
+    groups = list(_entries(sections.get("groups")).values())
+    mappings = [sections.get("base"), sections.get("grid"), *groups, *(group.entries().get("grid") for group in groups)]
+    return {key: node for mapping in mappings for key, node in _entries(mapping).items()}
+
+
+def _check_own_keys(written: dict[str, Node], grids: Iterable[Grid]) -> None:
+    parts = [found for grid in grids for found in own_parts(grid)]
+    for key, node in written.items():
+        slot, _, name = key.partition(".")
+        if is_own(key) and not any(its_slot == slot and takes(part, slot, name) for its_slot, part in parts):
+            known = [known for its_slot, part in parts for known in keys(part, its_slot)]
+            raise node.error(unknown_key(key, list(dict.fromkeys([*known, *SETTINGS]))))
 
 
 def _read(path: Path, source: str, builtin: list[str]) -> bytes:
@@ -51,7 +82,7 @@ def _sections(root: Node) -> dict[str, Node]:
     if not sections:
         raise root.error(f"this sweep is empty; give it at least one of {', '.join(_SECTIONS)}.")
     for key, node in sections.items():
-        if key in SETTINGS and key != "seed":
+        if key in Keys(SETTINGS) and key != "seed":
             raise node.error("a setting cannot stand at the top level; indent it under `base:` or `grid:`.")
     return root.entries(_SECTIONS)
 
@@ -61,7 +92,7 @@ def _entries(node: Node | None, allowed: Sequence[str] | None = None) -> dict[st
 
 
 def _shared(sections: dict[str, Node]) -> Grid:
-    base, grid = (_entries(sections.get(section), list(SETTINGS)) for section in ("base", "grid"))
+    base, grid = (_entries(sections.get(section), Keys(SETTINGS)) for section in ("base", "grid"))
     shared = _overlay(_fixed(base), _axes(grid))
     if "seeds" in sections:
         if other := (base | grid).get("seed"):
@@ -84,8 +115,8 @@ def _overlay(*layers: Grid) -> dict[str, Any]:
 def _group(name: str, node: Node) -> Grid:
     if not _is_safe(name):
         raise node.error(f"{quoted(name)} cannot name a group; in at most 100 bytes, {_NAME_RULE}.")
-    fixed = node.entries([*SETTINGS, "grid"])
-    grid = _entries(fixed.pop("grid", None), list(SETTINGS))
+    fixed = node.entries(Keys([*SETTINGS, "grid"]))
+    grid = _entries(fixed.pop("grid", None), Keys(SETTINGS))
     for key in grid:
         if key in fixed:
             raise grid[key].error(f"this group also fixes {key}, on line {fixed[key].line}; keep one of the two.")
@@ -104,7 +135,7 @@ def _axes(entries: dict[str, Node]) -> dict[str, Any]:
 
 
 def _overrides(overrides: Sequence[str]) -> dict[str, Node]:
-    known = [*SETTINGS, "name", "seeds"]
+    known = Keys([*SETTINGS, "name", "seeds"])
     changes: dict[str, Node] = {}
     for override in overrides:
         key, equals, text = (part.strip() for part in override.partition("="))

@@ -7,11 +7,11 @@ from typing import Any
 
 from orchestrator.sweep.document import quoted, unknown_key
 from orchestrator.sweep.grid import Sweep
-from orchestrator.sweep.settings import RUN_SETTINGS, SETTINGS, typed
-from worker.config import MeasureRequest, Run
+from orchestrator.sweep.settings import RUN_SETTINGS, SETTINGS, Keys, is_own, typed
+from worker.config import OFFERED, MeasureRequest, Run
 from worker.errors import InputError
 
-_KEYS = ("group", "run_id", *SETTINGS)
+_KEYS = Keys(["group", "run_id", *SETTINGS])
 _MOST_LISTED = 30
 
 
@@ -27,7 +27,9 @@ def select(sweep: Sweep, only: Sequence[str]) -> tuple[Run, ...]:
             raise InputError(f"{origin}: {unknown_key(key, _KEYS)}")
         present = _all_values(sweep.runs, key)
         if not present:
-            raise InputError(f"{origin}: no measure of this sweep reads {key}; choose by another key.")
+            raise InputError(
+                f"{origin}: no {'part' if is_own(key) else 'measure'} of this sweep reads {key}; choose by another key."
+            )
         wanted = {_wanted(key, text.strip(), present, origin) for text in _unbracketed(texts).split(",")}
         kept = tuple(run for run in runs if not wanted.isdisjoint(_values(run, key)))
         if not kept:
@@ -51,6 +53,8 @@ def _wanted(key: str, text: str, present: dict[Any, None], origin: str) -> Any:
         value = text if key in ("group", "run_id", "measures") else typed(key, text)
     except ValueError:
         value = text
+    if value not in present and (key in OFFERED or key == "measures"):  # a run knows a user's part without its folder
+        value = text.rpartition(":" if key == "measures" else "/")[2]
     if value not in present:
         raise InputError(f"{origin}: no run has {quoted(text)} for {key}; choose from {_listed(present)}.")
     return value
@@ -62,6 +66,8 @@ def _values(run: Run, key: str) -> Sequence[Any]:
     if key in RUN_SETTINGS:
         # What takes effect, so that the choice never depends on which of several equal grid points came first.
         return [run.config.settings().get(key, RUN_SETTINGS[key].default)]
+    if key.partition(".")[0] in OFFERED:
+        return [value for name, value in run.config.own if name == key]
     return _measured_with(run.measures, key)
 
 
@@ -69,7 +75,9 @@ def _values(run: Run, key: str) -> Sequence[Any]:
 def _measured_with(measures: tuple[MeasureRequest, ...], key: str) -> list[Any]:
     if key == "measures":
         return [request.name for request in measures]
-    return [settings[key] for request in measures if key in (settings := json.loads(request.settings))]
+    measure, _, name = key.rpartition(".")
+    each = [json.loads(request.settings) for request in measures if measure in ("", request.name)]
+    return [settings[name] for settings in each if name in settings]
 
 
 def _all_values(runs: Iterable[Run], key: str) -> dict[Any, None]:

@@ -2,19 +2,27 @@
 
 import dataclasses
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
-from typing import Annotated, Any, get_type_hints
+from pathlib import Path
+from typing import Annotated, Any, Literal, get_type_hints
 
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
 
+from analysis.names import CIRCUMSTANCES, OUTCOMES
+from orchestrator.parts import name_part
 from orchestrator.sweep.document import Node, quoted
-from worker.config import MeasureConfig, RunConfig
+from worker.config import OFFERED, MeasureConfig, RunConfig, Value
 from worker.errors import InputError
-from worker.measures import requests
+from worker.measures import MEASURES
+from worker.measures.registry import matching
+from worker.parts import Part
 
-RUN_SETTINGS = {field.name: field for field in dataclasses.fields(RunConfig)}
+RUN_SETTINGS = {field.name: field for field in dataclasses.fields(RunConfig) if field.name != "own"}
 SETTINGS = RUN_SETTINGS | {field.name: field for field in dataclasses.fields(MeasureConfig)}
 
+_COLUMNS = {*MEASURES, *SETTINGS, *OUTCOMES, *CIRCUMSTANCES, "run_id", "group", "error"}
 _TYPES = get_type_hints(RunConfig) | get_type_hints(MeasureConfig)
 _WORDS = {
     **dict.fromkeys(("true", "yes", "on"), True),
@@ -23,15 +31,33 @@ _WORDS = {
 }
 
 
+class Keys(list[str]):
+    """Built-in keys, and any of the form PART.NAME, which only the user's own parts can judge."""
+
+    def __contains__(self, key: Any) -> bool:
+        return super().__contains__(key) or is_own(key)
+
+
+def is_own(key: str) -> bool:
+    return bool(re.fullmatch(r"\w+\.\w+", key))
+
+
 def read_value(key: str, node: Node) -> Any:
     """The one value of a setting that `node` holds."""
     if key == "measures":
         return _read_measures(node)
     text = node.text()
+    with placed(node):
+        return name_part(text, node.folder) if key in OFFERED and ":" in text else typed(key, text)
+
+
+@contextmanager
+def placed(node: Node) -> Iterator[None]:
+    """Give an error its place."""
     try:
-        return typed(key, text)
-    except ValueError as error:
-        raise node.error(str(error)) from None
+        yield
+    except (ValueError, InputError) as error:
+        raise node.error(re.sub("^(There|Cannot|With|The)", lambda word: word[0].lower(), str(error))) from None
 
 
 def read_axis(key: str, node: Node) -> tuple[Any, ...]:
@@ -61,19 +87,26 @@ def typed(key: str, text: str) -> Any:
             raise error from None
 
 
-def _read_measures(node: Node) -> tuple[str, ...]:
-    names: list[str] = []
+def read_measure(name: str, folder: Path) -> str | Part:
+    """A name, glob or family of built-in measures as it is, or the user's own measure."""
+    if ":" not in name:
+        matching(name)
+        return name
+    part = name_part(name, folder)
+    if part.function in _COLUMNS:
+        raise InputError(f"The name {part.function} is taken by a built-in measure or column; rename the function.")
+    return part
+
+
+def _read_measures(node: Node) -> tuple[str | Part, ...]:
+    names: list[str | Part] = []
     for item in node.items() if node.is_list else [node]:
-        name = item.text()
-        if "," in name:
+        if "," in (text := item.text()):
             raise item.error("several measures go in brackets, as in [sotl, tse_ema].")
-        try:
-            requests(MeasureConfig(measures=(name,)))
-        except InputError as error:
-            message = str(error)
-            raise item.error(message[:1].lower() + message[1:]) from None
+        with placed(item):
+            name = read_measure(text, item.folder)
         if name in names:
-            raise item.error(f"{quoted(name)} is in this list twice; list it once.")
+            raise item.error(f"{quoted(text)} is in this list twice; list it once.")
         names.append(name)
     return tuple(names)
 
@@ -102,6 +135,8 @@ def _checked(key: str, value: Any, text: str) -> Any:
     except ValidationError as error:
         remedy = error.errors()[0]["msg"].replace("Input should", "it should")
         remedy = remedy.replace("a valid boolean", "true or false").replace("a valid", "a plain")
+        if key in OFFERED:
+            remedy += ", or your own as file.py:function"
         if "," in text:
             remedy += ", and several values go in brackets, as in [0.1, 0.2]"
         raise ValueError(f"{quoted(text)} is not a value of {key}; {remedy}.") from None
@@ -109,6 +144,9 @@ def _checked(key: str, value: Any, text: str) -> Any:
 
 @cache
 def _adapter(key: str) -> TypeAdapter[Any]:
-    bounds = {name: bound for name, bound in SETTINGS[key].metadata.items() if name in ("gt", "ge", "lt", "le")}
-    bounded: Any = Annotated[_TYPES[key], Field(**bounds)]
+    metadata = SETTINGS[key].metadata if key in SETTINGS else {}
+    kind = Literal[metadata["built_in"]] if key in OFFERED else _TYPES.get(key, Value)
+    bounded: Any = Annotated[
+        kind, Field(**{name: metadata[name] for name in ("gt", "ge", "lt", "le") if name in metadata})
+    ]
     return TypeAdapter(bounded, config=ConfigDict(strict=True, allow_inf_nan=False))

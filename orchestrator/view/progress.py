@@ -49,7 +49,7 @@ class Progress:
         total, running, failed = len(self.job.runs), len(self.running), len(self.failed)
         line = f"{total - len(self.unfinished):,} of {counted(total, 'run')} done, {running} running, {failed} failed"
         if running and (timed := timings(self.job.runs.values(), self.states)):
-            left = estimate((self.job.runs[run_id] for run_id in self.unfinished), self.states, timed)
+            left = estimate((self.job.runs[i] for i in self.unfinished), self.states, timed, self.job.options.data)
             line += f"; {'about' if left.lengths_are_known else 'up to'} {duration(left.likely / running)} left"
         return line
 
@@ -70,11 +70,13 @@ class Progress:
         if self._is_ours(state):
             if epoch := state.attempt.get("resumed_at"):
                 yield f"resumed after epoch {epoch}"
-            if note := state.attempt.get("note"):
-                yield f"warning: it takes eager steps, which are slower, because {note}"
+            for note in (state.row.get("note") or state.attempt.get("note") or "").splitlines():
+                yield f"warning: {note}"
             if state.has_failed:
                 yield f"failed: {state.attempt['error']}"
-        if state.completes(self.job.runs[run_id]):
+        if state.completes(self.job.runs[run_id]) and not self.job.options.may_train:
+            yield "measured"
+        elif state.completes(self.job.runs[run_id]):
             verb = {"max_epochs": "missed its milestone"}.get(state.state, state.state)
             accuracy = "" if state.state == "diverged" else f", test accuracy {state.row['test_accuracy']:.1%}"
             yield f"{verb} after {counted(state.epoch, 'epoch')}{accuracy}"

@@ -27,7 +27,7 @@ class Baseline:
         self.layout = torch.channels_last if channels_last else torch.contiguous_format
         network = build_network(config, device)
         if isinstance(network, MLP):  # torch's own layers: gensweep's pixel order would cost these a copy
-            *hidden, last = (nn.Linear(*layer.weight.T.shape, bias=False) for layer in network.layers)
+            *hidden, last = (nn.Linear(w.shape[1], w.shape[0], bias=False) for w in network.parameters())
             network = nn.Sequential(nn.Flatten(), *(part for layer in hidden for part in (layer, nn.ReLU())), last)
         self.network, self.device = network.to(device, memory_format=self.layout), device  # type: ignore[call-overload]
         weights: list[Tensor] = list(self.network.parameters())

@@ -26,7 +26,7 @@ LEAST_BATCHES = 4
 
 def time_epochs(config: RunConfig, data: str | None, budget: float, repeats: int) -> dict[str, Any]:
     """A loop that would take well over `budget` seconds gets an epoch of fewer images, and its time is scaled up."""
-    device, (images, _) = prepare_device(), load_images(config.dataset, data)
+    device, (images, _) = prepare_device(), load_images(config.images, data)
     total, examples = len(images.train_labels), to_device(images, device)[0]
 
     def ours(part: Images) -> Trainer:

@@ -9,7 +9,7 @@ import torch
 from torch.nn import functional as F
 
 from scripts.benchmark.timing import peak_megabytes, seconds, spread
-from worker.config import MeasureConfig, RunConfig
+from worker.config import MeasureConfig, MeasureRequest, RunConfig
 from worker.data.cache import load_images
 from worker.data.examples import to_device
 from worker.device import prepare_device
@@ -40,7 +40,12 @@ def time_measures(config: RunConfig, data: str | None, budget: float, repeats: i
         count = min(total, math.ceil(count * budget / taken))
     run, looped = finished(count), finished(LOOPED_EXAMPLES)
     draws = max(2, round(MeasureConfig.noise_draws * count / total))  # so that each has as many examples as ever
-    work = {r.name: partial(take, r, run) for r in requests(replace(MeasureConfig(), noise_draws=draws))}
+
+    def afresh(request: MeasureRequest) -> object:
+        run.shared.clear()
+        return take(request, run)
+
+    work = {r.name: partial(afresh, r) for r in requests(replace(MeasureConfig(), noise_draws=draws))}
     # A network this young may have no σ, so one pass of the search is timed.
     work["pac_bayes_sharpness"] = lambda: WeightNoise(run, draws).rise("errors", 0.01)  # type: ignore[assignment]
     scales = dict.fromkeys(work, total / count) | dict.fromkeys(("sotl", "sotl_e50", "tse_ema"), 1)
@@ -61,6 +66,8 @@ def time_measures(config: RunConfig, data: str | None, budget: float, repeats: i
 
 def _looped_variance(run: TrainedRun, network: torch.nn.Module) -> float:
     weights = list(network.parameters())
+    for weight in weights:  # as torch lays them out: ours would cost the loop a copy of every gradient
+        weight.data = weight.data.contiguous()
     squares = weights[0].new_zeros((), dtype=torch.float64)
     total = squares.new_zeros(sum(weight.numel() for weight in weights))
     for inputs, labels in run.train.batches(1):

@@ -28,7 +28,7 @@ def compare_searches(location: str, data: str | None, count: int) -> list[dict[s
 
 
 def _compare(store: Store, row: Row, data: str | None) -> dict[str, Any]:
-    config = RunConfig(**json.loads(row["settings"]))
+    config = RunConfig.from_settings(json.loads(row["settings"]))
     weights = torch.load(BytesIO(store.read(layout.weights_file(row["weights"], "final"))), weights_only=True)
     train, test = to_device(load_images(config.dataset, data)[0], prepare_device())
     run = TrainedRun(config, [], lambda _: weights, train, test)

@@ -1,6 +1,5 @@
 """docs/sweeps.md says what the code does."""
 
-import dataclasses
 import re
 from pathlib import Path
 from typing import Literal, get_args, get_origin
@@ -9,12 +8,12 @@ import pytest
 import yaml
 
 from orchestrator.sweep import load_sweep
-from worker.config import MeasureConfig, RunConfig
+from orchestrator.sweep.settings import SETTINGS
 
 PAGE = (Path(__file__).parents[2] / "docs/sweeps.md").read_text(encoding="utf-8")
 SECTION = PAGE.split("\n## Settings\n")[1].split("\n## ")[0]
 ROWS = re.findall(r"^\| `(\w+)` \| `(.+?)` \| (.+?) \| .+ \|$", SECTION, re.MULTILINE)
-FIELDS = [*dataclasses.fields(RunConfig), *dataclasses.fields(MeasureConfig)]
+FIELDS = list(SETTINGS.values())
 SIGNS = {"gt": ">", "ge": "≥", "lt": "<", "le": "≤"}
 
 
@@ -28,6 +27,11 @@ def test_the_table_gives_the_default_and_range(field):
     assert yaml.safe_load(default) == (list(field.default) if isinstance(field.default, tuple) else field.default)
     if get_origin(field.type) is Literal:
         assert values == ", ".join(f"`{choice}`" for choice in get_args(field.type))
+    elif "built_in" in field.metadata:
+        assert (
+            values
+            == ", ".join(f"`{choice}`" for choice in field.metadata["built_in"]) + ", or [your own](extending.md)"
+        )
     elif field.metadata:
         assert values == ", ".join(f"{SIGNS[name]} {bound}" for name, bound in field.metadata.items())
 

@@ -1,5 +1,7 @@
 """Small data sets and configurations for the tests of networks, training and measures."""
 
+import copy
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -10,6 +12,7 @@ import torch
 from worker.config import MeasureConfig, RunConfig
 from worker.data.examples import to_device
 from worker.data.sources import Images, read_digits
+from worker.evaluation import predict
 from worker.measures import TrainedRun, requests, take
 from worker.training.trainer import Trainer
 
@@ -65,6 +68,35 @@ def finished(trainer, train, test):
 def measured(name, run, **settings):
     (request,) = requests(MeasureConfig(measures=(name,), **settings))
     return take(request, run)
+
+
+def value(name, run, **settings):
+    row = measured(name, run, **settings)
+    assert row["reason"] is None
+    return row["value"]
+
+
+class RunOf(TrainedRun):
+    """Any network, as a user's would be. By default the labels are its own answers, so its margin is positive."""
+
+    def __init__(self, network, examples=None, labels=None, seed=0):
+        self._network, examples = network.eval(), examples or digits()[0]
+        examples = replace(examples, labels=predict(network, examples).argmax(1) if labels is None else labels)
+        super().__init__(small(model="own.py:network", seed=seed), [1.0], dict, examples, examples)
+
+    def network(self, moment="final"):
+        return copy.deepcopy(self._network)
+
+
+@cache
+def fitted(model, **changes):
+    """A trainer whose network has learnt 40 digits."""
+    settings = {"model": model, "init": "he", "width": 16 if model == "shallow" else 2, "optimizer": "adam", "lr": 0.02}
+    trainer = Trainer(small(**settings | changes, stop_on="error", milestone=0), digits()[0])
+    while trainer.state == "running":
+        trainer.train_epoch()
+    assert trainer.state == "converged"
+    return trainer
 
 
 def same(first, second):

@@ -13,9 +13,13 @@ OTHER = {
     "augment": True,
     "flip": False,
     "momentum": 0.9,
+    "train_size": 100,
+    "schedule": "cosine",
+    "stop_on": "error",
+    "own": (("model.code", "0123"),),
 }
 NEEDS = {"temperature": {"optimizer": "sgld"}, "burn_in_steps": {"optimizer": "sgld"}}
-NEEDS |= {"crop_padding": {"augment": True}, "flip": {"augment": True}}
+NEEDS |= {"crop_padding": {"augment": True}, "flip": {"augment": True}, "image_size": {"dataset": "folder"}}
 
 
 def test_ids_are_pinned():

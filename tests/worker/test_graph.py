@@ -1,5 +1,6 @@
 """That a step can be captured, and that a bad capture is never used."""
 
+import random
 import subprocess
 import sys
 from pathlib import Path
@@ -52,7 +53,13 @@ def assert_trains_as_if_untouched(steps):
 
 
 every_step = pytest.mark.parametrize(
-    "config", [*map(small, GROUPS), small(momentum=0.9, weight_decay=0.1)], ids=[*GROUPS, "momentum"]
+    "config",
+    [
+        *map(small, GROUPS),
+        small(momentum=0.9, weight_decay=0.1, schedule="cosine"),
+        small(model="vgg", optimizer="adamw", lr=0.01, weight_decay=0.1, schedule="cosine", dropout=0.2),
+    ],
+    ids=[*GROUPS, "momentum", "adamw"],
 )
 
 
@@ -213,3 +220,10 @@ def test_training_goes_on_after_a_real_capture_fails():
     # In a process of its own, because a broken capture can leave torch unable to make another.
     code = f"import {__name__} as tests; tests.train_after_a_broken_capture()"
     subprocess.run([sys.executable, "-c", code], cwd=Path(__file__).parents[2], check=True)
+
+
+def test_a_network_that_draws_on_the_host_is_never_captured():
+    steps = new_steps(small())
+    steps.network.register_forward_hook(lambda *_: random.random() and None)
+    assert "Python's or numpy's generator" in use_graph(steps, lambda steps: steps.step)
+    assert steps.replay is None

@@ -49,14 +49,13 @@ def test_layerwise_sums_are_those_of_whole_per_example_gradients(group):
     config = small(group)
     examples, index = digits(20)[0].transformed(config, generator(0)), torch.arange(20)
     network = trained(config, 2, digits(20)[0]).network.eval()
-    assert layerwise.has_rules_for(network)
-    assert not layerwise.has_rules_for(torch.nn.Sequential(network, torch.nn.LayerNorm(10)))
-    (squares, total), (expected_squares, expected_total) = (
-        [torch.cat([chunk[0] for chunk in chunks]), sum(chunk[1] for chunk in chunks)]
+    (squares, total, along), (expected_squares, expected_total, expected_along) = (
+        [torch.cat([c.squares for c in chunks]), sum(c.total for c in chunks), torch.cat([c.along for c in chunks])]
         for sums in (layerwise.layerwise_sums, per_example.per_example_sums)
         for chunks in [list(sums(network, examples, index))]
     )
     torch.testing.assert_close(squares, expected_squares, rtol=1e-4, atol=0)
+    torch.testing.assert_close(along, expected_along, rtol=1e-4, atol=1e-5)
     assert (total - expected_total).norm() < 1e-5 * expected_total.norm()
 
 
@@ -90,6 +89,7 @@ def test_the_mean_over_all_samples_is_the_whole_sets_variance(size, monkeypatch)
     run, values = LinearRun(count=6, scale=0.1, wrong=0.5), []
     for sample in combinations(range(6), size):
         monkeypatch.setattr(torch, "randperm", lambda *_, sample=sample, **__: torch.tensor(sample))
+        run.shared.clear()
         values.append(measured("final_grad_variance", run, gradient_examples=size)["value"])
     assert np.mean(values) == pytest.approx(run.gradient_variance(), rel=1e-5)
 

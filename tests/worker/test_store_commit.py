@@ -7,6 +7,7 @@ import random
 import signal
 import threading
 from contextlib import suppress
+from dataclasses import replace
 
 import pandas as pd
 import pytest
@@ -15,7 +16,7 @@ from tests.orchestrator.lab import results
 from worker.config import MeasureConfig, Options, Run, RunConfig
 from worker.files import Folder
 from worker.measures import MEASURES, requests
-from worker.run import execute
+from worker.run import MeasureFailed, execute
 from worker.store import Store, layout
 from worker.store.attempt import Attempt, Superseded
 from worker.store.store import parse_rows
@@ -75,8 +76,8 @@ def test_a_run_killed_between_any_two_writes_resumes_and_shows_no_half_result(tm
 
 def test_a_measure_that_raises_costs_the_run_nothing_else(tmp_path, monkeypatch):
     options = new_options(tmp_path / "store")
-    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setitem(MEASURES, "sotl", lambda run: 1 / 0)
+    with monkeypatch.context() as patch, pytest.raises(MeasureFailed, match="sotl raised ZeroDivisionError"):
+        patch.setitem(MEASURES, "sotl", replace(MEASURES["sotl"], function=lambda run: 1 / 0))
         execute(RUN, options)
     state = survey(Store(options.store), [RUN.run_id])[RUN.run_id]
     assert (state.state, state.has_failed, state.completes(RUN)) == ("max_epochs", True, False)

@@ -83,7 +83,7 @@ def test_each_epoch_trains_once_on_every_image_as_its_group_transforms_it(group)
 def test_the_milestone_is_checked_in_evaluation_mode_under_fresh_training_transforms(group, monkeypatch):
     checks = []
 
-    def checking(limit, network, examples):
+    def checking(limit, network, examples, zero_one):
         checks.append((examples.views, loss_up_to(np.inf, network, examples)))  # to the end, to compare the whole
         return checks[-1][1]
 

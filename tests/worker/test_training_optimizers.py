@@ -5,7 +5,7 @@ from scipy import stats
 from tests.worker import obvious
 from tests.worker.samples import same
 from worker.config import RunConfig
-from worker.training.optimizers import SGD, SGLD
+from worker.training.optimizers import OPTIMIZERS, SGD, SGLD, Adam
 
 
 @pytest.fixture(autouse=True)
@@ -89,3 +89,35 @@ def test_sgld_on_a_quadratic_has_the_variance_of_the_tempered_posterior(spread):
     for step in range(1000):
         sgld.step([curvature * weight + spread * (-1) ** step])
     assert weight.var() == pytest.approx(temperature / (examples * curvature), rel=0.06)
+
+
+@pytest.mark.parametrize(("name", "theirs"), [("adam", torch.optim.Adam), ("adamw", torch.optim.AdamW)])
+def test_adam_is_torchs(name, theirs):
+    settings, weights = {"lr": 0.1, "weight_decay": 0.3}, tensors()
+    follow(Adam(copies(weights), RunConfig(optimizer=name, **settings), 100), theirs(weights, **settings), weights)
+
+
+@pytest.mark.parametrize("schedule", ["cosine", "step"])
+@pytest.mark.parametrize(("name", "kind"), [("sgd", torch.optim.SGD), ("adamw", torch.optim.AdamW)])
+def test_a_schedule_is_torchs(schedule, name, kind):
+    settings, weights = {"lr": 0.1, "weight_decay": 0.3}, tensors()
+    ours = OPTIMIZERS[name](copies(weights), RunConfig(optimizer=name, schedule=schedule, max_epochs=8, **settings), 9)
+    theirs, schedulers = kind(weights, **settings), torch.optim.lr_scheduler
+    scheduler = (
+        schedulers.CosineAnnealingLR(theirs, 8) if schedule == "cosine" else schedulers.MultiStepLR(theirs, [4, 6])
+    )
+    for epoch in range(1, 9):
+        ours.begin_epoch(epoch)
+        follow(ours, theirs, weights)
+        scheduler.step()
+
+
+def test_sgld_under_a_schedule_is_sgld_at_the_lower_rate_noise_included():
+    weights, gradients, ends = tensors(), tensors(), []
+    for settings in ({"lr": 0.1, "schedule": "step"}, {"lr": 0.01}):
+        optimizer = SGLD(copies(weights), RunConfig(temperature=1, burn_in_steps=0, max_epochs=4, **settings), 10)
+        optimizer.begin_epoch(3)
+        torch.manual_seed(1)
+        optimizer.step(gradients)
+        ends.append(optimizer.weights)
+    torch.testing.assert_close(*ends)

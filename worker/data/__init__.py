@@ -1,1 +1,1 @@
-"""Images: where they come from (`sources`, `parquet`), decoded once a node (`cache`), on the device (`examples`)."""
+"""Images: where they come from, decoded once a node (`cache`), on the device (`examples`, `training_set`)."""

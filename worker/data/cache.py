@@ -2,9 +2,9 @@
 
 import hashlib
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from contextlib import suppress
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from io import BytesIO
 from pathlib import Path
 from zipfile import BadZipFile, ZipFile
@@ -12,8 +12,11 @@ from zipfile import BadZipFile, ZipFile
 import numpy as np
 from filelock import FileLock
 
+from worker.config import Dataset
+from worker.data.class_folders import find_images, read_images
+from worker.data.own import read_own
 from worker.data.parquet import find_parquet, read_parquet
-from worker.data.sources import SOURCES, Images
+from worker.data.sources import SOURCES, Facts, Images
 from worker.errors import InputError
 from worker.files import Folder
 
@@ -22,10 +25,24 @@ def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "gensweep")
 
 
-def load_images(dataset: str, data: str | None = None) -> tuple[Images, str]:
+@cache
+def describe(dataset: Dataset, data: str | None = None) -> Facts:
+    """A published data set's facts are known; any other has to be loaded."""
+    if dataset.name in SOURCES:
+        return SOURCES[dataset.name].facts
+    images = load_images(dataset, data)[0]
+    classes = 1 + int(max(images.train_labels.max(), images.test_labels.max()))
+    count, height, width, channels = images.train_images.shape
+    return Facts((height, width, channels), classes, count)
+
+
+def load_images(dataset: Dataset | str, data: str | None = None) -> tuple[Images, str]:
     """A data set's images and their fingerprint, from the folder or URI `data` if there is one."""
+    dataset = Dataset(dataset) if isinstance(dataset, str) else dataset
+    if "code" in dict(dataset.settings):
+        return _read_own(dataset, data)
     origin, decode = _origin(dataset, data)
-    path = cache_folder() / "images" / f"{dataset}-{hashlib.sha256(origin.encode()).hexdigest()[:16]}.npz"
+    path = cache_folder() / "images" / f"{dataset.name}-{hashlib.sha256(origin.encode()).hexdigest()[:16]}.npz"
     lock = FileLock(path.with_suffix(".lock"))
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -54,22 +71,41 @@ def _read_cached(path: Path) -> tuple[Images, str]:
     return images, images.fingerprint()
 
 
-def _origin(dataset: str, data: str | None) -> tuple[str, Callable[[], Images]]:
+@lru_cache(maxsize=2)
+def _read_own(dataset: Dataset, data: str | None) -> tuple[Images, str]:
+    """Not kept on disk, since nothing tells which files the function reads."""
+    images = read_own(dataset, data)
+    return images, images.fingerprint()
+
+
+def _origin(dataset: Dataset, data: str | None) -> tuple[str, Callable[[], Images]]:
     """A text that changes whenever the source's files do, and the function that decodes them."""
-    source = SOURCES[dataset]
+    if data is None and dataset.name == "folder":
+        raise InputError("The data set `folder` has no images of its own; give --data a folder with train/ and test/.")
     if data is None:
-        return "built in", partial(source.read, cache_folder() / "downloads", True)
+        return "built in", partial(SOURCES[dataset.name].read, cache_folder() / "downloads", True)
     folder = Folder(data)
     if not folder.exists(""):
         raise InputError(f"There is no folder {folder.location}; check --data.")
-    if folder.exists(dataset):
-        folder = Folder(folder.location_of(dataset))
+    if dataset.name == "folder":
+        size = dict(dataset.settings)["image_size"]
+        assert isinstance(size, int)
+        images = find_images(folder, size)
+        used = {path for split in images for path, _ in split}
+        return f"{size} {_listing(folder, used)}", partial(read_images, folder, images, size)
+    source = SOURCES[dataset.name]
+    if folder.exists(dataset.name):
+        folder = Folder(folder.location_of(dataset.name))
     if splits := find_parquet(folder):
-        # Only these: a log or a store beside them changes all the time, and each change would cost a cached copy.
-        used, entries = splits["train"] + splits["test"], folder.entries(recursive=True)
-        files = [(path, info.size, info.mtime_ns) for path, info in entries.items() if path in used]
-        return repr((folder.location, sorted(files))), partial(read_parquet, folder, splits, source)
+        return _listing(folder, splits["train"] + splits["test"]), partial(read_parquet, folder, splits, source.facts)
     if not folder.is_local:
         raise InputError(f"{folder.location} has no train*.parquet and test*.parquet; check --data.")
-    # torchvision holds its own files to fixed checksums, so they have one version only.
-    return folder.location, partial(source.read, Path(folder.location_of("")), False)
+    # torchvision holds its files to fixed checksums, so they have one version only; but not MNIST's.
+    unchecked = {path for path in folder.entries(recursive=True) if "-ubyte" in path}
+    return _listing(folder, unchecked), partial(source.read, Path(folder.location_of("")), False)
+
+
+def _listing(folder: Folder, used: Container[str]) -> str:
+    """Only these: a log or a store beside them changes all the time, and each change would cost a cached copy."""
+    files = [(path, info.size, info.mtime_ns) for path, info in folder.entries(recursive=True).items() if path in used]
+    return repr((folder.location, sorted(files)))

@@ -6,11 +6,13 @@ from pathlib import PurePosixPath
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from PIL import Image, ImageMode
 
-from worker.data.sources import Images, Source
+from worker.data.decoding import decode
+from worker.data.sources import Facts, Images
 from worker.errors import InputError
 from worker.files import Folder
+
+LABELS = ("label", "fine_label")  # the second is CIFAR-100's
 
 
 def find_parquet(folder: Folder) -> dict[str, list[str]]:
@@ -30,49 +32,33 @@ def find_parquet(folder: Folder) -> dict[str, list[str]]:
     return {split: [str(file) for file in files] for split, files in splits.items()}
 
 
-def read_parquet(folder: Folder, splits: dict[str, list[str]], source: Source) -> Images:
+def read_parquet(folder: Folder, splits: dict[str, list[str]], facts: Facts) -> Images:
     arrays: list[np.ndarray] = []
     for split in ("train", "test"):
-        parts = [_read_file(folder, path, source) for path in splits[split]]
+        parts = [_read_file(folder, path, facts) for path in splits[split]]
         arrays += [np.concatenate(column) for column in zip(*parts, strict=True)]
         if not len(arrays[-1]):
             raise InputError(f"{folder.location} has no {split} images; its {split}*.parquet files are empty.")
     return Images(*arrays)
 
 
-def _read_file(folder: Folder, path: str, source: Source) -> tuple[np.ndarray, np.ndarray]:
+def _read_file(folder: Folder, path: str, facts: Facts) -> tuple[np.ndarray, np.ndarray]:
     place = folder.location_of(path)
     try:
         table = pq.ParquetFile(BytesIO(folder.read(path))).read()
     except (OSError, pa.ArrowException) as error:
         raise InputError(f"{place} is not whole Parquet ({error}); copy it again.") from error
     encoded = [f.name for f in table.schema if pa.types.is_struct(f.type) and f.type.get_field_index("bytes") >= 0]
-    labelled = [f.name for f in table.schema if f.name.lower() == "label" and pa.types.is_integer(f.type)]
+    labelled = [f.name for f in table.schema if f.name.lower() in LABELS and pa.types.is_integer(f.type)]
     if len(encoded) != 1 or len(labelled) != 1:
         raise InputError(
             f"{place} has the columns {', '.join(table.column_names)}; "
             "it needs one of encoded images (a struct with `bytes`) and one of whole numbers named `label`."
         )
-    images = np.empty((len(table), *source.shape), np.uint8)
+    images = np.empty((len(table), *facts.shape), np.uint8)
     labels = table[labelled[0]].to_pylist()
     for row, (cell, label) in enumerate(zip(table[encoded[0]].to_pylist(), labels, strict=True)):
-        if label not in range(source.classes):
-            raise InputError(f"{place}, row {row + 1}, has the label {label}; labels are 0 to {source.classes - 1}.")
-        images[row] = _decode(cell and cell["bytes"], source, f"{place}, row {row + 1},")
+        if label not in range(facts.classes):
+            raise InputError(f"{place}, row {row + 1}, has the label {label}; labels are 0 to {facts.classes - 1}.")
+        images[row] = decode(cell and cell["bytes"], facts.shape, f"{place}, row {row + 1},")
     return images, np.array(labels, np.int64)
-
-
-def _decode(content: object, source: Source, place: str) -> np.ndarray:
-    height, width, channels = source.shape
-    try:
-        image = Image.open(BytesIO(content if isinstance(content, bytes) else b""))
-        if image.size != (width, height):
-            raise InputError(
-                f"{place} is {image.width}×{image.height} pixels, and this sweep's data set is {width}×{height}; "
-                "check --data and the sweep's `dataset`."
-            )
-        if np.dtype(ImageMode.getmode(image.mode).typestr).itemsize > 1:  # `convert` would clip them without a word
-            raise InputError(f"{place} has more than 8 bits a channel; scale the images to 8.")
-        return np.asarray(image.convert("RGB" if channels == 3 else "L")).reshape(source.shape)
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        raise InputError(f"{place} holds no image that can be decoded; copy the file again.") from error

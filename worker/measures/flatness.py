@@ -2,11 +2,10 @@
 
 import math
 from collections.abc import Callable
-from functools import cache
 
-from worker.data.sources import SOURCES
-from worker.measures.noise import WeightNoise
-from worker.measures.registry import Estimate, Undefined, measure
+from worker.measures.noise import weight_noise
+from worker.measures.outcome import Estimate, Undefined
+from worker.measures.registry import measure
 from worker.measures.trained import TrainedRun
 
 LEAST_SIGMA, GREATEST_SIGMA = 1e-7, 10.0
@@ -14,14 +13,14 @@ ROUGH_HALVINGS = 7
 BRACKET = 0.15  # in log σ: narrow enough to be nearly straight, wide enough to show the slope
 
 
-@measure
+@measure("thesis", "the thesis", passes=1)
 def value_sensitivity(run: TrainedRun, *, sensitivity_sigma: float, noise_draws: int) -> Estimate:
     """The expected training loss under N(0, σ²) noise on every weight."""
-    rise, error = WeightNoise(run, noise_draws).rise("losses", sensitivity_sigma)
+    rise, error = weight_noise(run, noise_draws).rise("losses", sensitivity_sigma)
     return Estimate(run.train_scores.losses.mean().item() + rise, error)
 
 
-@measure
+@measure("thesis", "Jiang et al. 2020", passes=6)
 def pac_bayes_sharpness(
     run: TrainedRun, *, pac_bayes_error: float, pac_bayes_target: str, noise_draws: int
 ) -> Estimate:
@@ -32,12 +31,12 @@ def pac_bayes_sharpness(
         if allowed < 0:
             raise Undefined(f"the training error is over {pac_bayes_error} with no noise")
     # Noise takes the expected error to chance and no further, so a crossing found there is the luck of the draws.
-    if own_error + allowed >= 1 - 1 / SOURCES[run.config.dataset].classes:
+    if own_error + allowed >= 1 - 1 / run.facts.classes:
         raise Undefined("no noise raises the training error that far: the network is too near chance")
-    noise = WeightNoise(run, noise_draws)
+    noise = weight_noise(run, noise_draws)
     few = max(2, noise_draws // 10)
     guess = _bisect(lambda x: noise.rise("errors", math.exp(x), few).value <= allowed)
-    log_sigma, error = _crossing(cache(lambda x: noise.rise("errors", math.exp(x))), allowed, guess)
+    log_sigma, error = _crossing(lambda x: noise.rise("errors", math.exp(x)), allowed, guess)
     sharpness = math.exp(-2 * log_sigma)
     return Estimate(sharpness, 2 * sharpness * (error or 0))
 

@@ -1,7 +1,10 @@
-"""‖gᵢ‖² and Σgᵢ from one ordinary backward pass, given each layer's input a and the gradient δ at its output."""
+"""Sums of the gᵢ from one ordinary backward pass, given each layer's input a and the gradient δ at its output.
+
+For the built-in networks only: it trusts that each layer is called once, has no bias, and keeps its output.
+"""
 
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -13,17 +16,18 @@ from worker.networks.mlp import MLP
 from worker.networks.residual import SkipInitBlock
 
 Seen = dict[nn.Module, tuple[Tensor, Tensor]]  # each layer's input and output
-Sums = tuple[Tensor, Tensor]  # each example's squared norm; the sum of the examples' gradients
 IMAGES = {"cpu": 16, "cuda": 256}  # at a time; 64 times as many where there is no convolution
 
 
-def has_rules_for(network: nn.Module) -> bool:
-    return all(type(layer) in RULES and getattr(layer, "bias", None) is None for layer in _layers(network))
+class Sums(NamedTuple):
+    squares: Tensor  # each example's ‖gᵢ‖²
+    total: Tensor  # Σgᵢ, flat, in the order of the network's weights
+    along: Tensor  # each example's θ·gᵢ
 
 
 def layerwise_sums(network: nn.Module, examples: Examples, index: Tensor) -> Iterator[Sums]:
-    """For one chunk of `index` after another. The sum is flat, in the order of the network's parameters."""
-    layers, seen = _layers(network), Seen()
+    """For one chunk of `index` after another."""
+    layers, seen = [layer for layer in network.modules() if type(layer) in RULES], Seen()
     hooks = [layer.register_forward_hook(lambda m, a, z: seen.update({m: (a[0].detach(), z)})) for layer in layers]
     try:
         size = IMAGES[examples.device.type] * (64 if isinstance(network, MLP) else 1)
@@ -32,21 +36,19 @@ def layerwise_sums(network: nn.Module, examples: Examples, index: Tensor) -> Ite
             deltas = torch.autograd.grad(loss, [seen[layer][1] for layer in layers])
             with torch.no_grad():
                 parts = [RULES[type(m)](m, seen, delta, len(labels)) for m, delta in zip(layers, deltas, strict=True)]
-            squares, sums = zip(*parts, strict=True)
-            yield torch.stack(squares).sum(0), torch.cat([part.flatten() for part in sums])
+            squares, totals, along = zip(*parts, strict=True)
+            total = torch.cat([part.flatten() for part in totals])
+            yield Sums(torch.stack(squares).sum(0), total, torch.stack(along).double().sum(0))
     finally:
         for hook in hooks:
             hook.remove()
 
 
-def _layers(network: nn.Module) -> list[nn.Module]:
-    return [layer for layer in network.modules() if next(layer.parameters(recurse=False), None) is not None]
-
-
 def _linear(layer: nn.Linear, seen: Seen, delta: Tensor, count: int) -> Sums:
     """gᵢ = Σ δaᵀ over the views, so ‖gᵢ‖² = Σ (δ·δ′)(a·a′) over pairs of views, and gᵢ is never formed."""
-    inputs = seen[layer][0]
-    return (_products(delta, count) * _products(inputs, count)).sum((1, 2)), delta.T @ inputs
+    inputs, outputs = seen[layer]
+    squares = (_products(delta, count) * _products(inputs, count)).sum((1, 2))
+    return Sums(squares, delta.T @ inputs, (delta * outputs).reshape(count, -1).sum(1))
 
 
 def _products(rows: Tensor, count: int) -> Tensor:
@@ -64,12 +66,13 @@ def _convolution(layer: Any, seen: Seen, delta: Tensor, count: int) -> Sums:
     deltas = delta.permute(0, 2, 3, 1).reshape(count, -1, layer.out_channels)
     gradients = deltas.mT @ patches.reshape(count, deltas.shape[1], -1)
     total = gradients.sum(0).view(layer.out_channels, height, width, -1).permute(0, 3, 1, 2)
-    return gradients.norm(dim=2).double().square().sum(1), total
+    along = gradients.flatten(1) @ layer.weight.permute(0, 2, 3, 1).flatten()
+    return Sums(gradients.norm(dim=2).double().square().sum(1), total, along)
 
 
 def _alpha(block: SkipInitBlock, seen: Seen, delta: Tensor, count: int) -> Sums:
     gradients = (delta * seen[block.conv2][1]).sum((1, 2, 3)).view(count, -1).sum(1)
-    return gradients.double().square(), gradients.sum()
+    return Sums(gradients.double().square(), gradients.sum(), block.alpha * gradients)
 
 
 RULES: dict[type, Callable[[Any, Seen, Tensor, int], Sums]] = {

@@ -3,11 +3,11 @@
 import math
 
 import torch
-from torch import Tensor
 
-from worker.evaluation import score
-from worker.measures.registry import Estimate
-from worker.measures.trained import TrainedRun
+from worker.evaluation import Scores, score
+from worker.measures.outcome import Estimate, mean_of
+from worker.measures.trained import TrainedRun, shared
+from worker.networks import trainable
 
 LEAST_SLICE = 256
 
@@ -21,27 +21,30 @@ class WeightNoise:
 
     def __init__(self, run: TrainedRun, draws: int) -> None:
         self.run, self.network = run, run.network()
-        self.clean = [weight.detach().clone() for weight in self.network.parameters()]
+        self.weights = trainable(self.network)
+        self.clean = [weight.detach().clone() for weight in self.weights]
         count, shuffles = len(run.train), run.generator("slices")
         passes = math.ceil(draws * min(count, LEAST_SLICE) / count)
         order = torch.cat([torch.randperm(count, generator=shuffles) for _ in range(passes)])
         self.slices = order.to(run.train.device).tensor_split(draws)
+        self._rises: dict[tuple[float, int | None], Scores] = {}
 
     def rise(self, quantity: str, sigma: float, draws: int | None = None) -> Estimate:
         """The expected rise in "losses" or "errors", from all draws or the first few; NaN if any overflows."""
-        before: Tensor = getattr(self.run.train_scores, quantity)
-        rises = []
-        for draw, index in enumerate(self.slices[:draws]):
-            self._perturb(draw, sigma)
-            scores = score(self.network, self.run.train, index)
-            after = torch.where(scores.losses.isfinite(), getattr(scores, quantity), math.nan)
-            rises.append((after - before[index]).mean())
-        values = torch.stack(rises)
-        return Estimate(values.mean().item(), values.std().item() / math.sqrt(len(values)))
+        if (sigma, draws) not in self._rises:
+            each = [self._rise(draw, sigma) for draw in range(len(self.slices[:draws]))]
+            self._rises[sigma, draws] = Scores(*torch.stack(each).unbind(1))
+        return mean_of(getattr(self._rises[sigma, draws], quantity))
 
     @torch.no_grad()
-    def _perturb(self, draw: int, sigma: float) -> None:
-        sizes, device = [weight.numel() for weight in self.clean], self.run.train.device
+    def _rise(self, draw: int, sigma: float) -> torch.Tensor:
+        sizes, device, index = [weight.numel() for weight in self.clean], self.run.train.device, self.slices[draw]
         noise = torch.randn(sum(sizes), generator=self.run.generator("noise", draw, device=device), device=device)
-        for weight, clean, part in zip(self.network.parameters(), self.clean, noise.split(sizes), strict=True):
+        for weight, clean, part in zip(self.weights, self.clean, noise.split(sizes), strict=True):
             torch.add(clean, part.view(weight.shape), alpha=sigma, out=weight)
+        after = torch.stack(score(self.network, self.run.train, index))
+        before = torch.stack([values[index] for values in self.run.train_scores])
+        return (after - before).where(after[0].isfinite(), math.nan).mean(1)
+
+
+weight_noise = shared(WeightNoise)

@@ -1,6 +1,7 @@
 """gᵢ, the gradient of example i's loss, for many examples at once and in bounded memory."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -9,28 +10,57 @@ from torch.nn import functional as F
 
 from worker.data.examples import Examples
 from worker.evaluation import averaged_logits
+from worker.measures.layerwise import Sums
+from worker.networks import trainable
 
 GRADIENT_BYTES = {"cpu": 64 << 20, "cuda": 2 << 30}  # of per-example gradients held at a time
 MOST_IMAGES = {"cpu": 64, "cuda": 512}  # which bounds the activations
 
+Loss = Callable[[Tensor, Tensor], Tensor]  # of the logits and labels of a batch of one
 
-def example_gradients(network: nn.Module, examples: Examples, index: Tensor) -> Iterator[list[Tensor]]:
-    """For one chunk of `index` after another, each parameter's gradients as (examples, its size)."""
-    weights = {name: weight.detach() for name, weight in network.named_parameters()}
 
-    def loss(weights: dict[str, Tensor], views: Tensor, label: Tensor) -> Tensor:
-        logits = averaged_logits(lambda images: functional_call(network, weights, (images,)), views[None])
-        return F.cross_entropy(logits, label[None])
+def example_gradients(
+    network: nn.Module,
+    examples: Examples,
+    index: Tensor,
+    looped: bool = False,
+    loss: Loss = F.cross_entropy,
+    names: Sequence[str] | None = None,
+) -> Iterator[list[Tensor]]:
+    """For one chunk of `index` after another, the gradients of each weight, or of `names`, as (examples, its size)."""
+    weights: dict[str, Tensor] = {
+        n: w for n, w in network.named_parameters() if (n in names if names else w.requires_grad)
+    }
+
+    def loss_at(weights: dict[str, Tensor], views: Tensor, label: Tensor) -> Tensor:
+        return loss(averaged_logits(partial(functional_call, network, weights), views[None]), label[None])
 
     kind = examples.device.type
-    fitting = GRADIENT_BYTES[kind] // sum(weight.nbytes for weight in weights.values())
+    fitting = 1 if looped else GRADIENT_BYTES[kind] // sum(weight.nbytes for weight in weights.values())
     for inputs, labels in examples.batches(min(fitting * examples.view_count, MOST_IMAGES[kind]), index):
-        gradients = vmap(grad(loss), in_dims=(None, 0, 0))(weights, inputs, labels)
-        yield [gradient.reshape(len(labels), -1) for gradient in gradients.values()]
+        if looped:
+            value = loss(averaged_logits(network, inputs), labels)
+            gradients = torch.autograd.grad(value, list(weights.values()), materialize_grads=True)
+        else:
+            with torch.no_grad():  # which `grad` overrides for itself alone
+                gradients = tuple(vmap(grad(loss_at), in_dims=(None, 0, 0))(weights, inputs, labels).values())
+        yield [gradient.reshape(len(labels), -1) for gradient in gradients]
 
 
-def per_example_sums(network: nn.Module, examples: Examples, index: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
-    """For one chunk after another, each ‖gᵢ‖² and the flat Σgᵢ. Slower than `layerwise_sums`, but for any layers."""
-    for chunk in example_gradients(network, examples, index):
+def why_not_vectorised(network: nn.Module, examples: Examples) -> str | None:
+    try:
+        next(example_gradients(network, examples, torch.zeros(2, dtype=torch.long, device=examples.device)))
+    except torch.OutOfMemoryError:
+        raise
+    except Exception as error:  # a network can refuse in any way
+        return str(error).strip().partition("\n")[0].partition(". ")[0]
+    return None
+
+
+def per_example_sums(network: nn.Module, examples: Examples, index: Tensor, looped: bool = False) -> Iterator[Sums]:
+    """For one chunk after another. Slower than `layerwise_sums`, but for any layers."""
+    weights = [weight.detach().flatten() for weight in trainable(network)]
+    for chunk in example_gradients(network, examples, index, looped):
         norms = torch.stack([part.norm(dim=1) for part in chunk])
-        yield norms.double().square().sum(0), torch.cat([part.sum(0) for part in chunk])
+        along = torch.stack([part @ weight for part, weight in zip(chunk, weights, strict=True)])
+        yield Sums(norms.double().square().sum(0), torch.cat([part.sum(0) for part in chunk]), along.double().sum(0))

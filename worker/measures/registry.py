@@ -1,65 +1,65 @@
-"""What a measure is, how a sweep asks for one, and how it is taken."""
+"""The built-in measures by name, and how a sweep asks for them."""
 
 import difflib
+import fnmatch
 import inspect
 import json
-import math
-import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cache
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from worker.config import MeasureConfig, MeasureRequest
 from worker.errors import InputError
-from worker.measures.trained import TrainedRun
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+FAMILIES = ("thesis", "capacity", "transfer")
 
 
-class Estimate(NamedTuple):
-    value: float
-    standard_error: float | None = None
+@dataclass(frozen=True)
+class Measure:
+    function: Callable[..., Any]  # of a TrainedRun; its keyword-only arguments name the settings that it reads
+    family: str
+    formula: str
+    source: str
+    passes: float  # its rough cost by itself, in forward passes over CIFAR-10's training set
+
+    @property
+    def settings(self) -> list[str]:
+        return [a.name for a in inspect.signature(self.function).parameters.values() if a.kind is a.KEYWORD_ONLY]
 
 
-class Undefined(Exception):
-    """The measure has no value for this run; the message says why."""
+MEASURES: dict[str, Measure] = {}
 
 
-Measure = TypeVar("Measure", bound=Callable[..., float | Estimate])
-MEASURES: dict[str, Callable[..., float | Estimate]] = {}
+def measure(family: str, source: str, passes: float = 0, **variant: str) -> Callable[[Function], Function]:
+    """Register a function under its `name`, with the `formula` in its docstring's first paragraph."""
+
+    def register(function: Function) -> Function:
+        formula = variant.get("formula") or " ".join(str(function.__doc__).split("\n\n")[0].split())
+        MEASURES[variant.get("name") or function.__name__] = Measure(function, family, formula, source, passes)
+        return function
+
+    return register
 
 
-def measure(function: Measure) -> Measure:
-    """Register a function of a TrainedRun. Its keyword-only arguments name the settings that it reads."""
-    MEASURES[function.__name__] = function
-    return function
+def matching(pattern: str) -> list[str]:
+    """The measures that a name, a glob, a family or `all` stands for."""
+    found = [n for n, m in MEASURES.items() if pattern in ("all", m.family) or fnmatch.fnmatchcase(n, pattern)]
+    if not found:
+        nearest = difflib.get_close_matches(pattern.lower(), [*MEASURES, *FAMILIES], n=1)
+        remedy = f"did you mean {nearest[0]}?" if nearest else f"there are {', '.join(MEASURES)}."
+        if "." in pattern:
+            remedy = "name one of your own as file.py:function."
+        raise InputError(f"There is no measure {pattern!r}; {remedy}")
+    return found
 
 
 @cache
 def requests(config: MeasureConfig) -> tuple[MeasureRequest, ...]:
-    return tuple(_request(name, config) for name in dict.fromkeys(config.measures))
+    names = dict.fromkeys(name for pattern in config.measures for name in matching(pattern))
+    return tuple(request(name, {key: getattr(config, key) for key in MEASURES[name].settings}) for name in names)
 
 
-def _request(name: str, config: MeasureConfig) -> MeasureRequest:
-    if name not in MEASURES:
-        nearest = difflib.get_close_matches(name.lower(), MEASURES, n=1)
-        remedy = f"did you mean {nearest[0]}?" if nearest else f"there are {', '.join(MEASURES)}."
-        raise InputError(f"There is no measure {name!r}; {remedy}")
-    arguments = inspect.signature(MEASURES[name]).parameters.values()
-    settings = {a.name: getattr(config, a.name) for a in arguments if a.kind is a.KEYWORD_ONLY}
+def request(name: str, settings: dict[str, Any]) -> MeasureRequest:
     return MeasureRequest(name, json.dumps(settings, sort_keys=True))
-
-
-def take(request: MeasureRequest, run: TrainedRun) -> dict[str, Any]:
-    """The measure's row in the store. One that is undefined is null, with the reason."""
-    started = time.perf_counter()
-    row: dict[str, Any] = {"measure": request.name, "settings": request.settings}
-    try:
-        if run.diverged:
-            raise Undefined("the run diverged")
-        taken = MEASURES[request.name](run, **json.loads(request.settings))
-        value, error = taken if isinstance(taken, Estimate) else Estimate(float(taken))
-        if not math.isfinite(value):
-            raise Undefined(f"it came out as {value}")
-        row |= {"value": value, "standard_error": error, "reason": None}
-    except Undefined as reason:
-        row |= {"value": None, "standard_error": None, "reason": str(reason)}
-    return row | {"seconds": time.perf_counter() - started}

@@ -1,24 +1,26 @@
-"""Training speed, from Lₜ, the mean batch loss of epoch t = 1…T (Ru et al. 2021)."""
+"""Training speed, from Lₜ, the mean batch loss of epoch t = 1…T."""
 
 import math
 
 from worker.measures.registry import measure
 from worker.measures.trained import TrainedRun
 
+RU = "Ru et al. 2021"
 
-@measure
+
+@measure("thesis", RU)
 def sotl(run: TrainedRun) -> float:
     """Σ Lₜ, the sum over training losses."""
     return math.fsum(run.losses)
 
 
-@measure
+@measure("thesis", RU)
 def sotl_e50(run: TrainedRun) -> float:
     """Σ Lₜ over the last 50 epochs, or all if there are fewer."""
     return math.fsum(run.losses[-50:])
 
 
-@measure
+@measure("thesis", RU)
 def tse_ema(run: TrainedRun, *, ema_gamma: float) -> float:
     """Σ γᵗLₜ, so that early epochs weigh most."""
     return math.fsum(ema_gamma**epoch * loss for epoch, loss in enumerate(run.losses, start=1))

@@ -1,4 +1,4 @@
-"""The networks. Each is built from (image shape, classes, width, depth), and none has a bias."""
+"""The networks. Each built-in one is made from (image shape, classes, width, depth, dropout), and has no bias."""
 
 from collections.abc import Callable
 from functools import cache
@@ -7,27 +7,34 @@ import torch
 from torch import nn
 
 from worker.config import RunConfig
-from worker.data.sources import SOURCES
-from worker.networks.mlp import MLP
+from worker.data.cache import describe
+from worker.data.sources import Facts
+from worker.networks.mlp import MLP, mlp, shallow
+from worker.networks.own import own_network
 from worker.networks.residual import resnet, skipinit
+from worker.networks.vgg import vgg
 from worker.seeds import derived_seed
 
-NETWORKS: dict[str, Callable[[tuple[int, int, int], int, int, int], nn.Module]] = {
+NETWORKS: dict[str, Callable[[tuple[int, int, int], int, int, int, float], nn.Module]] = {
     "skipinit": skipinit,
     "resnet": resnet,
-    "mlp": MLP,
+    "mlp": mlp,
+    "vgg": vgg,
+    "shallow": shallow,
 }
 
 
-def build_network(config: RunConfig, device: torch.device) -> nn.Module:
+def build_network(config: RunConfig, device: torch.device, facts: Facts | None = None) -> nn.Module:
     """The run's network at its initial weights, which are drawn on the CPU and so the same on every device."""
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(derived_seed(config.seed, "init"))
-        network = _construct(config.model, config.dataset, config.width, config.depth)
+        network = _construct(config, facts or describe(config.images))
         if config.settings()["init"] == "he":
             for layer in network.modules():
                 if isinstance(layer, nn.Conv2d | nn.Linear):
                     nn.init.kaiming_normal_(layer.weight, nonlinearity="relu")
+    if config.model not in NETWORKS:
+        return network.to(device)
     if isinstance(network, MLP) and device.type == "cpu":
         # Stored by input, a layer multiplies a small batch up to four times as fast in MKL.
         for weight in network.parameters():
@@ -35,16 +42,27 @@ def build_network(config: RunConfig, device: torch.device) -> nn.Module:
     return network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
 
-def count_parameters(config: RunConfig) -> int:
-    return _count(config.model, config.dataset, config.width, config.depth)
+def trainable(network: nn.Module) -> list[torch.Tensor]:
+    """θ: a user's network may have frozen some of its weights."""
+    return [weight for weight in network.parameters() if weight.requires_grad]
+
+
+def architecture(config: RunConfig) -> RunConfig:
+    """Only the settings that the network is built from, so that what is worked out for it can be cached."""
+    return RunConfig(model=config.model, width=config.width, depth=config.depth, own=config.own)
+
+
+def count_parameters(config: RunConfig, facts: Facts | None = None) -> int:
+    return _count(architecture(config), facts or describe(config.images))
 
 
 @cache
-def _count(model: str, dataset: str, width: int, depth: int) -> int:
-    with torch.device("meta"):
-        return sum(weight.numel() for weight in _construct(model, dataset, width, depth).parameters())
+def _count(config: RunConfig, facts: Facts) -> int:
+    with torch.device("meta" if config.model in NETWORKS else "cpu"):
+        return sum(weight.numel() for weight in trainable(_construct(config, facts)))
 
 
-def _construct(model: str, dataset: str, width: int, depth: int) -> nn.Module:
-    source = SOURCES[dataset]
-    return NETWORKS[model](source.shape, source.classes, width, depth)
+def _construct(config: RunConfig, facts: Facts) -> nn.Module:
+    if config.model not in NETWORKS:
+        return own_network(config, facts)
+    return NETWORKS[config.model](facts.shape, facts.classes, config.width, config.depth, config.dropout)

@@ -1,22 +1,31 @@
-"""The fully connected network."""
+"""The fully connected networks."""
 
 import math
 from itertools import pairwise
 
 from torch import Tensor, nn
+from torch.nn import functional as F
+
+
+def mlp(shape: tuple[int, int, int], classes: int, width: int, depth: int, dropout: float) -> nn.Module:
+    """The pixels to 8·width units, `depth` more layers of as many, then the classes."""
+    return MLP([math.prod(shape), *[8 * width] * (depth + 1), classes], dropout)
+
+
+def shallow(shape: tuple[int, int, int], classes: int, width: int, depth: int, dropout: float) -> nn.Module:
+    """One hidden layer of `width` units."""
+    return MLP([math.prod(shape), width, classes], dropout)
 
 
 class MLP(nn.Module):
-    """The pixels to 8·width units, `depth` more layers of as many, then the classes."""
-
-    def __init__(self, shape: tuple[int, int, int], classes: int, width: int, depth: int) -> None:
+    def __init__(self, sizes: list[int], dropout: float) -> None:
         super().__init__()
-        sizes = [math.prod(shape), *[8 * width] * (depth + 1), classes]
         self.layers = nn.ModuleList(nn.Linear(inputs, outputs, bias=False) for inputs, outputs in pairwise(sizes))
+        self.dropout = dropout
 
     def forward(self, images: Tensor) -> Tensor:
         *hidden, last = self.layers
         x = images.permute(0, 2, 3, 1).flatten(1)  # the order in which the pixels lie in memory
         for layer in hidden:
-            x = layer(x).relu()
+            x = F.dropout(layer(x).relu(), self.dropout, self.training)
         return last(x)

@@ -9,16 +9,16 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 
-def skipinit(shape: tuple[int, int, int], classes: int, width: int, depth: int) -> nn.Module:
+def skipinit(shape: tuple[int, int, int], classes: int, width: int, depth: int, dropout: float) -> nn.Module:
     stem = _conv(shape[2], 2 * width)
     blocks = _stages(SkipInitBlock, width, depth)
-    return nn.Sequential(OrderedDict(stem=stem, blocks=blocks, relu=nn.ReLU(), head=Head(8 * width, classes)))
+    return nn.Sequential(OrderedDict(stem=stem, blocks=blocks, relu=nn.ReLU(), head=Head(8 * width, classes, dropout)))
 
 
-def resnet(shape: tuple[int, int, int], classes: int, width: int, depth: int) -> nn.Module:
+def resnet(shape: tuple[int, int, int], classes: int, width: int, depth: int, dropout: float) -> nn.Module:
     stem = nn.Sequential(_conv(shape[2], 2 * width), nn.BatchNorm2d(2 * width, affine=False), nn.ReLU())
     blocks = _stages(BatchNormBlock, width, math.ceil(1.5 * depth))
-    return nn.Sequential(OrderedDict(stem=stem, blocks=blocks, head=Head(8 * width, classes)))
+    return nn.Sequential(OrderedDict(stem=stem, blocks=blocks, head=Head(8 * width, classes, dropout)))
 
 
 class SkipInitBlock(nn.Module):
@@ -48,12 +48,12 @@ class BatchNormBlock(nn.Module):
 
 
 class Head(nn.Module):
-    def __init__(self, channels: int, classes: int) -> None:
+    def __init__(self, channels: int, classes: int, dropout: float) -> None:
         super().__init__()
-        self.linear = nn.Linear(channels, classes, bias=False)
+        self.dropout, self.linear = nn.Dropout(dropout), nn.Linear(channels, classes, bias=False)
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.linear(x.mean((2, 3)))
+        return self.linear(self.dropout(x.mean((2, 3))))
 
 
 def _stages(block: Callable[[int, int, int], nn.Module], width: int, blocks_a_stage: int) -> nn.Sequential:

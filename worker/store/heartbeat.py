@@ -54,7 +54,7 @@ class Heartbeat:
         self._thread.join()
         ending: dict[str, Any] = {"state": "stopped" if error else "done"}
         if isinstance(error, Exception) and not isinstance(error, Stopped | Superseded | StoreError):
-            summary = traceback.format_exception_only(error)[-1].strip()
+            summary = f"{type(error).__name__}: {error}".strip()
             ending = {"state": "failed", "error": summary, "traceback": "".join(traceback.format_exception(error))}
         with suppress(StoreError):
             if error and not isinstance(error, Superseded):

@@ -45,7 +45,7 @@ _TEXT, _WHOLE, _REAL = pa.string(), pa.int64(), pa.float64()
 SCHEMAS = {
     "measures": pa.schema(
         dict.fromkeys(["run_id", "measure", "settings"], _TEXT)
-        | {"value": _REAL, "standard_error": _REAL, "reason": _TEXT, "seconds": _REAL}
+        | {"value": _REAL, "standard_error": _REAL, "reason": _TEXT, "curve": _TEXT, "seconds": _REAL}
     ),
     "curves": pa.schema({"run_id": _TEXT, "epoch": _WHOLE, "loss": _REAL, "seconds": _REAL}),
     "runs": pa.schema(

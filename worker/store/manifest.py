@@ -45,7 +45,12 @@ def check_fingerprints(store: Store, recorded: Iterable[tuple[str, str]], found:
 
 
 def write_manifest(
-    store: Store, name: str, axes: Mapping[str, list[str]], runs: Iterable[Run], fingerprints: Mapping[str, str]
+    store: Store,
+    name: str,
+    axes: Mapping[str, list[str]],
+    runs: Iterable[Run],
+    fingerprints: Mapping[str, str],
+    data: str | None = None,
 ) -> None:
     earlier = store.salvage(layout.MANIFEST, parse_object) or {}
     listed = [
@@ -58,6 +63,7 @@ def write_manifest(
         for run in runs
     ]
     known = {**earlier.get("fingerprints", {}), **fingerprints}
+    manifest = {"format": layout.FORMAT, "name": name, "axes": axes, "runs": listed, "fingerprints": known}
     store.write_json(
-        layout.MANIFEST, {"format": layout.FORMAT, "name": name, "axes": axes, "runs": listed, "fingerprints": known}
-    )
+        layout.MANIFEST, manifest | {"data": None if "://" in (data or "") else data}
+    )  # a URI may hold a key

@@ -1,10 +1,14 @@
 """The step as one CUDA graph, used only once it has been seen to do what eager steps do."""
 
+import pickle
+import random
 from collections.abc import Callable
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from worker.training.own import OwnOptimizer
 from worker.training.steps import Steps
 
 TRIAL_STEPS = 3
@@ -38,6 +42,8 @@ def capture_cuda_graph(steps: Steps) -> Callable[[], None]:
 
 def use_graph(steps: Steps, capture: Capture = capture_cuda_graph) -> str | None:
     """Make `steps` replay a captured step, or say why it goes on eagerly. Its state is left as it was."""
+    if isinstance(steps.optimizer, OwnOptimizer):
+        return "the optimiser is not built in"
     start = [tensor.clone() for tensor in steps.state]
 
     def restore() -> None:
@@ -52,7 +58,10 @@ def use_graph(steps: Steps, capture: Capture = capture_cuda_graph) -> str | None
         return [after.double() - before.double() for after, before in zip(steps.state, start, strict=True)]
 
     try:
+        before = _host_generators()
         eager = changes_made_by(steps.step)
+        if _host_generators() != before:  # a graph would repeat one draw for ever
+            return "the network draws from Python's or numpy's generator"
         try:
             replay = capture(steps)
             replayed = changes_made_by(replay)
@@ -64,6 +73,10 @@ def use_graph(steps: Steps, capture: Capture = capture_cuda_graph) -> str | None
         return None
     finally:
         restore()
+
+
+def _host_generators() -> bytes:
+    return pickle.dumps((random.getstate(), np.random.get_state()))
 
 
 def _agree(eager: Tensor, replayed: Tensor) -> bool:

@@ -8,20 +8,18 @@ from torch import Tensor, nn
 from worker.config import RunConfig
 from worker.data.examples import Examples
 from worker.seeds import derived_seed, generator
-from worker.training.optimizers import OPTIMIZERS
 from worker.training.updates import make_update
 
 
 class Steps:
     def __init__(self, config: RunConfig, network: nn.Module, examples: Examples) -> None:
         self.config, self.network = config, network
-        self.optimizer = OPTIMIZERS[config.optimizer]([w.detach() for w in network.parameters()], config, len(examples))
+        self.optimizer, self.update = make_update(config, network, len(examples))
         self.examples = examples.transformed(config, generator(config.seed))
         self.batch_size = min(config.batch_size, len(examples))
         self.order = torch.arange(len(examples), device=examples.device)
         self.cursor = torch.arange(self.batch_size, device=examples.device)  # the next batch's places in `order`
         self.loss_sum = torch.zeros((), dtype=torch.float64, device=examples.device)
-        self.update = make_update(network, self.optimizer)
         self.replay: Callable[[], None] | None = None  # a captured full step, where there is one
 
     @property
@@ -40,6 +38,7 @@ class Steps:
         torch.manual_seed(derived_seed(self.config.seed, "noise", epoch))
         self.cursor.copy_(torch.arange(self.batch_size))
         self.loss_sum.zero_()
+        self.optimizer.begin_epoch(epoch)
         self.network.train()
 
     def step(self, size: int | None = None) -> None:

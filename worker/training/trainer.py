@@ -8,6 +8,7 @@ from torch import Tensor
 
 from worker.config import RunConfig
 from worker.data.examples import Examples
+from worker.data.sources import Facts
 from worker.evaluation import loss_up_to
 from worker.networks import build_network
 from worker.seeds import generator
@@ -18,9 +19,9 @@ Weights = dict[str, Tensor]
 
 
 class Trainer:
-    def __init__(self, config: RunConfig, examples: Examples) -> None:
+    def __init__(self, config: RunConfig, examples: Examples, facts: Facts | None = None) -> None:
         self.config, self.examples = config, examples
-        self.network = build_network(config, examples.device)
+        self.network = build_network(config, examples.device, facts)
         self.steps = Steps(config, self.network, examples)
         self.why_eager = use_graph(self.steps) if examples.device.type == "cuda" else None
         self.state = "running"
@@ -43,22 +44,21 @@ class Trainer:
             "losses": list(self.losses),
             "seconds": list(self.seconds),
             "weights": dict(self.weights),
-            "optimizer": [tensor.to("cpu", copy=True) for tensor in self.steps.optimizer.state],
+            "optimizer": self.steps.optimizer.saved(),
         }
 
     def resume(self, checkpoint: dict[str, Any]) -> None:
         self.state, self.weights = checkpoint["state"], dict(checkpoint["weights"])
         self.losses, self.seconds = list(checkpoint["losses"]), list(checkpoint["seconds"])
         self.network.load_state_dict(self.weights["final"])
-        for tensor, saved in zip(self.steps.optimizer.state, checkpoint["optimizer"], strict=True):
-            tensor.copy_(saved)
+        self.steps.optimizer.restore(checkpoint["optimizer"])
 
     def _state_after(self, epoch: int) -> str:
         if not math.isfinite(self.losses[-1]):
             return "diverged"
         # New crops: the network has just been fitted to this epoch's.
         examples = self.examples.transformed(self.config, generator(self.config.seed, "milestone", epoch))
-        loss = loss_up_to(self.config.milestone, self.network.eval(), examples)
+        loss = loss_up_to(self.config.milestone, self.network.eval(), examples, zero_one=self.config.stop_on == "error")
         if not math.isfinite(loss):
             return "diverged"
         if loss <= self.config.milestone:

@@ -7,26 +7,39 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from worker.config import FULLY_CONNECTED, RunConfig
 from worker.evaluation import averaged_logits
-from worker.networks.mlp import MLP
-from worker.training.optimizers import SGD, Optimizer
+from worker.networks import trainable
+from worker.training.optimizers import OPTIMIZERS, Optimizer
+from worker.training.own import OwnOptimizer
 
 Update = Callable[[Tensor, Tensor], Tensor]
 
 
-def make_update(network: nn.Module, optimizer: Optimizer) -> Update:
-    weights: list[Tensor] = list(network.parameters())
-    if type(network) is MLP and type(optimizer) is SGD and weights[0].is_cpu:
-        config = optimizer.config
-        if not config.momentum and config.views == 1:
-            return partial(_fused_mlp_update, optimizer.weights, config.lr, 1 - config.lr * config.weight_decay)
-    return partial(_update, network, weights, optimizer)
+def make_update(config: RunConfig, network: nn.Module, examples: int) -> tuple[Optimizer, Update]:
+    weights = trainable(network)
+
+    def loss(inputs: Tensor, labels: Tensor) -> Tensor:
+        return F.cross_entropy(averaged_logits(network, inputs), labels)
+
+    if config.optimizer not in OPTIMIZERS:
+        own = OwnOptimizer(weights, config, examples)
+        return own, lambda inputs, labels: own.minimise(partial(loss, inputs, labels))
+    optimizer = OPTIMIZERS[config.optimizer]([weight.detach() for weight in weights], config, examples)
+    if weights[0].is_cpu and _is_plain_mlp(config):
+        return optimizer, partial(_fused_mlp_update, optimizer.weights, config.lr, 1 - config.lr * config.weight_decay)
+
+    def update(inputs: Tensor, labels: Tensor) -> Tensor:
+        before = loss(inputs, labels)
+        optimizer.step(torch.autograd.grad(before, weights, materialize_grads=True))
+        return before.detach()
+
+    return optimizer, update
 
 
-def _update(network: nn.Module, weights: list[Tensor], optimizer: Optimizer, inputs: Tensor, labels: Tensor) -> Tensor:
-    loss = F.cross_entropy(averaged_logits(network, inputs), labels)
-    optimizer.step(torch.autograd.grad(loss, weights))
-    return loss.detach()
+def _is_plain_mlp(config: RunConfig) -> bool:
+    plain = (config.optimizer, config.momentum, config.schedule, config.dropout, config.views)
+    return config.model in FULLY_CONNECTED and plain == ("sgd", 0, "constant", 0, 1)
 
 
 @torch.inference_mode()

@@ -1,0 +1,82 @@
+"""`gensweep measure`: the job that adds measures to a store's finished runs.
+
+The user's code is read where the command was typed, and the store where it can be seen, which may be a cluster's head.
+"""
+
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from orchestrator.job import Flags, Job, make_options, this_command
+from orchestrator.parts.digest import digest
+from orchestrator.parts.gathering import gather
+from orchestrator.sweep import Sweep, select
+from orchestrator.sweep.grid import measure_requests
+from orchestrator.sweep.loading import measure_grid
+from orchestrator.sweep.settings import read_measure
+from orchestrator.view.wording import counted
+from worker.config import MeasureRequest, Options, Run, RunConfig
+from worker.errors import InputError
+from worker.parts import Code, Part
+from worker.store import Store, layout
+from worker.store.manifest import require_manifest
+from worker.store.survey import survey
+
+
+@dataclass(frozen=True)
+class Order:
+    measures: tuple[MeasureRequest, ...]
+    code: tuple[Code, ...]  # all that the user has named, in which the runs' own networks and data sets are looked for
+    flags: Flags
+    options: Options
+    command: str
+
+
+def make_order(names: Sequence[str], code: Sequence[str], flags: Flags) -> Order:
+    measures = tuple(read_measure(name, Path()) for word in names for name in word.split(",") if name)
+    if not measures:
+        raise InputError("No measure is named; `gensweep measures` lists them.")
+    own = tuple(part for part in measures if isinstance(part, Part))
+    named = (*(part.code for part in own), *(gather(place.partition(":")[0], Path()) for place in code))
+    options = replace(make_options(flags, ""), parts=own, may_train=False)
+    return Order(measure_requests(measure_grid(measures, flags.changes)), named, flags, options, this_command())
+
+
+def job_for(order: Order) -> Job:
+    store, flags = Store(order.options.store), order.flags
+    manifest = require_manifest(store)
+    runs = tuple(
+        Run(RunConfig.from_settings(run["settings"]), run["group"], order.measures) for run in manifest["runs"]
+    )
+    sweep = Sweep(manifest["name"], manifest["axes"], runs)
+    chosen = select(sweep, flags.only)
+    states = survey(store, (run.run_id for run in chosen), whole=False)
+    finished = tuple(run for run in chosen if states[run.run_id].row)
+    if not finished:
+        raise InputError(f"None of these runs has ended in {store.location}; launch the sweep first.")
+    if not store.entries(layout.WEIGHTS):
+        raise InputError(f"{store.location} has no weights, as after `fetch`; name the store that was trained into.")
+    parts = (*order.options.parts, *_parts_of(finished, order.code))
+    if left := sum(not state.row for state in states.values()):
+        print(f"Left out: {counted(left, 'run')} without a result yet.", file=sys.stderr)
+    options = replace(order.options, data=order.options.data or manifest.get("data"), parts=parts)
+    return Job(sweep, finished, options, True, flags.device, flags.runs_per_gpu, order.command)
+
+
+def _parts_of(runs: Iterable[Run], named: Sequence[Code]) -> Iterator[Part]:
+    """The runs' own networks and data sets. What a store mentions is only ever matched with code that was named."""
+    needed = {
+        (slot, getattr(run.config, slot), arguments["code"])
+        for run in runs
+        for slot in ("dataset", "model")
+        if (arguments := run.config.arguments(slot))
+    }
+    for slot, name, wanted in sorted(needed):
+        place, _, function = name.rpartition(":")
+        if not (found := next((code for code in named if digest(code, function) == wanted), None)):
+            raise InputError(
+                f"The runs' {slot} is {name!r}, and no code that you named has it as it was when they were trained; "
+                f"give that version of {place!r} with --code."
+            )
+        yield Part(name, wanted, found)

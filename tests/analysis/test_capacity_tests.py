@@ -1,0 +1,67 @@
+"""The three tests of a capacity measure, on stores whose answers are planted."""
+
+import json
+import math
+from io import StringIO
+
+import pandas as pd
+import pytest
+from rich.console import Console
+
+from analysis.reporting import write_report
+from tests.analysis.stores import Store
+
+JOINT = "kl_at_sharpness_0.1"
+
+
+def report(folder, axes, runs):
+    """`runs` has each one's settings, test error and measures. Under noise its error rises by ln(norm/KL)/10."""
+    store = Store(folder, {"all": axes})
+    for number, (settings, error, values) in enumerate(runs):
+        store.plan(number, "all", values, **settings)
+        store.finish(number, error, "all", settings.pop("state", "converged"), **settings)
+        curve = [{"kl": values["norm"] * math.exp(-k), "error_rise": k / 10} for k in (0, 0.5, 2, 8)]
+        rows = [{"measure": name, "value": value, "curve": None} for name, value in values.items()]
+        store.measure(number, *rows, {"measure": "pac_bayes_bound", "value": 1.0, "curve": json.dumps(curve)})
+    write_report(str(folder), None, Console(file=(said := StringIO()), width=500))
+    passes = pd.read_csv(folder / "report/capacity_tests.csv", dtype={"passes": "boolean"}).set_index("measure").passes
+    return {name: None if pd.isna(value) else value for name, value in passes.items()}, said.getvalue()
+
+
+def test_random_labels(tmp_path):
+    def values(noise, size):
+        return {
+            "norm": size * (1 + noise),
+            "log_norm": math.log(size * (1 + noise)),  # its log grows no faster, but the capacity does
+            "slower": size + noise * (5000 - size / 2),
+            "smaller_at_first": size * (1 + noise) - 150 * noise,
+            "unknown": None if noise else size,
+        }
+
+    runs = [
+        ({"random_labels": n, "train_size": s}, 0.5 + 0.4 * n, values(n, s)) for n in (0, 1) for s in (100, 200, 900)
+    ]
+    passes, said = report(tmp_path, ["random_labels", "train_size"], runs)
+    assert {name for name, verdict in passes.items() if verdict} == {"norm", "log_norm", JOINT}
+    assert passes["unknown"] is None and not passes["slower"]
+    assert f"The random-labels test is passed by 3 of 6: norm, log_norm, {JOINT}." in said
+    page = (tmp_path / "report/report.html").read_text()
+    assert "each measure against train_size" in page and "expected sharpness against KL" in page
+
+
+def test_confusion_counts_only_runs_that_fit_their_training_set(tmp_path):
+    runs = [({"confusion_size": k}, 0.3 + k / 100, {"norm": 1 + k, "noisy": (3 * k) % 5}) for k in range(5)]
+    runs.append(({"confusion_size": 9, "state": "max_epochs"}, 0.9, {"norm": 0.1, "noisy": 9}))
+    passes, _ = report(tmp_path, ["confusion_size"], runs)
+    assert passes == {"norm": True, "noisy": False, "pac_bayes_bound": False, JOINT: True}
+    evidence = pd.read_csv(tmp_path / "report/capacity_tests.csv").evidence[0]
+    assert evidence == f"τ = 1.00, p = {1 / math.factorial(5):.2g}"
+
+
+@pytest.mark.parametrize("error_falls", [True, False])
+def test_hidden_units_needs_a_test_error_that_falls(tmp_path, error_falls):
+    errors = {width: 1 / width if error_falls else width / 1000 for width in (8, 16, 32, 64, 128)}
+    runs = [({"model": "shallow", "width": w}, error, {"norm": 1 / w, "size": w}) for w, error in errors.items()]
+    passes, said = report(tmp_path, ["width"], runs)
+    assert (passes["norm"], passes["size"]) == ((True, False) if error_falls else (None, None))
+    assert ("the test error is not seen to fall" in said) != error_falls

@@ -1,0 +1,86 @@
+"""`gensweep measure` and `gensweep measures`, as a user types them."""
+
+import json
+import re
+import shlex
+import shutil
+
+import pandas as pd
+import pytest
+
+from orchestrator.afterwards import job_for, make_order
+from orchestrator.commands.listing import markdown
+from orchestrator.job import Flags
+from tests.orchestrator.lab import ROOT, results, snapshot
+from worker.errors import InputError
+
+MEASURE = "def last_loss(run, scale=1):\n    return scale * run.losses[-1]\n"
+
+
+def test_measuring_afterwards_gives_what_training_does_and_changes_nothing_else(finished):
+    lab, weights = finished, snapshot(finished.store / "weights")
+    before = pd.read_parquet(lab.store / "measures")
+    (lab.folder / "mine.py").write_text(MEASURE)
+    words = [
+        "measure",
+        lab.store,
+        "all",
+        "mine.py:last_loss",
+        "--set",
+        "noise_draws=4",
+        "--set",
+        "last_loss.scale=[1,2]",
+    ]
+    assert "1 of 1 run done" in lab.run(*words, "--no-ray", "--only", "lr=0.02")
+    assert "1 done, 2 to go" in lab.run(*words, "--no-ray")
+    assert not lab.epochs_begun() and snapshot(lab.store / "weights") == weights
+    assert len(before.merge(pd.read_parquet(lab.store / "measures"))) == len(before) == 21
+    table = pd.read_csv(lab.store / "report" / "runs.csv")
+    assert (2 * table["last_loss[scale=1]"]).tolist() == pytest.approx(table["last_loss[scale=2]"].tolist())
+
+    chosen = ["--set", "measures=[all,mine.py:last_loss]", "--set", "last_loss.scale=[1,2]"]
+    lab.run("train", "tiny.yaml", *chosen, "--store", "at-once")
+    assert results(lab.store) == results(lab.folder / "at-once")
+
+
+@pytest.mark.parametrize(
+    ("names", "changes", "cause"),
+    [
+        (["margn"], [], "did you mean margin"),
+        (["margin"], ["lr=0.1"], "only a measure's settings"),
+        (["margin"], ["margin.x=1"], "no key 'margin.x'"),
+        (["margin"], [], "has no weights"),
+    ],
+)
+def test_what_cannot_be_measured_is_refused(finished, names, changes, cause):
+    shutil.rmtree(finished.store / "weights")
+    with pytest.raises(InputError, match=cause):
+        job_for(make_order(names, [], Flags("", str(finished.store), None, changes, [])))
+
+
+def test_the_manuals_example_ranks_a_measure_of_ones_own(lab):
+    page, example = (ROOT / "docs/extending.md").read_text(), ROOT / "examples/resnet18"
+    assert (example / "sweep.yaml").read_text() in page
+    assert all(part.strip() in page for part in (example / "parts.py").read_text().split("\n\n\n")[1:])
+    parts = shutil.copytree(example, lab.folder / "examples/resnet18") / "parts.py"
+    launch, measure = (shlex.split(line)[1:] for line in re.search(r"```sh\n(.*?)```", page, re.DOTALL)[1].splitlines())
+
+    whole = parts.read_text() + "\n\nprint('the code ran')\n"
+    parts.write_text(re.sub(r"def output_entropy.*mean\(\)\n", "", whole, flags=re.DOTALL))  # it is written later
+    lab.run(*launch, "--only", "lr=0.01,0.03", "--set", "max_epochs=1", "--set", "train_size=64")
+    store, epochs = lab.folder / "runs/resnet18", len(lab.epochs_begun())
+    parts.write_text(whole)
+    refusal = lab.run("measure", store, "margin", status=2)
+    assert "--code" in refusal
+    assert "the code ran" not in refusal + lab.run("status", store) + lab.run("report", store)
+
+    assert "Left out: 2 runs" in lab.run(*measure)
+    assert len(lab.epochs_begun()) == epochs
+    ranked = pd.read_csv(store / "report/statistics.csv").set_index("measure")
+    assert ranked.runs["output_entropy"] == 4 and ranked.tau_gap[["output_entropy", "sotl"]].notna().all()
+    assert "output_entropy" in (store / "report/report.html").read_text()
+    assert {run["model"] for run in json.loads((store / "store.json").read_text())["runs"]} == {"parts.py:resnet18"}
+
+
+def test_the_manuals_table_is_the_commands():
+    assert markdown() in (ROOT / "docs/measures.md").read_text()

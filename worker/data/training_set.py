@@ -1,0 +1,29 @@
+"""The part of a data set that a run trains on, and the labels that it is given."""
+
+import torch
+
+from worker.config import RunConfig
+from worker.data.examples import Examples
+from worker.errors import InputError
+from worker.seeds import generator
+
+
+def training_set(config: RunConfig, everything: Examples, classes: int) -> Examples:
+    """The confusion set comes last. With one seed, a larger set holds a smaller one, under the same labels."""
+    if not (config.train_size or config.random_labels or config.confusion_size):
+        return everything
+    total = len(everything)
+    size = config.train_size or max(1, total - config.confusion_size)
+    if size + config.confusion_size > total:
+        raise InputError(
+            f"A run wants {size + config.confusion_size:,} training images, and {config.dataset} has {total:,}; "
+            "lower `train_size` or `confusion_size`."
+        )
+    draws = generator(config.seed, "training set")
+    order = torch.randperm(total, generator=draws)
+    drawn = torch.randint(classes, (total,), generator=draws)
+    is_random = torch.rand(total, generator=draws) < config.random_labels
+    is_random[order[size:]] = True
+    index = order[: size + config.confusion_size].to(everything.device)
+    labels = torch.where(is_random.to(everything.device), drawn.to(everything.device), everything.labels)
+    return Examples(everything.images[index], labels[index], everything.black)

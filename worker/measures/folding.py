@@ -1,0 +1,83 @@
+"""A network as plain weight layers: batch norm and α folded in, and nothing between them that a norm would miss."""
+
+from collections import Counter
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from worker.measures.outcome import Undefined
+from worker.measures.trained import TrainedRun, shared
+from worker.networks.residual import SkipInitBlock
+
+Layer = nn.Linear | nn.Conv2d
+PRODUCTS = {"convolution", "mm", "addmm"}
+# These pass a sum of paths on, and scale with their input. Any other operation makes the capacities null.
+HARMLESS = {
+    *["relu", "leaky_relu", "add", "cat", "mean", "sum", "avg_pool2d", "_adaptive_avg_pool2d"],
+    *["max_pool2d_with_indices", "adaptive_max_pool2d", "constant_pad_nd", "slice", "select", "clone", "detach"],
+    *["view", "_unsafe_view", "as_strided", "permute", "t", "transpose", "squeeze", "unsqueeze", "alias"],
+}
+
+
+class Folded(NamedTuple):
+    network: nn.Module  # with the same outputs as the run's
+    inputs: dict[Layer, torch.Size]  # each weight layer, in the order of use, and the shape of its input for one image
+
+
+@shared
+def folded(run: TrainedRun) -> Folded:
+    return fold(run.network(), next(run.train.batches(8))[0].flatten(0, 1))
+
+
+@torch.no_grad()
+def fold(network: nn.Module, images: Tensor) -> Folded:
+    """Changes `network`, which is in evaluation mode."""
+    calls: list[tuple[Any, Tensor, Tensor]] = []
+    known = [m for m in network.modules() if type(m) in (nn.Linear, nn.Conv2d, nn.BatchNorm1d, nn.BatchNorm2d)]
+    hooks = [layer.register_forward_hook(lambda m, a, z: calls.append((m, a[0], z))) for layer in known]
+    before = network(images.clone())
+    for hook in hooks:
+        hook.remove()
+    inputs = {m: torch.Size([1, *a.shape[1:]]) for m, a, _ in calls if isinstance(m, Layer)}
+    if len({id(layer.weight) for layer in inputs}) < sum(isinstance(m, Layer) for m, _, _ in calls):
+        raise Undefined("the network uses a layer's weights twice")
+    makers = {id(z): m for m, _, z in calls if isinstance(m, Layer)}
+    for norm, a, _ in calls:
+        if not isinstance(norm, Layer) and id(a) in makers and norm.running_var is not None:
+            _fold_norm(makers[id(a)], norm)
+    for block in network.modules():
+        if isinstance(block, SkipInitBlock):
+            block.conv2.weight.mul_(block.alpha)
+            block.alpha.fill_(1)
+    with _Operations() as operations:
+        after = network(images.clone())
+    if strange := sorted(operations.counts.keys() - HARMLESS - PRODUCTS):
+        raise Undefined(f"it is not defined for a network with {', '.join(strange)}")
+    if not inputs or sum(operations.counts[name] for name in PRODUCTS) != len(inputs):
+        raise Undefined("the network has weights outside plain Linear and Conv2d layers")
+    if not (after - before).norm() <= 1e-3 * before.norm():
+        raise Undefined("batch norm cannot be folded into the layer before it without changing the outputs")
+    return Folded(network, inputs)
+
+
+def _fold_norm(layer: Layer, norm: Any) -> None:
+    scale = (norm.running_var + norm.eps).rsqrt() * (norm.weight if norm.affine else 1)
+    shift = ((0 if layer.bias is None else layer.bias) - norm.running_mean) * scale + (norm.bias if norm.affine else 0)
+    layer.weight.mul_(scale.view(-1, *[1] * (layer.weight.ndim - 1)))
+    layer.bias = nn.Parameter(shift)
+    norm.forward = lambda x: x
+
+
+class _Operations(TorchDispatchMode):
+    def __init__(self) -> None:
+        super().__init__()
+        self.counts: Counter[str] = Counter()
+
+    def __torch_dispatch__(self, operation: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        name, kwargs = operation.overloadpacket.__name__.rstrip("_"), kwargs or {}
+        is_times_one = name == "mul" and any(torch.as_tensor(x).ndim == 0 and bool(x == 1) for x in args)
+        if not is_times_one:
+            self.counts["a scaled sum" if name == "add" and kwargs.get("alpha", 1) != 1 else name] += 1
+        return operation(*args, **kwargs)

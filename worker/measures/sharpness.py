@@ -1,0 +1,125 @@
+"""How far the training loss rises near the final weights: at worst, and on average."""
+
+import math
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from worker.evaluation import averaged_logits, evaluation_batch
+from worker.measures.noise import weight_noise
+from worker.measures.outcome import Estimate, Undefined, WithCurve, mean_of
+from worker.measures.registry import measure
+from worker.measures.trained import TrainedRun, shared
+from worker.networks import trainable
+
+NEYSHABUR = "Neyshabur et al. 2017"
+SIGMAS = [10 ** (power / 4) for power in range(-16, 1)]  # fixed beforehand, as the bound needs
+DELTA = 0.05
+LEAST_GAIN = 1e-3  # of the rise so far; a step that changes it less ends the ascent
+
+
+@measure("capacity", NEYSHABUR, passes=30)
+def adversarial_sharpness(
+    run: TrainedRun, *, sharpness_alpha: float, ascent_steps: int, ascent_examples: int | None
+) -> Estimate:
+    """max L(θ + ν) − L(θ) over |νᵢ| ≤ α(|θᵢ| + 1), by projected ascent."""
+    box = sharpness_alpha * (flat_weights(run).abs() + 1)
+    return _ascend(run, lambda gradient: box * gradient.sign(), ascent_steps, ascent_examples)[0]
+
+
+@measure("transfer", "Dinh et al. 2017", passes=30)
+def epsilon_sharpness(
+    run: TrainedRun, *, sharpness_epsilon: float, ascent_steps: int, ascent_examples: int | None
+) -> Estimate:
+    """max (L(θ + ν) − L(θ)) / (1 + L(θ)) over ‖ν‖ ≤ ε, by projected ascent."""
+
+    def farthest(gradient: Tensor) -> Tensor:
+        return sharpness_epsilon * F.normalize(gradient.double(), dim=0, eps=1e-300).float()
+
+    (rise, error), loss = _ascend(run, farthest, ascent_steps, ascent_examples)
+    return Estimate(rise / (1 + loss), error and error / (1 + loss))
+
+
+@measure("capacity", NEYSHABUR, passes=1)
+def expected_sharpness(run: TrainedRun, *, sharpness_sigma: float, noise_draws: int) -> Estimate:
+    """E L(θ + ν) − L(θ), for ν ~ N(0, σ²)."""
+    return weight_noise(run, noise_draws).rise("losses", sharpness_sigma)
+
+
+@measure("capacity", NEYSHABUR)
+def pac_bayes_kl(run: TrainedRun, *, sharpness_sigma: float) -> float:
+    """‖θ‖² / 2σ²."""
+    return flat_weights(run).double().square().sum().item() / (2 * sharpness_sigma**2)
+
+
+@measure("capacity", NEYSHABUR, passes=len(SIGMAS))
+def pac_bayes_bound(run: TrainedRun, *, noise_draws: int) -> WithCurve:
+    """The least, over 17 σ from 10⁻⁴ to 1, of the expected training error + 4√((KL + ln(2N·17/0.05))/N)."""
+    noise, count, error = weight_noise(run, noise_draws), len(run.train), run.train_scores.errors.mean().item()
+    curve = []
+    for sigma in SIGMAS:
+        point = {"sigma": sigma, "kl": pac_bayes_kl(run, sharpness_sigma=sigma)}
+        for name, quantity in (("loss_rise", "losses"), ("error_rise", "errors")):
+            rise, spread = noise.rise(quantity, sigma)
+            point |= {name: rise, f"{name}_standard_error": spread or 0.0}
+        slack = 4 * math.sqrt((point["kl"] + math.log(2 * count * len(SIGMAS) / DELTA)) / count)
+        if all(map(math.isfinite, point.values())):
+            curve.append(point | {"bound": error + point["error_rise"] + slack})
+    if not curve:
+        raise Undefined("the least noise overflows the logits")
+    least = min(curve, key=lambda point: point["bound"])
+    return WithCurve(Estimate(least["bound"], least["error_rise_standard_error"]), curve)
+
+
+@measure("transfer", "Nagarajan and Kolter 2019")
+def distance_from_init(run: TrainedRun) -> float:
+    """‖θ − θ₀‖."""
+    return (flat_weights(run).double() - flat_weights(run, "initial")).norm().item()
+
+
+@shared
+def flat_weights(run: TrainedRun, moment: str = "final") -> Tensor:
+    return torch.cat([weight.detach().flatten() for weight in trainable(run.network(moment))])
+
+
+def _ascend(
+    run: TrainedRun, farthest: Callable[[Tensor], Tensor], steps: int, sample: int | None
+) -> tuple[Estimate, float]:
+    """The greatest rise found, and the loss that it rises from.
+
+    `farthest` gives the allowed ν that lies farthest along a gradient, which is where an unbounded step is projected
+    to. On a convex loss going there never descends. Where it does, the step goes half as far.
+    """
+    network, index, centre = run.network(), run.sample(run.train, sample, "ascent"), flat_weights(run)
+    weights = trainable(network)
+
+    def losses_and_gradient(offset: Tensor) -> tuple[Tensor, Tensor]:
+        for weight, values in zip(weights, (centre + offset).split([w.numel() for w in weights]), strict=True):
+            weight.detach().copy_(values.view(weight.shape))
+        losses, total = [], [torch.zeros_like(weight) for weight in weights]
+        for inputs, labels in run.train.batches(evaluation_batch(index.device), index):
+            each = F.cross_entropy(averaged_logits(network, inputs).double(), labels, reduction="none")
+            torch._foreach_add_(total, torch.autograd.grad(each.sum(), weights, materialize_grads=True))
+            losses.append(each.detach())
+        return torch.cat(losses), torch.cat([part.flatten() for part in total])
+
+    offset, stride = torch.zeros_like(centre), 1.0
+    before, gradient = losses_and_gradient(offset)
+    if not gradient.any():  # an exact minimum, which any direction leaves
+        gradient = torch.randn(len(centre), generator=run.generator("ascent start")).to(centre)
+    rises = torch.zeros_like(before)
+    for _ in range(steps):
+        tried = offset.lerp(farthest(gradient), stride)
+        after, slope = losses_and_gradient(tried)
+        if not after.isfinite().all():
+            raise Undefined("the loss overflows within the allowed distance")
+        gain = (after - before - rises).mean()
+        if gain > 0:
+            offset, gradient, rises = tried, slope, after - before
+        else:
+            stride /= 2
+        if gain.abs() < LEAST_GAIN * rises.mean():
+            break
+    return mean_of(rises, len(run.train)), before.mean().item()

@@ -1,0 +1,115 @@
+"""Gradient transfer: how far one example's gradient points along another's, on a sample of pairs."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from functools import partial
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from worker.evaluation import predict
+from worker.measures.gradients import needs_loop
+from worker.measures.outcome import Estimate, Undefined
+from worker.measures.per_example import example_gradients
+from worker.measures.registry import measure
+from worker.measures.trained import TrainedRun, shared
+
+HELD_BYTES = {"cpu": 1 << 30, "cuda": 4 << 30}  # of the sample's gradients at a time
+
+
+class Products(NamedTuple):
+    """gᵢ·gⱼ = scalesᵢ · scalesⱼ · gramᵢⱼ."""
+
+    gram: Tensor
+    scales: Tensor
+    rows: dict[str, slice]  # of the "train" and the "test" examples
+
+
+def _stiffness(kind: str, first: str, second: str, run: TrainedRun, *, pair_examples: int) -> Estimate:
+    gram, _, rows = _products(run, pair_examples)
+    norms = gram.diagonal().sqrt().clamp_min(1e-150)  # a gradient of zero agrees with none, and opposes none
+    values = (gram.sign() if kind == "sign" else gram / norms / norms[:, None])[rows[first], rows[second]]
+    if min(values.shape) < 3:
+        raise Undefined("there are under three examples to pair")
+    # The shares of the two sets that the sample leaves out.
+    left = [1 - size / len(getattr(run, name)) for size, name in zip(values.shape, (first, second), strict=True)]
+    return _mean_within(values, left[0]) if first == second else _mean_between(values, *left)
+
+
+for _kind, (_first, _second) in itertools.product(
+    ("sign", "cosine"), itertools.combinations_with_replacement(("train", "test"), 2)
+):
+    measure(
+        "transfer",
+        "Fort et al. 2019",
+        passes=0.5,
+        name=f"{_kind}_stiffness_{_first}_{_second}",
+        formula=f"The mean {_kind} of gᵢ·gⱼ, i ≠ j, with i from the {_first} set and j from the {_second} set.",
+    )(partial(_stiffness, _kind, _first, _second))
+
+
+@measure("transfer", "Sankararaman et al. 2020", passes=0.5)
+def gradient_confusion(run: TrainedRun, *, pair_examples: int) -> float:
+    """max(0, −min gᵢ·gⱼ) over the pairs of a sample of the training set."""
+    gram, scales, rows = _products(run, pair_examples)
+    return (gram * scales * scales[:, None])[rows["train"], rows["train"]].min().neg().clamp_min(0).item()
+
+
+def _mean_within(values: Tensor, left: float) -> Estimate:
+    """A U-statistic. The rows' means show the variance that examples bring, and twice what single pairs do."""
+    count = len(values)
+    pairs = values[~torch.eye(count, dtype=torch.bool, device=values.device)].view(count, -1)
+    of_pairs = 2 * pairs.var().item() / pairs.numel()
+    of_examples = max(4 * pairs.mean(1).var().item() / count - 2 * of_pairs * (1 - 2 / count), 0)
+    return Estimate(pairs.mean().item(), math.sqrt(left * (of_examples + of_pairs)) if left else None)
+
+
+def _mean_between(values: Tensor, left_rows: float, left_columns: float) -> Estimate:
+    rows, columns = values.mean(1), values.mean(0)
+    of_pairs = (values - rows[:, None] - columns).var().item() / values.numel()
+    of_means = left_rows * rows.var().item() / len(rows) + left_columns * columns.var().item() / len(columns)
+    both = left_rows * left_columns * of_pairs  # which `of_means` holds twice
+    return Estimate(values.mean().item(), math.sqrt(max(of_means - both, both)) if left_rows or left_columns else None)
+
+
+def _log_odds(logits: Tensor, labels: Tensor) -> Tensor:
+    """u, the log odds of a mistake. The loss is softplus(u), so g = sigmoid(u)·∇u.
+
+    In float32 the loss's own gradient loses its direction on an example that is fitted well. ∇u does not.
+    """
+    is_true = torch.arange(logits.shape[1], device=logits.device) == labels[:, None]
+    return logits.masked_fill(is_true, -math.inf).logsumexp(1) - logits.where(is_true, 0).sum(1)
+
+
+@shared
+def _products(run: TrainedRun, size: int) -> Products:
+    network, looped = run.network(), needs_loop(run)
+    samples = [
+        (part, run.sample(part, size, f"{name} pairs")) for name, part in (("train", run.train), ("test", run.test))
+    ]
+    odds = torch.cat([_log_odds(predict(network, part, index).double(), part.labels[index]) for part, index in samples])
+    gram = odds.new_zeros(len(odds), len(odds))
+    # Products add up over the weights, so a stretch of them at a time will do.
+    for names, start, stop in _stretches(network, HELD_BYTES[odds.device.type] // (4 * len(odds))):
+        held, row = torch.empty(len(odds), stop - start, device=odds.device), 0
+        for part, index in samples:
+            for chunk in example_gradients(network, part, index, looped, lambda *a: _log_odds(*a).sum(), names):
+                held[row : (row := row + len(chunk[0]))] = torch.cat(chunk, 1)[:, start:stop]
+        for columns in held.split(1 << 14, dim=1):  # so that the long sum is in float64
+            gram += columns @ columns.T
+        del held, columns
+    trained = len(samples[0][1])
+    return Products(gram, odds.sigmoid(), {"train": slice(trained), "test": slice(trained, None)})
+
+
+def _stretches(network: nn.Module, length: int) -> Iterator[tuple[list[str], int, int]]:
+    """The weights that each stretch touches, and where it starts and stops among their values."""
+    sizes = {name: weight.numel() for name, weight in network.named_parameters() if weight.requires_grad}
+    ends = dict(zip(sizes, itertools.accumulate(sizes.values()), strict=True))
+    for start in range(0, total := sum(sizes.values()), length):
+        stop = min(start + length, total)
+        names = [name for name, end in ends.items() if start < end and end - sizes[name] < stop]
+        before = ends[names[0]] - sizes[names[0]]
+        yield names, start - before, stop - before

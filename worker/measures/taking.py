@@ -1,0 +1,31 @@
+"""One measure of one run, as a row of the store."""
+
+import json
+import math
+import time
+from typing import Any
+
+from worker.config import MeasureRequest
+from worker.measures.outcome import Estimate, Undefined, WithCurve
+from worker.measures.own import take_own
+from worker.measures.registry import MEASURES
+from worker.measures.trained import TrainedRun
+
+
+def take(request: MeasureRequest, run: TrainedRun) -> dict[str, Any]:
+    """One that is undefined is null, with the reason."""
+    started, settings = time.perf_counter(), json.loads(request.settings)
+    row: dict[str, Any] = {"measure": request.name, "settings": request.settings}
+    try:
+        if run.diverged:
+            raise Undefined("the run diverged")
+        taken = take_own(run, settings) if "code" in settings else MEASURES[request.name].function(run, **settings)
+        if isinstance(taken, WithCurve):
+            row["curve"], taken = json.dumps(taken.curve), taken.estimate
+        value, error = taken if isinstance(taken, Estimate) else Estimate(float(taken))
+        if not math.isfinite(value):
+            raise Undefined(f"it came out as {value}")
+        row |= {"value": value, "standard_error": error, "reason": None}
+    except Undefined as reason:
+        row |= {"value": None, "standard_error": None, "reason": str(reason)}
+    return row | {"seconds": time.perf_counter() - started}
