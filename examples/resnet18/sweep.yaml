@@ -5,7 +5,8 @@ base:
   model: parts.py:resnet18
   stop_on: error
   milestone: 0
-  max_epochs: 30
+  momentum: 0.9
+  max_epochs: 12
   measures: [sotl, tse_ema, margin, log_l2_path_capacity, distance_from_init]
 grid:
   lr: [0.003, 0.01, 0.03]

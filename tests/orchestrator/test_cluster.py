@@ -3,6 +3,8 @@
 import json
 import shutil
 import signal
+import subprocess
+import sys
 import tempfile
 from dataclasses import replace
 from pathlib import Path
@@ -11,9 +13,13 @@ import pandas as pd
 import psutil
 import pytest
 import torch
+from pydantic import TypeAdapter
 
+from orchestrator.afterwards import job_for, make_order
+from orchestrator.commands.relaying import Request
 from orchestrator.driver.checks import Needs, check_here
 from orchestrator.identity import code_here
+from orchestrator.job import Flags
 from tests.orchestrator.lab import is_alive, results, until
 from tests.orchestrator.ray_cluster import RayCluster
 from worker.config import Options
@@ -68,6 +74,47 @@ def test_runs_that_share_a_gpu_each_keep_their_own_result(lab, cluster, unbroken
     lab.release()
     launch.ends(0)
     assert results(lab.store) == unbroken
+
+
+OWN = """\
+from torch import nn
+from my_sizes import HIDDEN
+
+print("the code ran")
+
+def network(classes):
+    return nn.Sequential(nn.Flatten(), nn.Linear(64, HIDDEN), nn.Tanh(), nn.Linear(HIDDEN, classes))
+"""
+
+
+def test_the_users_code_reaches_the_nodes_and_runs_only_when_it_is_named(lab, cluster, monkeypatch):
+    files = {
+        "nets.py": OWN,
+        "my_sizes.py": "HIDDEN = 7",
+        "mine.py": "def units(run):\n    return len(run.network()[1].bias)",
+    }
+    for name, text in files.items():
+        (lab.folder / name).write_text(text)
+    cluster.add_node(num_cpus=1)
+    lab.run("launch", "tiny.yaml", "--set", "model=nets.py:network", "--set", "max_epochs=1")
+    assert "the code ran" not in lab.run("status", lab.store) + lab.run("report", lab.store)
+
+    monkeypatch.chdir(lab.folder)
+    flags = Flags("", str(lab.store), None, [], [])
+    with pytest.raises(InputError, match=r"give that version of 'nets\.py' with --code"):
+        job_for(make_order(["mine.py:units"], [], flags))
+    # As from a laptop: the head gets this request, and has none of the files.
+    request = Request(make_order(["mine.py:units", "log_lipschitz"], ["nets.py"], flags), None, code_here())
+    for name in files:
+        (lab.folder / name).unlink()
+    words = [sys.executable, "-m", "orchestrator", "receive"]
+    with subprocess.Popen(words, env=lab.environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as head:
+        head.stdin.write(TypeAdapter(Request).dump_json(request) + b"\n")
+        head.stdin.flush()
+        assert b"on 1 node" in head.stdout.read() and head.wait() == 0
+    measures = pd.read_parquet(lab.store / "measures").set_index("measure")
+    assert measures.value["units"].tolist() == [7] * 3 and measures.value["log_lipschitz"].isna().all()
+    assert len(lab.epochs_begun()) == 3
 
 
 def test_a_run_whose_node_is_lost_five_times_moves_on_each_time(lab, cluster, unbroken):

@@ -6,13 +6,13 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from orchestrator.cost import Timing, disk_bytes, epoch_work, estimate
 from orchestrator.sweep import load_sweep
-from worker.config import MeasureRequest, Run, RunConfig
+from worker.config import THESIS_MEASURES, MeasureRequest, Run, RunConfig
 from worker.networks import build_network
 from worker.store.survey import RunState
 
 
-def run(**settings):
-    return Run(RunConfig(**settings), "all", (MeasureRequest("value_sensitivity"),))
+def run(measures=THESIS_MEASURES, **settings):
+    return Run(RunConfig(**settings), "all", tuple(map(MeasureRequest, measures)))
 
 
 def seconds(runs, timed, state=None):
@@ -35,6 +35,8 @@ def test_a_run_like_one_that_ended_is_likely_to_take_as_long_less_what_it_has_do
     assert fresh.lengths_are_known
     assert seconds([run(seed=1)], timed, RunState(attempt={"epoch": 40})).likely == pytest.approx(130)
     assert seconds([run(seed=1)], timed, RunState(row={"epochs": 100})).likely == pytest.approx(10)
+    assert seconds([run(["sotl"])], timed, RunState(row={"epochs": 100})).likely == 0
+    assert seconds([run(["adversarial_sharpness"])], timed, RunState(row={"epochs": 100})).likely > 10
 
 
 def test_the_range_holds_a_run_that_is_slower_in_proportion_to_its_size_or_its_learning_rate_or_not_at_all():

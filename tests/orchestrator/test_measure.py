@@ -1,6 +1,5 @@
 """`gensweep measure` and `gensweep measures`, as a user types them."""
 
-import json
 import re
 import shlex
 import shutil
@@ -65,21 +64,17 @@ def test_the_manuals_example_ranks_a_measure_of_ones_own(lab):
     parts = shutil.copytree(example, lab.folder / "examples/resnet18") / "parts.py"
     launch, measure = (shlex.split(line)[1:] for line in re.search(r"```sh\n(.*?)```", page, re.DOTALL)[1].splitlines())
 
-    whole = parts.read_text() + "\n\nprint('the code ran')\n"
-    parts.write_text(re.sub(r"def output_entropy.*mean\(\)\n", "", whole, flags=re.DOTALL))  # it is written later
-    lab.run(*launch, "--only", "lr=0.01,0.03", "--set", "max_epochs=1", "--set", "train_size=64")
-    store, epochs = lab.folder / "runs/resnet18", len(lab.epochs_begun())
+    whole = parts.read_text()
+    parts.write_text(whole.partition("def output_entropy")[0])  # the measure is written later
+    assert launch[0] == "launch"  # here without Ray, and shorter; test_cluster.py takes a user's parts through Ray
+    lab.run("train", *launch[1:], "--only", "lr=0.01,0.03", "--set", "max_epochs=1", "--set", "train_size=32")
     parts.write_text(whole)
-    refusal = lab.run("measure", store, "margin", status=2)
-    assert "--code" in refusal
-    assert "the code ran" not in refusal + lab.run("status", store) + lab.run("report", store)
-
-    assert "Left out: 2 runs" in lab.run(*measure)
-    assert len(lab.epochs_begun()) == epochs
-    ranked = pd.read_csv(store / "report/statistics.csv").set_index("measure")
+    assert "Left out: 2 runs" in lab.run(*measure, "--no-ray")
+    assert len(lab.epochs_begun()) == 4
+    report = lab.folder / "runs/resnet18/report"
+    ranked = pd.read_csv(report / "statistics.csv").set_index("measure")
     assert ranked.runs["output_entropy"] == 4 and ranked.tau_gap[["output_entropy", "sotl"]].notna().all()
-    assert "output_entropy" in (store / "report/report.html").read_text()
-    assert {run["model"] for run in json.loads((store / "store.json").read_text())["runs"]} == {"parts.py:resnet18"}
+    assert "output_entropy" in (report / "report.html").read_text()
 
 
 def test_the_manuals_table_is_the_commands():

@@ -34,7 +34,7 @@ def write(tmp_path, monkeypatch):
         ("grid:\n  lr: [1]\n  widht:\n    - 8", "line 3, grid.widht", "did you mean 'width'"),
         ("groups:\n  a:\n    optimiser: sgd", "line 3, groups.a.optimiser", "did you mean 'optimizer'"),
         ("base: {LR: 1}", "line 1, base.LR", "did you mean 'lr'"),
-        ("base: {xyz: 1}", "line 1, base.xyz", "one of dataset, model"),
+        ("base: {xyz: 1}", "line 1, base.xyz", "one of dataset, image_size"),
         ("base:\nlr: 1", "line 2, lr", "indent it under"),
         ("base:\n  lr: 1\n  'lr': 2", "line 3, base.lr", "already on line 2"),
         ("groups:\n  a: {}\n  a: {}", "line 3, groups.a", "already on line 2"),
