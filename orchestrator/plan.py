@@ -7,7 +7,9 @@ from dataclasses import dataclass, replace
 from orchestrator.cost import most_work
 from orchestrator.job import Job
 from worker.config import Dataset, Options, Run
-from worker.data.cache import load_images
+from worker.data.cache import describe, load_images
+from worker.data.sources import SOURCES
+from worker.data.training_set import clean_size
 from worker.errors import InputError
 from worker.store.manifest import check_fingerprints, read_manifest, write_manifest
 from worker.store.store import Damaged
@@ -58,6 +60,9 @@ def make_plan(job: Job) -> Plan:
     states = survey(job.store, job.runs)
     recorded |= {(state.row["dataset"], state.row["fingerprint"]) for state in states.values() if state.row}
     missing = [run for run_id, run in job.runs.items() if not states[run_id].completes(run)]
+    for run in missing:
+        if not (job.options.data and run.config.dataset in SOURCES):  # else the count is not known until a node looks
+            clean_size(run.config, describe(run.config.images, job.options.data).train_examples)
     missing.sort(key=lambda run: (-most_work(run.config, states[run.run_id], job.options.data), run.config.lr))
     return Plan(job, states, missing, frozenset(recorded))
 

@@ -107,7 +107,7 @@ def _file(root: Path, module: str) -> Path | None:
 
 
 def _is_installed(root: Path) -> bool:
-    return root.name in ("site-packages", "dist-packages")
+    return not {"site-packages", "dist-packages"}.isdisjoint(root.parts)
 
 
 def _came_from_a_folder(top: str) -> bool:

@@ -13,12 +13,7 @@ def training_set(config: RunConfig, everything: Examples, classes: int) -> Examp
     if not (config.train_size or config.random_labels or config.confusion_size):
         return everything
     total = len(everything)
-    size = config.train_size or max(1, total - config.confusion_size)
-    if size + config.confusion_size > total:
-        raise InputError(
-            f"A run wants {size + config.confusion_size:,} training images, and {config.dataset} has {total:,}; "
-            "lower `train_size` or `confusion_size`."
-        )
+    size = clean_size(config, total)
     draws = generator(config.seed, "training set")
     order = torch.randperm(total, generator=draws)
     drawn = torch.randint(classes, (total,), generator=draws)
@@ -27,3 +22,14 @@ def training_set(config: RunConfig, everything: Examples, classes: int) -> Examp
     index = order[: size + config.confusion_size].to(everything.device)
     labels = torch.where(is_random.to(everything.device), drawn.to(everything.device), everything.labels)
     return Examples(everything.images[index], labels[index], everything.black)
+
+
+def clean_size(config: RunConfig, total: int) -> int:
+    """The images outside the confusion set, if the data set's `total` is enough for both."""
+    size = config.train_size or max(1, total - config.confusion_size)
+    if size + config.confusion_size > total:
+        raise InputError(
+            f"A run wants {size + config.confusion_size:,} training images, and {config.dataset} has {total:,}; "
+            "lower `train_size` or `confusion_size`."
+        )
+    return size
