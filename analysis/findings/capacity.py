@@ -21,6 +21,7 @@ RULES = {
     "confusion": "A measure passes if it rises with the test error (τ > 0, one-sided p ≤ 0.05).",
     "hidden-units": "A measure passes if it falls as the layer grows (τ < 0, one-sided p ≤ 0.05).",
 }
+INVERSE = ("margin", "condition_mu")  # a capacity is divided by these
 Verdict = tuple[bool | None, str]  # whether it passes, and the evidence
 
 
@@ -101,6 +102,8 @@ def _unmet_premise(test: str, runs: pd.DataFrame) -> str | None:
 
 
 def _judge(test: str, measure: str, runs: pd.DataFrame) -> Verdict:
+    if measure.partition("[")[0] in INVERSE:
+        return None, "it is no capacity: the larger, the simpler the network"
     if test == "random-labels":
         return _tells_labels_apart(runs, is_log=measure.startswith("log_"))
     return _rises(runs.value, runs.test_error, 1) if test == "confusion" else _rises(runs.value, runs.x, -1)

@@ -61,7 +61,11 @@ def test_confusion_counts_only_runs_that_fit_their_training_set(tmp_path):
 @pytest.mark.parametrize("error_falls", [True, False])
 def test_hidden_units_needs_a_test_error_that_falls(tmp_path, error_falls):
     errors = {width: 1 / width if error_falls else width / 1000 for width in (8, 16, 32, 64, 128)}
-    runs = [({"model": "shallow", "width": w}, error, {"norm": 1 / w, "size": w}) for w, error in errors.items()]
+    runs = [
+        ({"model": "shallow", "width": w}, error, {"norm": 1 / w, "size": w, "margin": 1 / w})
+        for w, error in errors.items()
+    ]
     passes, said = report(tmp_path, ["width"], runs)
     assert (passes["norm"], passes["size"]) == ((True, False) if error_falls else (None, None))
+    assert passes["margin"] is None
     assert ("the test error is not seen to fall" in said) != error_falls
