@@ -7,6 +7,7 @@ comments, layout, and the definitions that nothing reached refers to. In doubt, 
 import ast
 import copy
 import hashlib
+import re
 from collections.abc import Iterator
 
 from orchestrator.parts.gathering import origin, with_packages
@@ -14,6 +15,9 @@ from worker.parts import Code
 
 EVERY_NAME = "*"
 LOOKS_UP_NAMES = {"eval", "exec", "globals", "vars", "__name__"}
+# Any other decorator may enter its function in a registry, where a network finds it without naming it.
+PLAIN_DECORATORS = {"cache", "contextmanager", "dataclass", "enable_grad", "inference_mode", "lru_cache", "no_grad"}
+FINDS_SUBCLASSES = re.compile(r"__init_subclass__|__subclasses__|metaclass")
 Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 Need = tuple[str, str | None]  # a module, and a name in it; None is only what importing it does
 
@@ -65,13 +69,13 @@ def _defined(statement: ast.stmt) -> set[str]:
         return {(alias.asname or alias.name).partition(".")[0] for alias in statement.names} - {"*"}
     if isinstance(statement, ast.Assign | ast.AnnAssign):
         targets = statement.targets if isinstance(statement, ast.Assign) else [statement.target]
-        if all(isinstance(target, ast.Name) for target in targets):
+        if not any(isinstance(node, ast.Attribute | ast.Subscript) for target in targets for node in ast.walk(target)):
             return _names(*targets)
     return set()
 
 
 def _acting(code: Code, module: str, statements: list[ast.stmt]) -> set[int]:
-    """The statements that do more than define a name, or run the user's code as they do it, as a registry would."""
+    """The statements that may do more than define a name."""
     own = {
         name
         for statement in statements
@@ -80,10 +84,14 @@ def _acting(code: Code, module: str, statements: list[ast.stmt]) -> set[int]:
         or any(other in code.files for other, _ in _needs(code, module, statement))
     }
 
+    finds_subclasses = any(FINDS_SUBCLASSES.search(file.text) for file in code.files.values())
+
     def acts(statement: ast.stmt) -> bool:
+        if isinstance(statement, Definition):
+            decorators = {ast.unparse(node).partition("(")[0].rpartition(".")[2] for node in statement.decorator_list}
+            return not decorators <= PLAIN_DECORATORS or (finds_subclasses and isinstance(statement, ast.ClassDef))
         calls = [node.func for node in ast.walk(statement) if isinstance(node, ast.Call)]
-        runs = statement.decorator_list if isinstance(statement, Definition) else calls
-        return not _defined(statement) or not own.isdisjoint(_names(*runs))
+        return not _defined(statement) or not own.isdisjoint(_names(*calls))
 
     return {place for place, statement in enumerate(statements) if acts(statement)}
 

@@ -85,7 +85,7 @@ def test_a_parts_settings_can_be_axes_and_only_those_that_it_takes_count(sweep):
     ("file", "old", "new", "retrains"),
     [
         ("parts", "power=2.0", "power=3.0", False),
-        ("parts", "import torch\n", "import torch, math\nLIMIT = math.exp(2)\n", False),
+        ("parts", "import torch\n", "import torch, math\nLOW, HIGH = 0, math.exp(2)\n", False),
         ("parts", "def size", "@torch.no_grad()\ndef size", False),
         ("parts", "    return Network(", '    "A docstring."\n\n    return  Network(  # why\n', False),
         ("parts", "SCALE = 2", "SCALE = 2\nif __name__ == '__main__':\n    print(network)", False),
@@ -112,8 +112,10 @@ def test_only_an_edit_that_can_reach_the_network_makes_new_runs(sweep, file, old
         "def make():\n    return 1\ndef network():\n    globals()['make']()",
         "def network():\n    import my_blocks\n    getattr(my_blocks, 'make')()",
         "from my_blocks import *\ndef network():\n    make()",
+        "import functools\n@functools.singledispatch\ndef make(x):\n    return 1\ndef network():\n    pass",
+        "class A: pass\nclass B(A):\n    def f(self):\n        return 1\ndef network():\n    A.__subclasses__()",
     ],
-    ids=["registry", "globals", "late import", "star"],
+    ids=["registry", "globals", "late import", "star", "a library's decorator", "subclass"],
 )
 def test_code_that_is_reached_indirectly_counts(sweep, indirect):
     blocks = "def make():\n    return 1"
