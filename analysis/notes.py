@@ -41,13 +41,13 @@ def choices(source: Source, options: Options, groups: list[Group], gap: pd.Serie
         yield "NCMI is computed as published, so it depends on the order of the rows."
 
 
-def doubts(source: Source, options: Options, groups: list[Group], gap: pd.Series, measures: list[str]) -> list[str]:
+def doubts(options: Options, groups: list[Group], gap: pd.Series, measures: list[str]) -> list[str]:
     """What may be meant, but is more often a slip."""
     found = []
     if (gap < 0).sum() > (gap > 0).sum():
         found.append(f"{options.gap} is mostly negative; if it is the wrong way round, so is the sign of every τ.")
     held_out = [name for name in measures if _HELD_OUT.search(folded(name))]
-    if held_out and not source.is_store and not options.measures:
+    if held_out and not options.measures:
         found.append(f"Scored as measures, though their names suggest held-out data: {first_few(held_out, 8)}.")
     spellings = pd.Series([group.name for group in groups], dtype=object)
     if len(alike := spellings[spellings.map(folded).duplicated(keep=False)]):

@@ -93,7 +93,7 @@ def make_study(source: Source, options: Options) -> Study:
     if any(states):
         notes += describe_states(states[_once_each(runs, source)], options.converged_only)
     notes += [*choices(source, options, groups, gap), *filter(None, dict.fromkeys(assumptions))]
-    notes += doubts(source, options, groups, gap, measures)
+    notes += doubts(options, groups, gap, measures)
     return Study(
         runs,
         groups,

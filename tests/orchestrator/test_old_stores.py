@@ -24,7 +24,7 @@ def test_it_is_reported_resumed_and_measured(lab, number):
 
     output = lab.run("train", STORES / f"format-{number}.yaml", "--store", store, "--set", "measures=[sotl,margin]")
     assert "resumed after epoch 2" in output and [entry["epoch"] for entry in lab.epochs_begun()] == [2, 3]
-    table = pd.read_csv(store / "report/runs.csv", float_precision="round_trip").set_index("run_id")
+    table = pd.read_csv(store / "report/runs.csv", engine="pyarrow").set_index("run_id")  # which reads floats exactly
     assert table.margin.notna().all() and len(table) == 3
     assert table.gap[runs.run_id].tolist() == runs.gap.tolist()
     for row in measures.dropna(subset="value").itertuples():

@@ -64,6 +64,5 @@ def write_manifest(
     ]
     known = {**earlier.get("fingerprints", {}), **fingerprints}
     manifest = {"format": layout.FORMAT, "name": name, "axes": axes, "runs": listed, "fingerprints": known}
-    store.write_json(
-        layout.MANIFEST, manifest | {"data": None if "://" in (data or "") else data}
-    )  # a URI may hold a key
+    path = None if "://" in (data or "") else data  # a URI may hold a key
+    store.write_json(layout.MANIFEST, manifest | {"data": path})
