@@ -33,7 +33,7 @@ def choices(source: Source, options: Options, groups: list[Group], gap: pd.Serie
         yield f"Counted as tied: {counted(moved, 'gap')} that only floating-point rounding set apart from another."
     if not source.is_store and not source.in_appendix_scales and not options.hparams:
         assumed = ", ".join(dict.fromkeys(name for group in groups for name in group.hparams)) or "none"
-        yield f"Hyper-parameters, by their column names: {assumed}; --hparams names others."
+        yield f"Taken as hyper-parameters: {assumed}; --hparams names others."
     partly_set = {name for group in groups for name, cells in group.hparams.items() if {""} < set(cells)}
     if partly_set:
         yield f"Empty in some runs, which counts as a value of its own: {', '.join(sorted(partly_set))}."

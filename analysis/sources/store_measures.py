@@ -38,7 +38,7 @@ def measure_columns(taken: dict[str, list[Row]], planned: list[str]) -> tuple[di
 
 
 def missing_values(taken: dict[str, list[Row]], planned: dict[str, list[str]]) -> list[str]:
-    """For each measure that some of these runs lack, a sentence with the reasons."""
+    """The measures that some of these runs lack, and why. Those lacking for the same reasons share a sentence."""
     reasons: dict[str, Counter[str]] = defaultdict(Counter)
     added = {row["measure"] for rows in taken.values() for row in rows}.difference(*planned.values())  # afterwards
     for run_id, rows in taken.items():
@@ -48,11 +48,11 @@ def missing_values(taken: dict[str, list[Row]], planned: dict[str, list[str]]) -
         for name in [*planned.get(run_id, []), *sorted(added)]:
             if all(row["measure"] != name for row in rows):
                 reasons[name]["not measured yet"] += 1
-    return [
-        f"{name} has no value for {counted(counts.total(), 'run')}: "
-        f"{first_few((f'{reason} ({count})' for reason, count in counts.most_common()), 3, '; ')}."
-        for name, counts in reasons.items()
-    ]
+    alike: dict[str, list[str]] = defaultdict(list)
+    for name, counts in reasons.items():
+        why = first_few((f"{reason} ({count})" for reason, count in counts.most_common()), 3, "; ")
+        alike[f"no value for {counted(counts.total(), 'run')}: {why}."].append(name)
+    return [f"{', '.join(names)} {'has' if len(names) == 1 else 'have'} {lack}" for lack, names in alike.items()]
 
 
 def noise_curves(taken: dict[str, list[Row]]) -> pd.DataFrame:

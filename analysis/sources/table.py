@@ -7,7 +7,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from analysis.cells import is_numeric, label
+from analysis.cells import is_numeric, label, level
 from analysis.columns import folded
 from analysis.data import THESIS_HPARAMS, THESIS_MEASURES
 from analysis.errors import AnalysisError
@@ -48,17 +48,30 @@ def table_source(grid: Grid, name: str) -> Source:
         notes.append(f"The same as an earlier row in every cell, and counted as a run: row {first_few(repeats, 8)}.")
     if "group" not in runs:
         runs = runs.assign(group=UNGROUPED)
-    hparams = [column for column in THESIS_HPARAMS if column in runs]
+    swept = _sweep_settings(list(runs))
     others = [column for column in runs if column not in _NOT_MEASURES and not folded(column).endswith(STANDARD_ERROR)]
     return Source(
         runs=runs,
-        axes={label(group): hparams for group in runs["group"]},
-        measures=[column for column in others if is_numeric(runs[column])],
+        axes={str(group): _axes(members, swept) for group, members in runs.groupby(runs["group"].map(label))},
+        measures=[column for column in others if column not in swept and is_numeric(runs[column])],
         notes=[f"Table {name}: {counted(len(runs), 'run')}.", *grid.notes, *notes],
         is_store=False,
         provenance={"source": name},
-        settings=[column for column in runs if _SETTING.fullmatch(folded(column))],
+        settings=[column for column in runs if column in swept or _SETTING.fullmatch(folded(column))],
     )
+
+
+def _sweep_settings(columns: list[str]) -> list[str]:
+    """In the runs.csv of a store's report, the settings stand between `group` and the outcomes."""
+    if columns[:2] != ["run_id", "group"] or not {*OUTCOMES, *CIRCUMSTANCES} <= set(columns):
+        return []
+    return [column for column in columns[2 : columns.index("state")] if column != "seed"]
+
+
+def _axes(members: pd.DataFrame, swept: list[str]) -> list[str]:
+    if swept:
+        return [column for column in swept if members[column].map(level).nunique() > 1]
+    return [column for column in THESIS_HPARAMS if column in members]
 
 
 def _named_columns(grid: Grid, name: str) -> pd.DataFrame:

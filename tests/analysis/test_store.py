@@ -124,6 +124,11 @@ def test_a_run_without_a_value_is_left_out_of_that_measure_with_the_reason(store
     assert "sotl has no value for 2 runs: the margin is negative (1); not measured yet (1)" in made.text
 
 
+def test_measures_that_lack_values_for_one_reason_share_a_sentence(store, report):
+    store.measure(0, *({"measure": name, "value": 1.0} for name in ("sotl", "first", "second")))
+    assert "first, second have no value for 8 runs: not measured yet (8)." in report(store.path).text
+
+
 def test_stray_files_are_ignored_and_damaged_ones_named_and_nothing_changes(store, report):
     for stray in ["runs/.DS_Store", f"runs/{run_id(3)}.parquet.tmp", "runs/notes.parquet", "attempts/.DS_Store"]:
         store.file(stray).write_text("stray")
@@ -168,3 +173,13 @@ def test_runs_csv_can_be_analysed_again(store, report, tmp_path):
     first = report(store.path, "--converged-only")
     shutil.copy(tmp_path / "out/runs.csv", tmp_path)
     pd.testing.assert_frame_equal(report("runs.csv", "--converged-only").statistics, first.statistics)
+
+
+def test_the_settings_in_runs_csv_stay_settings(report, tmp_path):
+    store = Store(tmp_path / "store", {"control": ["momentum", "model.blocks"]})
+    for number in range(9):
+        settings = {"momentum": LRS[number], "model.blocks": WIDTHS[number], "lr": 0.1, "batch_size": 32, "seed": 0}
+        store.add(number, GAPS[number], SOTL[number], **settings)
+    first = report(store.path)
+    shutil.copy(tmp_path / "out/runs.csv", tmp_path)
+    pd.testing.assert_frame_equal(report("runs.csv").statistics, first.statistics)
