@@ -1,0 +1,18 @@
+# Other readings of what the thesis leaves unstated, judged by the gradient variance after one epoch.
+name: readings
+base:
+  model: mlp
+  width: 8
+  max_epochs: 1
+  measures: [initial_grad_variance]
+  gradient_examples: 1000
+grid:
+  lr: [0.001, 0.003, 0.01]
+  depth: [2, 3, 4]
+groups:
+  ours: {}
+  batch_64: {batch_size: 64}
+  batch_128_momentum: {batch_size: 128, momentum: 0.9}
+  batch_256_momentum: {batch_size: 256, momentum: 0.9}
+  he: {init: he}
+  biases: {model: "biases.py:mlp"}
