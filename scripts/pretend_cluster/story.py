@@ -211,7 +211,8 @@ class Story:
     def _statuses(self, sweep: str) -> list[dict[str, Any]]:
         """Of every attempt, read behind the machines' backs, which is quick enough to poll."""
         files = sorted(self.shared.glob(f"{sweep}/attempts/*/[0-9]*.status.json"))
-        return [json.loads(file.read_bytes()) | {"run_id": file.parent.name} for file in files]
+        # An attempt reports no epoch until its data is loaded.
+        return [{"run_id": file.parent.name, "epoch": 0} | json.loads(file.read_bytes()) for file in files]
 
     def _running(self, sweep: str) -> list[dict[str, Any]]:
         latest = {status["run_id"]: status for status in self._statuses(sweep)}
