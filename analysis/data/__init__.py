@@ -1,11 +1,13 @@
-"""thesis_runs.csv: the 270 runs of Appendix A, in its order and its scales, of
+"""Figures from *An Empirical Investigation of Training Speed and Generalisation* (MSc thesis, Oxford, 2021).
 
-*An Empirical Investigation of Training Speed and Generalisation* (MSc thesis, University of Oxford, 2021).
+thesis_runs.csv has the 270 runs of Appendix A, in its order and its scales, and thesis_statistics.csv its NCMI and
+Kendall tables.
 """
 
 from pathlib import Path
 
 THESIS_RUNS = Path(__file__).with_name("thesis_runs.csv")
+THESIS_STATISTICS = Path(__file__).with_name("thesis_statistics.csv")
 THESIS_TRAIN_EXAMPLES, THESIS_TEST_EXAMPLES = 50_000, 10_000
 THESIS_HPARAMS = ("lr", "width", "depth")
 THESIS_MEASURES = (

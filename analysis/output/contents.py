@@ -16,6 +16,7 @@ from analysis.output.figures.intervals import intervals
 from analysis.output.figures.rerun import rerun
 from analysis.output.figures.scatter import scatter
 from analysis.output.folder import file_stems
+from analysis.output.tables.against import comparison_sheet, scores_sheets
 from analysis.output.tables.runs import describe_group
 from analysis.output.tables.scores import by_hparam_sheet, footnotes, group_sheet, sign_error_sheet
 from analysis.output.tables.sheet import Sheet, plain_sheet
@@ -55,7 +56,7 @@ class Contents:
     groups: list[GroupSection]
     verdicts: Sheet | None
     thesis: list[Sheet]
-    comparison: Sheet | None
+    comparison: list[Sheet]  # the levels, then each group's statistics
     rerun: Figure | None
 
     @property
@@ -68,7 +69,7 @@ class Contents:
     def sheets(self) -> list[Sheet]:
         of_groups = [sheet for group in self.groups for sheet in group.sheets]
         of_tests = [test.sheet for test in self.capacity]
-        return [sheet for sheet in (*of_tests, *of_groups, self.verdicts, *self.thesis, self.comparison) if sheet]
+        return [sheet for sheet in (*of_tests, *of_groups, self.verdicts, *self.thesis, *self.comparison) if sheet]
 
 
 def gather(study: Study, findings: Findings, comparison: Comparison | None) -> Contents:
@@ -81,25 +82,13 @@ def gather(study: Study, findings: Findings, comparison: Comparison | None) -> C
         groups=[_section(study, findings, group, stem) for group, stem in zip(study.groups, stems, strict=True)],
         verdicts=_verdicts(findings.verdicts),
         thesis=[plain_sheet(f"thesis-{t.name}", t.title, t.reading, t.frame) for t in findings.tables],
-        comparison=comparison_sheet(comparison) if comparison else None,
+        comparison=[comparison_sheet(comparison), *scores_sheets(comparison)] if comparison else [],
         rerun=Figure("against-thesis", rerun(comparison.runs)) if comparison else None,
     )
 
 
 def of_group(table: pd.DataFrame, group: Group) -> pd.DataFrame:
     return table[table["group"] == group.name]
-
-
-def comparison_sheet(comparison: Comparison) -> Sheet:
-    values = comparison.summary
-    sentence = (
-        "Medians are in the appendix's scales, the ratio is this study's over the published one, and τ is between "
-        "the two, run by run."
-    )
-    shown = values if any(values["reason"]) else values.drop(columns="reason")
-    return plain_sheet(
-        "against-thesis", "Beside the thesis's runs", sentence, shown, {"median": ".5g", "median_published": ".5g"}
-    )
 
 
 def _section(study: Study, findings: Findings, group: Group, stem: str) -> GroupSection:

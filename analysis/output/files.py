@@ -30,7 +30,11 @@ def numbers(study: Study, findings: Findings, comparison: Comparison | None) -> 
         "noise_curves.csv": study.noise_curves,
     }
     if comparison:
-        others |= {"against_thesis.csv": comparison.summary, "against_thesis_runs.csv": comparison.runs}
+        others |= {
+            "against_thesis.csv": comparison.summary,
+            "against_thesis_runs.csv": comparison.runs,
+            "against_thesis_statistics.csv": comparison.statistics,
+        }
     tables |= {name: table for name, table in others.items() if len(table)}
     return {name: to_csv(table).encode() for name, table in tables.items()}
 

@@ -11,7 +11,8 @@ from rich.text import Text
 from analysis.against import Comparison
 from analysis.findings import Findings
 from analysis.location import Location
-from analysis.output.contents import comparison_sheet, of_group
+from analysis.output.contents import of_group
+from analysis.output.tables.against import comparison_sheet, scores_sheets
 from analysis.output.tables.runs import describe_group
 from analysis.output.tables.scores import estimate, footnotes, interval
 from analysis.output.tables.sheet import Cell, cell
@@ -72,6 +73,13 @@ def _show_comparison(comparison: Comparison, console: Console) -> None:
     console.print(_table(header, [row[: len(header)] for row in sheet.rows], names=2))
     reasons = [f"{row.group}, {row.quantity}: {row.reason}." for row in comparison.summary.itertuples() if row.reason]
     _say(console, [sheet.sentence, *reasons, *comparison.notes])
+    for sheet in scores_sheets(comparison):
+        console.print()
+        console.print(_text(sheet.title, "bold"))
+        for statistic in dict.fromkeys(sheet.values["statistic"]):  # a table each, to fit 80 columns
+            rows = [[name, *map(_narrow, rest)] for name, which, *rest in sheet.rows if which.text == statistic]
+            console.print(_table([statistic, *sheet.header[2:]], rows, names=1))
+        _say(console, [sheet.sentence])
 
 
 def _table(header: list[str], rows: list[list[Cell]], names: int) -> Table:

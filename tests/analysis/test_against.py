@@ -1,7 +1,7 @@
 import pandas as pd
 import pytest
 
-from analysis import AnalysisError
+from analysis import AnalysisError, evaluate
 from analysis.against import compare
 from analysis.data import THESIS_RUNS
 from analysis.location import locate
@@ -13,6 +13,7 @@ from tests.analysis import obvious
 from tests.analysis.stores import Store
 
 PUBLISHED = pd.read_csv(THESIS_RUNS).query("group == 'mlp'")
+KEYS = ["group", "lr", "width", "depth"]
 
 
 def compared(runs):
@@ -72,3 +73,34 @@ def test_only_a_measure_with_the_thesis_settings_is_compared(tmp_path):
 def test_the_published_runs_are_not_converted_again():
     summary = compare(make_study(read_source(locate("thesis")), Options())).summary
     assert summary.ratio.dropna().unique().tolist() == [1]
+
+
+def scores(runs):
+    return compared(runs).statistics.set_index(["measure", "statistic"])
+
+
+def test_each_side_is_scored_as_a_report_of_it_would_be():
+    rerun = PUBLISHED[[*KEYS, "gap", "tse_ema"]].assign(gap=PUBLISHED.gap.to_numpy()[::-1])
+    found = scores(rerun).loc["tse_ema"]
+    for side, runs in (("rerun", rerun), ("appendix", PUBLISHED[rerun.columns])):
+        alone = evaluate(runs).statistics.iloc[0]
+        for end in ("", "_low", "_high"):
+            assert found[side + end].tolist() == pytest.approx([alone[name + end] for name in found.index])
+    assert found.printed.to_dict() == {"tau_gap": 0.210, "ncmi_min": 0.034, "ncmi_mean": 0.133}
+
+
+def test_the_appendix_is_scored_once_on_the_configurations_that_have_a_value():
+    once = PUBLISHED[[*KEYS, "gap", "tse_ema"]].assign(tse_ema=PUBLISHED.tse_ema.where(PUBLISHED.width > 8))
+    found = scores(pd.concat([once.assign(seed=0), once.assign(seed=1)])).loc["tse_ema", "tau_gap"]
+    wide = PUBLISHED.query("width > 8")
+    assert found.runs == 60
+    assert found.appendix == pytest.approx(obvious.tau(wide.tse_ema.tolist(), wide.gap.tolist()))
+
+
+def test_a_score_that_is_undefined_says_on_which_side():
+    rerun = PUBLISHED.query("lr == 0.01")[[*KEYS, "gap"]].assign(value_sensitivity=range(9))
+    found = scores(rerun).loc["value_sensitivity", "tau_gap"]
+    assert found.rerun == pytest.approx(obvious.tau(list(range(9)), rerun.gap.tolist()))
+    assert pd.isna(found.appendix)
+    assert found.reason == "appendix: the measure is the same in every run"
+    assert scores(rerun[:1]).empty

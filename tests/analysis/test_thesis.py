@@ -3,7 +3,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from analysis.data import THESIS_RUNS
+from analysis.data import THESIS_RUNS, THESIS_STATISTICS
 from tests.analysis.stores import Store
 
 REFERENCE = Path(__file__).with_name("reference")
@@ -41,7 +41,7 @@ def test_as_published_gives_the_thesis_tables(report):
     found = indexed(made.statistics)
     variant = EXPECTED[["ncmi_min_as_published", "ncmi_mean_as_published"]].set_axis(STATISTICS[:2], axis="columns")
     assert_close(found[STATISTICS[:2]], variant, 1e-5)
-    published = indexed(pd.read_csv(REFERENCE / "thesis_statistics.csv"))
+    published = indexed(pd.read_csv(THESIS_STATISTICS))
     finely_rounded = pd.IndexSlice[:, ["tse_ema", "initial_grad_variance", "final_grad_variance"]]
     printed = found[STATISTICS].round(3)  # as the thesis prints them; unrounded, the worst is off by 0.0071
     assert_close(printed.loc[finely_rounded, :], published.loc[finely_rounded, STATISTICS], 0.007 + 1e-12)

@@ -1,16 +1,13 @@
-"""A rerun of the thesis's study beside its published runs, in the scales of its appendix."""
+"""Each run of a rerun beside the published run that it repeats, in the scales of the appendix."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
 
-import numpy as np
 import pandas as pd
 
 from analysis.cells import label, level, numbers
 from analysis.columns import variants
 from analysis.data import THESIS_HPARAMS, THESIS_RUNS, THESIS_TEST_EXAMPLES, THESIS_TRAIN_EXAMPLES
 from analysis.errors import AnalysisError
-from analysis.statistics import kendall_tau
 from analysis.study import Study
 from analysis.wording import counted, first_few
 
@@ -27,6 +24,7 @@ _SCALES: dict[str, Callable[[pd.Series], pd.Series]] = {
     "initial_grad_variance": lambda x: x,
     "final_grad_variance": lambda x: x,
 }
+QUANTITIES = tuple(_SCALES)
 # What makes a group that group: a run with its name and other settings repeats nothing.
 _CONTROL = {"model": "skipinit", "optimizer": "sgd", "augment": "false", "views": 1.0}
 _CONTROL |= {"random_labels": 0.0, "confusion_size": 0.0}
@@ -41,18 +39,10 @@ _DESIGNS: dict[str, dict[str, object]] = {
 # Under other values a measure is another quantity.
 _MEASURED_WITH = {"ema_gamma": _GAMMA, "pac_bayes_error": 0.1, "pac_bayes_target": "rise", "sensitivity_sigma": 0.01}
 _TRAINED_WITH = {"batch_size": 32, "momentum": 0, "weight_decay": 0}  # gensweep's choices: the thesis states none
-_SUMMARY = ["group", "quantity", "runs", "median", "median_published", "ratio", "tau", "reason"]
 
 
-@dataclass(frozen=True)
-class Comparison:
-    runs: pd.DataFrame  # group, run_id, lr, width, depth, then each quantity beside `<quantity>_published`
-    summary: pd.DataFrame  # group, quantity, runs, median, median_published, ratio, tau, and the reason for a null
-    notes: list[str] = field(default_factory=list)  # what was not matched, and how far the scales can be trusted
-
-
-def compare(study: Study) -> Comparison:
-    """Match each run that counts with the thesis's run of the same group, lr, width and depth."""
+def match(study: Study) -> tuple[pd.DataFrame, list[str]]:
+    """Match each run that counts with the thesis's run of the same group, lr, width and depth. Also gives notes."""
     if absent := [key for key in _KEYS if key not in study.runs]:
         raise AnalysisError(f"--against thesis matches runs by lr, width and depth, and there is no {absent[0]!r}.")
     published = pd.read_csv(THESIS_RUNS)
@@ -78,7 +68,7 @@ def compare(study: Study) -> Comparison:
     notes = [f"Matched with the thesis: {counted(len(runs), 'run')}."]
     if unmatched:
         notes.append(f"Not matched: {reasons}.")
-    return Comparison(runs, pd.DataFrame(_summary(runs), columns=_SUMMARY), [*notes, *_caveats(study)])
+    return runs, [*notes, *_caveats(study)]
 
 
 def _key(cell: object) -> float | str:
@@ -123,24 +113,6 @@ def _column(study: Study, quantity: str) -> str | None:
         if all(_MEASURED_WITH.get(key, value) == value for key, value in study.measure_settings.get(name, {}).items())
     ]
     return alike[0] if len(alike) == 1 else None
-
-
-def _summary(runs: pd.DataFrame) -> Iterable[tuple[object, ...]]:
-    for group, members in runs.groupby("group", sort=False):
-        for quantity in filter(members.__contains__, _SCALES):
-            both = members[[quantity, f"{quantity}_published"]].dropna()
-            if both.empty:
-                yield group, quantity, 0, np.nan, np.nan, np.nan, np.nan, "no matched run has a value"
-                continue
-            ours, theirs = both.to_numpy(float).T
-            median, published = np.median(ours), np.median(theirs)
-            ordered = both.nunique().min() > 1
-            reasons = [] if published else ["ratio: the published median is 0"]
-            if not ordered:
-                reasons.append(f"tau: {'one side is the same in every run' if len(both) > 1 else 'only one run'}")
-            ratio = median / published if published else np.nan
-            tau = kendall_tau(ours, theirs) if ordered else np.nan
-            yield group, quantity, len(both), median, published, ratio, tau, "; ".join(reasons)
 
 
 def _caveats(study: Study) -> Iterable[str]:

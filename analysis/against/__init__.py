@@ -1,0 +1,28 @@
+"""A rerun of the thesis's study beside what the thesis published."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import pandas as pd
+
+from analysis.against.levels import levels
+from analysis.against.matching import match
+from analysis.against.scores import scores
+from analysis.study import Study
+
+
+@dataclass(frozen=True)
+class Comparison:
+    runs: pd.DataFrame  # group, run_id, lr, width, depth, then each quantity beside `<quantity>_published`
+    summary: pd.DataFrame  # group, quantity, runs, median, median_published, ratio, tau, and the reason for a null
+    notes: list[str]  # what was not matched, and how far the scales can be trusted
+
+    @cached_property
+    def statistics(self) -> pd.DataFrame:
+        """A row for each group, measure and statistic. It takes seconds, so it waits until it is asked for."""
+        return scores(self.runs)
+
+
+def compare(study: Study) -> Comparison:
+    runs, notes = match(study)
+    return Comparison(runs, levels(runs), notes)
