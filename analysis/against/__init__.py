@@ -14,7 +14,7 @@ from analysis.study import Study
 @dataclass(frozen=True)
 class Comparison:
     runs: pd.DataFrame  # group, run_id, lr, width, depth, then each quantity beside `<quantity>_published`
-    summary: pd.DataFrame  # group, quantity, runs, median, median_published, ratio, tau, and the reason for a null
+    summary: pd.DataFrame  # a row for each group and quantity; `levels` has the columns
     notes: list[str]  # what was not matched, and how far the scales can be trusted
 
     @cached_property

@@ -8,7 +8,7 @@ import pandas as pd
 from analysis.against.matching import QUANTITIES
 from analysis.statistics import kendall_tau
 
-_COLUMNS = ["group", "quantity", "runs", "median", "median_published", "ratio", "tau", "reason"]
+_COLUMNS = ["group", "quantity", "runs", "median", "median_published", "ratio", "tau", "reason", "tau_ceiling"]
 
 
 def levels(runs: pd.DataFrame) -> pd.DataFrame:
@@ -20,7 +20,7 @@ def _rows(runs: pd.DataFrame) -> Iterable[tuple[object, ...]]:
         for quantity in filter(members.__contains__, QUANTITIES):
             both = members[[quantity, f"{quantity}_published"]].dropna()
             if both.empty:
-                yield group, quantity, 0, np.nan, np.nan, np.nan, np.nan, "no matched run has a value"
+                yield group, quantity, 0, np.nan, np.nan, np.nan, np.nan, "no matched run has a value", np.nan
                 continue
             ours, theirs = both.to_numpy(float).T
             median, published = np.median(ours), np.median(theirs)
@@ -30,4 +30,5 @@ def _rows(runs: pd.DataFrame) -> Iterable[tuple[object, ...]]:
                 reasons.append(f"tau: {'one side is the same in every run' if len(both) > 1 else 'only one run'}")
             ratio = median / published if published else np.nan
             tau = kendall_tau(ours, theirs) if ordered else np.nan
-            yield group, quantity, len(both), median, published, ratio, tau, "; ".join(reasons)
+            ceiling = kendall_tau(theirs, theirs) if ordered else np.nan  # a tied pair counts as 0
+            yield group, quantity, len(both), median, published, ratio, tau, "; ".join(reasons), ceiling

@@ -126,5 +126,5 @@ def _caveats(study: Study) -> Iterable[str]:
             yield f"Some runs have another {name} than the thesis sweep's {usual}, and are matched all the same."
     yield (
         "The appendix's scales were inferred from its numbers, and that of the gradient variances is unknown, so trust "
-        "τ over the ratio. Its rounding ties runs, which keeps τ below 1 even for an exact rerun."
+        "τ over the ratio."
     )

@@ -69,7 +69,7 @@ def _show_comparison(comparison: Comparison, console: Console) -> None:
     sheet = comparison_sheet(comparison)
     console.print()
     console.print(_text(sheet.title, "bold"))
-    header = ["group", "quantity", "runs", "median", "published", "ratio", "tau"]
+    header = ["group", "quantity", "runs", "median", "published", "ratio", "tau", "ceiling"]
     console.print(_table(header, [row[: len(header)] for row in sheet.rows], names=2))
     reasons = [f"{row.group}, {row.quantity}: {row.reason}." for row in comparison.summary.itertuples() if row.reason]
     _say(console, [sheet.sentence, *reasons, *comparison.notes])

@@ -30,6 +30,12 @@ def test_an_exact_rerun_in_our_scales_comes_back_as_published():
         assert runs[f"{name}_published"].tolist() == pytest.approx(runs[name].tolist())
 
 
+def test_the_ceiling_is_the_share_of_pairs_that_the_appendix_does_not_tie():
+    rerun = PUBLISHED.query("lr == 0.01").sort_values("pac_bayes_sharpness")  # two at 0.030, seven at 0.032
+    row = compared(rerun.assign(pac_bayes_sharpness=range(9))).summary.set_index("quantity").loc["pac_bayes_sharpness"]
+    assert [row.tau, row.tau_ceiling] == pytest.approx([2 * 7 / 36] * 2)
+
+
 def test_the_summary_covers_the_matched_runs_that_have_a_value():
     rerun = PUBLISHED.assign(gap=1 - PUBLISHED.gap, sotl=None, lr=PUBLISHED.lr.replace(0.01, 0.02))
     comparison = compared(rerun)

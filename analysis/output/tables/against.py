@@ -11,9 +11,11 @@ def comparison_sheet(comparison: Comparison) -> Sheet:
     values = comparison.summary
     sentence = (
         "Medians are in the appendix's scales, the ratio is this study's over the published one, and τ is between "
-        "the two, run by run."
+        "the two, run by run. Its ceiling is the most that ties among the published values allow."
     )
-    shown = values if any(values["reason"]) else values.drop(columns="reason")
+    shown = values.drop(columns="reason")
+    if any(values["reason"]):
+        shown["reason"] = values["reason"]
     return plain_sheet(
         "against-thesis", "Beside the thesis's runs", sentence, shown, {"median": ".5g", "median_published": ".5g"}
     )
