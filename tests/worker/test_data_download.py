@@ -13,6 +13,7 @@ import pytest
 from torchvision.datasets import CIFAR10
 
 from tests.worker.samples import random_images
+from worker.data import sources
 from worker.data.cache import cache_folder, load_images
 from worker.errors import InputError
 
@@ -111,3 +112,12 @@ def test_a_bad_download_is_explained_and_can_be_tried_again(server, reply):
         load_images("cifar10")
     server.reply = good
     assert_loads()
+
+
+def test_a_download_that_stalls_is_given_up(monkeypatch):
+    monkeypatch.setattr(sources, "SILENT_SECONDS", 0.1)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        monkeypatch.setattr(CIFAR10, "url", f"http://127.0.0.1:{silent.getsockname()[1]}/{CIFAR10.filename}")
+        with pytest.raises(InputError, match=r"Could not download CIFAR-10 \(timed out\)"):
+            load_images("cifar10")
+    assert socket.getdefaulttimeout() is None

@@ -2,6 +2,7 @@
 
 import gzip
 import hashlib
+import socket
 import zlib
 from collections.abc import Callable
 from contextlib import redirect_stderr
@@ -15,6 +16,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from worker.errors import InputError
+
+SILENT_SECONDS = 120  # after which a download is given up; every run on the node waits for it
 
 
 class Images(NamedTuple):
@@ -50,7 +53,8 @@ class Source:
 def _from_torchvision(name: str, folder: Path, download: bool, *splits: dict[str, Any]) -> list[Any]:
     from torchvision import datasets
 
-    kind = getattr(datasets, name)
+    kind, usual_timeout = getattr(datasets, name), socket.getdefaulttimeout()
+    socket.setdefaulttimeout(SILENT_SECONDS)  # torchvision takes none
     try:
         with redirect_stderr(StringIO()):  # its progress bar would tear the live view
             return [kind(folder, download=download, **split) for split in splits]
@@ -65,6 +69,8 @@ def _from_torchvision(name: str, folder: Path, download: bool, *splits: dict[str
         raise InputError(
             f"{folder} holds neither train*.parquet and test*.parquet nor {files}; give --data a folder that does."
         ) from error
+    finally:
+        socket.setdefaulttimeout(usual_timeout)
 
 
 def read_cifar(name: str, folder: Path, download: bool) -> Images:
