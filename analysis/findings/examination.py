@@ -89,7 +89,7 @@ def _examine_group(group: Group, layout: Layout, as_published: bool, groups: int
         if best and names:
             row = {"group": group.name, "against": against, "best": best[0], "other": names[0]}
             row |= leaders.compare(layout, measures[best[0]], columns[names[0]])
-            rows["leaders"].append(row | {"sentence": leaders.describe(row)})
+            rows["leaders"].append(row | {"sentence": leaders.describe(row, len(group.gap))})
     rows["verdicts"] += judge(group, layout)
     yield
 

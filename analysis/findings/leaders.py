@@ -41,7 +41,7 @@ def compare(layout: Layout, first: np.ndarray, second: np.ndarray) -> dict[str, 
     return found | {"difference_low": low, "difference_high": high, "outcome": outcome}
 
 
-def describe(row: dict[str, Any]) -> str:
+def describe(row: dict[str, Any], group_size: int) -> str:
     def named(role: str) -> str:
         return row[role] + (f" (τ = {row[f'tau_{role}']:.2f})" if f"tau_{role}" in row else "")
 
@@ -50,4 +50,6 @@ def describe(row: dict[str, Any]) -> str:
         f"the difference in |τ| is {row['difference']:.3f}, "
         f"with 95% interval {row['difference_low']:.3f} to {row['difference_high']:.3f}"
     )
-    return f"In {row['group']}, {named('best')} {_WORDS[row['outcome']]} {other}: {evidence}."
+    # On a part of the runs, these τ are not those of the group's table.
+    part = f" on the {row['runs']} runs that have both," if "tau_best" in row and row["runs"] < group_size else ""
+    return f"In {row['group']},{part} {named('best')} {_WORDS[row['outcome']]} {other}: {evidence}."

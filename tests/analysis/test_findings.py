@@ -103,6 +103,8 @@ def test_a_strong_measure_is_ahead_of_noise_whatever_its_sign_and_a_sparse_one_d
     runs["sparse"] = runs.gap.where(runs.index.isin([0, 9, 18]))
     assert found(runs, ["noise", "m"]).leaders.iloc[0][["best", "outcome"]].tolist() == ["m", "ahead"]
     assert found(runs, ["sparse", "m"]).leaders.iloc[0][["best", "runs"]].tolist() == ["m", 3]
+    assert "on the 3 runs that have both" in found(runs, ["sparse", "m"]).leaders.sentence[0]
+    assert "that have both" not in found(runs, ["noise", "m"]).leaders.sentence[0]
 
 
 def test_a_study_past_the_limit_is_refused(monkeypatch):
