@@ -45,8 +45,10 @@ def read_store(store: Location, all_runs: bool) -> Source:
         notes=[
             f"Store {store}: the {counted(len(planned), 'run')} of sweep {manifest['name']!r}, as last launched.",
             *_coverage(len(listed) - len(planned), len(finished - planned.keys()), all_runs),
-            *_faults(unreadable, progress),
+            *([f"Unreadable, and left out: {', '.join(unreadable)}."] if unreadable else []),
+            *_failures("Failed", progress),
             *missing_values(trained, planned),
+            *_failures("The last try at measuring failed", read_progress(store, results.keys())),
         ],
         is_store=True,
         provenance=_provenance(store, manifest, list(results.values())),
@@ -127,15 +129,14 @@ def _coverage(repeats: int, earlier: int, all_runs: bool) -> Iterable[str]:
         yield f"Not covered: {counted(earlier, 'result')} of earlier sweeps; --all-runs adds them."
 
 
-def _faults(unreadable: list[str], progress: dict[str, Row]) -> Iterable[str]:
-    if unreadable:
-        yield f"Unreadable, and left out: {', '.join(unreadable)}."
+def _failures(heading: str, progress: dict[str, Row]) -> Iterable[str]:
     failed: dict[str, list[str]] = defaultdict(list)
     for run_id, status in progress.items():
         if status["state"] == "failed":
             failed[first_line(status["error"] or "no error recorded")].append(run_id)
     if failed:
-        yield f"Failed: {first_few((f'{first_few(ids, 3)} ({error})' for error, ids in failed.items()), 5, '; ')}."
+        causes = (f"{first_few(ids, 3)} ({error})" for error, ids in failed.items())
+        yield f"{heading}: {first_few(causes, 5, '; ')}."
 
 
 def _distinct(names: Iterable[str]) -> list[str]:

@@ -99,7 +99,7 @@ def read_curves(store: Location, run_ids: Collection[str]) -> tuple[pd.DataFrame
 
 
 def read_progress(store: Location, run_ids: Collection[str]) -> dict[str, Row]:
-    """The `state` of each of these runs without a result, and the `error` of those that failed."""
+    """Each run's `state` by its last attempt alone, and the `error` of those that failed."""
     names = (store / "attempts").files() if run_ids else []
     latest = {match[1]: name for name in names if (match := _STATUS_FILE.fullmatch(name))}  # sorted: the last wins
 

@@ -124,6 +124,15 @@ def test_a_run_without_a_value_is_left_out_of_that_measure_with_the_reason(store
     assert "sotl has no value for 2 runs: the margin is negative (1); not measured yet (1)" in made.text
 
 
+def test_a_measure_that_raised_is_reported_with_its_error_until_a_later_try_succeeds(store, report):
+    for number in (0, 1):
+        store.attempt(number, "0001-ab", "failed", error="the measure mine raised KeyError")
+    store.attempt(0, "0002-cd", "done")
+    made = report(store.path)
+    assert f"The last try at measuring failed: {run_id(1)} (the measure mine raised KeyError)." in made.text
+    assert set(made.runs.state) == {"converged"}
+
+
 def test_measures_that_lack_values_for_one_reason_share_a_sentence(store, report):
     store.measure(0, *({"measure": name, "value": 1.0} for name in ("sotl", "first", "second")))
     assert "first, second have no value for 8 runs: not measured yet (8)." in report(store.path).text
