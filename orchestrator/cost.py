@@ -74,7 +74,7 @@ def can_converge(config: RunConfig) -> bool:
 
 
 def epochs_left(config: RunConfig, state: RunState) -> int:
-    return 0 if state.row else config.max_epochs - state.epoch
+    return 0 if state.is_trained else config.max_epochs - state.epoch
 
 
 def most_work(config: RunConfig, state: RunState, data: str | None = None) -> float:
@@ -111,7 +111,7 @@ def estimate(
     for run in runs:
         state, known = states[run.run_id], peers(run.group)
         epochs = known.measuring * measuring_work(set(run.measures) - state.measures)
-        if not state.row:
+        if not state.is_trained:
             epochs = epochs + np.clip(known.length(run.config), state.epoch + 1, run.config.max_epochs) - state.epoch
             lengths_are_known &= bool(known.lengths) or not can_converge(run.config)
         total += epochs * known.pace(epoch_work(run.config, data))

@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
-from orchestrator.cost import Timing, disk_bytes, epoch_work, estimate
+from orchestrator.cost import Timing, disk_bytes, epoch_work, epochs_left, estimate
 from orchestrator.sweep import load_sweep
 from worker.config import THESIS_MEASURES, MeasureRequest, Run, RunConfig
 from worker.networks import build_network
@@ -50,6 +50,13 @@ def test_the_range_holds_a_run_that_is_slower_in_proportion_to_its_size_or_its_l
 def test_with_no_run_ended_the_range_reaches_all_epochs():
     least, _, most, lengths_are_known = seconds([run()], [Timing(run(), epoch_seconds=1)])
     assert least < 10 and most > 400 and not lengths_are_known
+
+
+def test_a_run_that_is_being_measured_has_no_epochs_left():
+    measuring = RunState(attempt={"epoch": 85, "measuring": True})
+    assert epochs_left(RunConfig(), measuring) == 0
+    left = seconds([run()], [Timing(run(), epoch_seconds=1)], measuring)
+    assert 0 < left.most < 20 and left.lengths_are_known
 
 
 def test_disk_is_near_what_a_run_leaves(unbroken_store):

@@ -37,6 +37,10 @@ class RunState:
         return self.attempt.get("state") == "failed"
 
     @property
+    def is_trained(self) -> bool:
+        return bool(self.row or self.attempt.get("measuring"))
+
+    @property
     def state(self) -> str:
         return self.row.get("state") or ("running" if self.is_active else "failed" if self.has_failed else "pending")
 
