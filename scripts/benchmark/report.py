@@ -1,5 +1,6 @@
 """The time and peak memory of a whole report, each in a fresh process: `python -m scripts.benchmark.report`."""
 
+import argparse
 import os
 import subprocess
 import sys
@@ -37,6 +38,7 @@ def time_report(*words: str) -> str:
 
 
 def main() -> None:
+    argparse.ArgumentParser("python -m scripts.benchmark.report", description=__doc__).parse_args()
     print("| runs × measures | seconds | CPU seconds | peak MB | report.html MB |\n| --- | ---: | ---: | ---: | ---: |")
     print(f"| 270 × 7, the thesis's six groups | {time_report('thesis')} |", flush=True)
     with tempfile.TemporaryDirectory() as folder:
