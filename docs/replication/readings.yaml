@@ -1,4 +1,4 @@
-# Other readings of what the thesis leaves unstated, judged by the gradient variance after one epoch.
+# Other readings of what the thesis leaves unstated, judged by the gradient variance early in training.
 name: readings
 base:
   model: mlp
@@ -16,3 +16,5 @@ groups:
   batch_256_momentum: {batch_size: 256, momentum: 0.9}
   he: {init: he}
   biases: {model: "biases.py:mlp"}
+  two_epochs: {max_epochs: 2, measures: [final_grad_variance]}
+  biases_two_epochs: {model: "biases.py:mlp", max_epochs: 2, measures: [final_grad_variance]}
