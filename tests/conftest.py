@@ -1,8 +1,15 @@
 import os
 import shutil
+import signal
 import tempfile
 
 import pytest
+
+
+def pytest_configure():
+    # Under nohup the tests' commands would inherit the deafness to hang-ups; a handler is not inherited.
+    if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
+        signal.signal(signal.SIGHUP, lambda *_: None)
 
 
 def pytest_collection_modifyitems(items):
