@@ -62,6 +62,8 @@ def overhead(folder: Path, data: str | None, epochs: int, runs: int) -> None:
     busy = (table.train_seconds + table.measure_seconds).sum()
     print(f"{runs} runs of {busy / runs:.0f} s, {busy / 60:.1f} min in all, took {wall:.0f} s on {slots} devices.")
     print(f"Outside training and measuring: {1 - busy / slots / wall:.1%}, or {wall - busy / slots:.1f} s.")
+    if runs <= slots:
+        return
     # Each device's first and last end enclose all of its other runs, and none of the launch's own start and end.
     ends = (pd.to_datetime(table.finished_at) - pd.Timestamp(table.finished_at.iloc[0])).dt.total_seconds()
     enclosed = table.train_seconds.iloc[slots:].sum() + table.measure_seconds.iloc[:-slots].sum()
