@@ -67,6 +67,6 @@ def make_plan(job: Job) -> Plan:
     return Plan(job, states, missing, frozenset(recorded))
 
 
-def fingerprints_here(datasets: Iterable[Dataset], data: str | None) -> dict[str, str]:
+def fingerprints_here(datasets: Iterable[Dataset], options: Options) -> dict[str, str]:
     """Loads the images on this machine, which also leaves them decoded for the runs."""
-    return {dataset.key: load_images(dataset, data)[1] for dataset in datasets}
+    return {dataset.key: load_images(dataset, options.data)[1] for dataset in datasets}

@@ -24,7 +24,7 @@ def train(job: Job) -> int:
     plan, device, console = make_plan(job), prepare_device(), plain_console()
     if device.type == "cpu":
         plan.refuse_weeks_without_gpu()
-    fingerprints = fingerprints_here(plan.datasets, job.options.data)
+    fingerprints = fingerprints_here(plan.datasets, job.options)
     check_fingerprints(job.store, plan.recorded, fingerprints)
     console.print(opening_line(plan))
     console.print(f"{'Training' if job.options.may_train else 'Measuring'} in this process, on {device_name(device)}.")

@@ -81,7 +81,7 @@ def check_nodes(nodes: list[Node], needs: Needs, options: Options, datasets: lis
         found[node_name(node)] = answer
     if problems:
         raise InputError("\n".join(problems))
-    return next(iter(found.values())) if found else fingerprints_here(datasets, options.data)
+    return next(iter(found.values())) if found else fingerprints_here(datasets, options)
 
 
 def node_name(node: Node) -> str:
@@ -97,7 +97,7 @@ def _first_difference_when_loaded(code: tuple[tuple[str, str], ...]) -> str | No
 def _examine(needs: Needs, options: Options, datasets: list[Dataset], gpus: int) -> dict[str, str] | str:
     try:
         check_here(needs, options, gpus)
-        return fingerprints_here(datasets, options.data)
+        return fingerprints_here(datasets, options)
     except (InputError, StoreError) as error:
         return str(error)
 

@@ -15,7 +15,7 @@ from orchestrator.view.wording import counted
 def conduct(orders: Orders, channel: Channel) -> None:
     job, plan = orders.job, make_plan(orders.job)
     if not plan.missing:
-        plan.begin(fingerprints_here(plan.datasets, job.options.data))
+        plan.begin(fingerprints_here(plan.datasets, job.options))
         return
     place = connect(orders.cluster.address if orders.cluster else None)
     capacity = Capacity(orders.cluster, channel.say)
