@@ -2,14 +2,24 @@ import os
 import shutil
 import signal
 import tempfile
+from pathlib import Path
 
 import pytest
+
+WITHOUT_GPU_TESTS = [Path(__file__).parent / name for name in ("analysis", "orchestrator")]
 
 
 def pytest_configure():
     # Under nohup the tests' commands would inherit the deafness to hang-ups; a handler is not inherited.
     if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
         signal.signal(signal.SIGHUP, lambda *_: None)
+
+
+def pytest_ignore_collect(collection_path, config):
+    """`-m gpu` must work where torch is, but Ray and the other libraries that these folders import are not."""
+    if config.option.markexpr == "gpu" and collection_path in WITHOUT_GPU_TESTS:
+        return True
+    return None
 
 
 def pytest_collection_modifyitems(items):
