@@ -1,16 +1,19 @@
 """Compare a job with its store: what is missing, and may it start?"""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 
 from orchestrator.cost import most_work
 from orchestrator.job import Job
 from worker.config import Dataset, Options, Run
 from worker.data.cache import describe, load_images
 from worker.data.sources import SOURCES
+from worker.data.stored import DamagedCopy, StoredImages, images_at_hand, images_for, is_downloaded
 from worker.data.training_set import clean_size
 from worker.errors import InputError
+from worker.store.heartbeat import patiently
 from worker.store.manifest import check_fingerprints, read_manifest, write_manifest
 from worker.store.store import Damaged
 from worker.store.survey import RunState, survey
@@ -38,6 +41,30 @@ class Plan:
                 f"There is no GPU in sight, and the {len(self.missing)} runs of {self.job.sweep.name} would take weeks "
                 "without one; try `gensweep launch demo`, choose some runs with --only, or insist with --allow-cpu."
             )
+
+    def fetch_images(self, say: Callable[[str], None], for_cluster: bool = True) -> None:
+        """Bring the published data sets that the runs need to this machine: from the store, or else by download.
+
+        `for_cluster` puts them into the store too, for the other nodes. A launch on one machine has no use for that.
+        """
+        for dataset in self.datasets:
+            if is_downloaded(dataset, self.job.options.data):
+                patiently(partial(self._fetch, dataset, say, for_cluster), self.job.options.patience)
+
+    def _fetch(self, dataset: Dataset, say: Callable[[str], None], for_cluster: bool) -> None:
+        stored, found, is_damaged = StoredImages(self.job.store, dataset.name), None, False
+        try:
+            found = images_at_hand(dataset, self.job.options)
+        except DamagedCopy:
+            say(f"The store's copy of {dataset.name} is damaged, and is made again.")
+            is_damaged = True
+        images, fingerprint = found or load_images(dataset, say=say)
+        check_fingerprints(self.job.store, self.recorded, {dataset.key: fingerprint})
+        if is_damaged or (for_cluster and not stored.is_whole(fingerprint)):
+            say(f"Putting {dataset.name} into the store, from which the nodes take it.")
+            stored.write(images, fingerprint)
+        if for_cluster:
+            stored.keep_mending(images, fingerprint)
 
     def begin(self, fingerprints: Mapping[str, str]) -> Options:
         """Record the sweep in the store, which the caller holds, and return the options for its runs."""
@@ -69,4 +96,6 @@ def make_plan(job: Job) -> Plan:
 
 def fingerprints_here(datasets: Iterable[Dataset], options: Options) -> dict[str, str]:
     """Loads the images on this machine, which also leaves them decoded for the runs."""
-    return {dataset.key: load_images(dataset, options.data)[1] for dataset in datasets}
+    # Until a launch has read its --data once, a failure there is most likely a mistyped address, and is told at once.
+    patience = 0 if options.data and not options.fingerprints else options.patience
+    return {dataset.key: patiently(partial(images_for, dataset, options), patience)[1] for dataset in datasets}

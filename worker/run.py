@@ -10,9 +10,10 @@ import torch
 
 from worker import parts
 from worker.config import MeasureRequest, Options, Run, RunConfig
-from worker.data.cache import describe, load_images
+from worker.data.cache import describe
 from worker.data.examples import Examples, to_device
 from worker.data.sources import Facts
+from worker.data.stored import images_for
 from worker.data.training_set import training_set
 from worker.device import prepare_device
 from worker.errors import StoreError, describe_error
@@ -48,7 +49,7 @@ def execute(run: Run, options: Options) -> None:
         return
     attempt = patiently(partial(Attempt, store, run.run_id, options.launch), options.patience)
     with suppress(Stopped, Superseded), Heartbeat(attempt, options.checkpoint_every, options.patience) as heartbeat:
-        data = _data(run.config, options, store)
+        data = patiently(partial(_data, run.config, options, heartbeat), options.patience)
         if result := patiently(attempt.earlier_result, options.patience):
             trained = _reopen(run, result, store, data)
         elif options.may_train:
@@ -58,9 +59,11 @@ def execute(run: Run, options: Options) -> None:
         _measure_and_commit(run, trained, result, heartbeat)
 
 
-def _data(config: RunConfig, options: Options, store: Store) -> Data:
-    (images, fingerprint), facts = load_images(config.images, options.data), describe(config.images, options.data)
-    check_fingerprints(store, options.fingerprints.items(), {config.images.key: fingerprint})
+def _data(config: RunConfig, options: Options, heartbeat: Heartbeat) -> Data:
+    heartbeat.report()  # a stop ends the wait for the images
+    heartbeat.attempt.check_ownership()  # a store that is away must not pass for one without images
+    (images, fingerprint), facts = images_for(config.images, options), describe(config.images, options.data)
+    check_fingerprints(heartbeat.attempt.store, options.fingerprints.items(), {config.images.key: fingerprint})
     if fingerprint not in _on_device:
         _on_device.clear()
         _on_device[fingerprint] = to_device(images, prepare_device())

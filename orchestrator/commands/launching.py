@@ -35,6 +35,7 @@ def launch(job: Job, cluster: Cluster | None, users_code: dict[str, str] | None 
     if not cluster:  # what the driver would find out too, but only after Ray has started
         if not torch.cuda.device_count():
             plan.refuse_weeks_without_gpu()
+        plan.fetch_images(console.print, for_cluster=False)
         check_fingerprints(job.store, plan.recorded, fingerprints_here(plan.datasets, job.options))
     console.print(opening_line(plan))
     if cluster:

@@ -24,6 +24,7 @@ def train(job: Job) -> int:
     plan, device, console = make_plan(job), prepare_device(), plain_console()
     if device.type == "cpu":
         plan.refuse_weeks_without_gpu()
+    plan.fetch_images(console.print, for_cluster=False)
     fingerprints = fingerprints_here(plan.datasets, job.options)
     check_fingerprints(job.store, plan.recorded, fingerprints)
     console.print(opening_line(plan))

@@ -13,7 +13,7 @@ import pytest
 from torchvision.datasets import CIFAR10
 
 from tests.worker.samples import random_images
-from worker.data import sources
+from worker.data import download
 from worker.data.cache import cache_folder, load_images
 from worker.errors import InputError
 
@@ -33,6 +33,7 @@ def md5(content):
 @pytest.fixture(autouse=True)
 def closed_port(monkeypatch):
     monkeypatch.setenv("no_proxy", "*")
+    monkeypatch.setattr(download, "PAUSES", (0, 0))
     with socket.socket() as held:  # bound, so that no one else takes it, but not listening
         held.bind(("127.0.0.1", 0))
         monkeypatch.setattr(CIFAR10, "url", f"http://127.0.0.1:{held.getsockname()[1]}/{CIFAR10.filename}")
@@ -115,7 +116,7 @@ def test_a_bad_download_is_explained_and_can_be_tried_again(server, reply):
 
 
 def test_a_download_that_stalls_is_given_up(monkeypatch):
-    monkeypatch.setattr(sources, "SILENT_SECONDS", 0.1)
+    monkeypatch.setattr(download, "SILENT_SECONDS", 0.1)
     with socket.create_server(("127.0.0.1", 0)) as silent:
         monkeypatch.setattr(CIFAR10, "url", f"http://127.0.0.1:{silent.getsockname()[1]}/{CIFAR10.filename}")
         with pytest.raises(InputError, match=r"Could not download CIFAR-10 \(timed out\)"):

@@ -7,6 +7,7 @@ from contextlib import suppress
 from functools import cache, lru_cache, partial
 from io import BytesIO
 from pathlib import Path
+from typing import BinaryIO
 from zipfile import BadZipFile, ZipFile
 
 import numpy as np
@@ -14,11 +15,14 @@ from filelock import FileLock
 
 from worker.config import Dataset
 from worker.data.class_folders import find_images, read_images
+from worker.data.download import Say, quiet
 from worker.data.own import read_own
 from worker.data.parquet import find_parquet, read_parquet
 from worker.data.sources import SOURCES, Facts, Images
 from worker.errors import InputError
 from worker.files import Folder
+
+_PUBLISHED = "built in"  # the origin of images that no --data names
 
 
 def cache_folder() -> Path:
@@ -36,13 +40,22 @@ def describe(dataset: Dataset, data: str | None = None) -> Facts:
     return Facts((height, width, channels), classes, count)
 
 
-def load_images(dataset: Dataset | str, data: str | None = None) -> tuple[Images, str]:
+def load_images(dataset: Dataset | str, data: str | None = None, say: Say = quiet) -> tuple[Images, str]:
     """A data set's images and their fingerprint, from the folder or URI `data` if there is one."""
     dataset = Dataset(dataset) if isinstance(dataset, str) else dataset
     if "code" in dict(dataset.settings):
         return _read_own(dataset, data)
-    origin, decode = _origin(dataset, data)
-    path = cache_folder() / "images" / f"{dataset.name}-{hashlib.sha256(origin.encode()).hexdigest()[:16]}.npz"
+    return cached(dataset.name, *_origin(dataset, data, say))
+
+
+def cached_download(dataset: Dataset) -> tuple[Images, str] | None:
+    """A published data set, if this machine has downloaded and decoded it."""
+    return _read_if_whole(_cache_file(dataset.name, _PUBLISHED))
+
+
+def cached(name: str, origin: str, decode: Callable[[], Images]) -> tuple[Images, str]:
+    """The images of `origin` and their fingerprint. One process of a node calls `decode`, and the others wait."""
+    path = _cache_file(name, origin)
     lock = FileLock(path.with_suffix(".lock"))
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -53,21 +66,40 @@ def load_images(dataset: Dataset | str, data: str | None = None) -> tuple[Images
             "set XDG_CACHE_HOME to a folder that can be written."
         ) from error
     with held:
-        with suppress(Exception):  # missing or damaged, which zipfile and numpy report in many ways
-            return _read_cached(path)
-        buffer = BytesIO()
-        np.savez(buffer, *decode())
-        Folder(str(path.parent)).write(path.name, buffer.getvalue())
+        if found := _read_if_whole(path):
+            return found
+        Folder(str(path.parent)).write(path.name, pack(decode()))
         return _read_cached(path)
+
+
+def pack(images: Images) -> bytes:
+    buffer = BytesIO()
+    np.savez(buffer, **images._asdict())
+    return buffer.getvalue()
+
+
+def unpack(file: BinaryIO) -> Images:
+    with ZipFile(file) as archive:
+        if name := archive.testzip():  # numpy alone skips the checksum of an array whose header makes it too short
+            raise BadZipFile(name)
+    file.seek(0)
+    return Images(*np.load(file, allow_pickle=False).values())
+
+
+def _cache_file(name: str, origin: str) -> Path:
+    return cache_folder() / "images" / f"{name}-{hashlib.sha256(origin.encode()).hexdigest()[:16]}.npz"
+
+
+def _read_if_whole(path: Path) -> tuple[Images, str] | None:
+    with suppress(Exception):  # missing or damaged, which zipfile and numpy report in many ways
+        return _read_cached(path)
+    return None
 
 
 @lru_cache(maxsize=2)
 def _read_cached(path: Path) -> tuple[Images, str]:
-    with ZipFile(path) as archive:
-        if archive.testzip():  # numpy alone skips the checksum of an array whose header makes it too short
-            raise BadZipFile(path)
     with path.open("rb") as file:
-        images = Images(*np.load(file).values())
+        images = unpack(file)
     return images, images.fingerprint()
 
 
@@ -78,12 +110,12 @@ def _read_own(dataset: Dataset, data: str | None) -> tuple[Images, str]:
     return images, images.fingerprint()
 
 
-def _origin(dataset: Dataset, data: str | None) -> tuple[str, Callable[[], Images]]:
+def _origin(dataset: Dataset, data: str | None, say: Say) -> tuple[str, Callable[[], Images]]:
     """A text that changes whenever the source's files do, and the function that decodes them."""
     if data is None and dataset.name == "folder":
         raise InputError("The data set `folder` has no images of its own; give --data a folder with train/ and test/.")
     if data is None:
-        return "built in", partial(SOURCES[dataset.name].read, cache_folder() / "downloads", True)
+        return _PUBLISHED, partial(SOURCES[dataset.name].read, cache_folder() / "downloads", True, say)
     folder = Folder(data)
     if not folder.exists(""):
         raise InputError(f"There is no folder {folder.location}; check --data.")

@@ -2,22 +2,17 @@
 
 import gzip
 import hashlib
-import socket
 import zlib
 from collections.abc import Callable
-from contextlib import redirect_stderr
 from dataclasses import dataclass
 from functools import partial
-from http.client import HTTPException
-from io import StringIO
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from worker.data.download import RemoteFile, Say, download_file, quiet
 from worker.errors import InputError
-
-SILENT_SECONDS = 120  # after which a download is given up; every run on the node waits for it
 
 
 class Images(NamedTuple):
@@ -47,46 +42,61 @@ class Facts(NamedTuple):
 @dataclass(frozen=True)
 class Source:
     facts: Facts  # as published
-    read: Callable[[Path, bool], Images]  # from a folder, and whether it may download into it
+    read: Callable[..., Images]  # from a folder, whether it may download into it, and optionally where progress goes
+    is_bundled: bool = False  # with a library, so that every node has it
 
 
-def _from_torchvision(name: str, folder: Path, download: bool, *splits: dict[str, Any]) -> list[Any]:
+def _from_torchvision(name: str, folder: Path, download: bool, say: Say, *splits: dict[str, Any]) -> list[Any]:
     from torchvision import datasets
 
-    kind, usual_timeout = getattr(datasets, name), socket.getdefaulttimeout()
-    socket.setdefaulttimeout(SILENT_SECONDS)  # torchvision takes none
+    kind, title = getattr(datasets, name), name.replace("CIFAR", "CIFAR-")
+    if download:
+        for file in _published_files(kind, folder):
+            download_file(file, title, say)
     try:
-        with redirect_stderr(StringIO()):  # its progress bar would tear the live view
-            return [kind(folder, download=download, **split) for split in splits]
-    except (OSError, RuntimeError, HTTPException) as error:
+        return [kind(folder, download=download, **split) for split in splits]  # which finds the files, and unpacks
+    except (OSError, RuntimeError) as error:
         if download:
             raise InputError(
-                f"Could not download {name.replace('CIFAR', 'CIFAR-')} ({' '.join(str(error).split())}); put "
-                f"{getattr(kind, 'url', 'its files')} into {folder} yourself, or give --data a folder with the images "
-                "as train*.parquet and test*.parquet."
+                f"Could not unpack {title} in {folder} ({error}); make room on the disk, or remove the folder."
             ) from error
         files = f"a whole {kind.base_folder} folder" if hasattr(kind, "base_folder") else f"{name}'s own files, whole"
         raise InputError(
             f"{folder} holds neither train*.parquet and test*.parquet nor {files}; give --data a folder that does."
         ) from error
-    finally:
-        socket.setdefaulttimeout(usual_timeout)
 
 
-def read_cifar(name: str, folder: Path, download: bool) -> Images:
-    train, test = _from_torchvision(name, folder, download, {"train": True}, {"train": False})
+def _published_files(kind: Any, folder: Path) -> list[RemoteFile]:
+    """What torchvision's class would download: its addresses and checksums, and where it looks for each file."""
+    from torchvision import datasets
+
+    if issubclass(kind, datasets.MNIST):
+        raw = folder / kind.__name__ / "raw"
+        return [RemoteFile([mirror + name for mirror in kind.mirrors], md5, raw / name) for name, md5 in kind.resources]
+    if issubclass(kind, datasets.SVHN):
+        splits = (kind.split_list[split] for split in ("train", "test"))
+        return [RemoteFile([url], md5, folder / name) for url, name, md5 in splits]
+    batches = kind.train_list + kind.test_list
+    if all(datasets.utils.check_integrity(folder / kind.base_folder / name, md5) for name, md5 in batches):
+        return []
+    urls = dict.fromkeys([kind.url, kind.url.replace("https:", "http:")])  # for a machine that lacks certificates
+    return [RemoteFile(list(urls), kind.tgz_md5, folder / kind.filename)]
+
+
+def read_cifar(name: str, folder: Path, download: bool, say: Say = quiet) -> Images:
+    train, test = _from_torchvision(name, folder, download, say, {"train": True}, {"train": False})
     return Images(train.data, np.array(train.targets, np.int64), test.data, np.array(test.targets, np.int64))
 
 
-def read_svhn(folder: Path, download: bool) -> Images:
-    sets = _from_torchvision("SVHN", folder, download, {"split": "train"}, {"split": "test"})
+def read_svhn(folder: Path, download: bool, say: Say = quiet) -> Images:
+    sets = _from_torchvision("SVHN", folder, download, say, {"split": "train"}, {"split": "test"})
     return Images(*(array for part in sets for array in (part.data.transpose(0, 2, 3, 1), part.labels)))
 
 
-def read_mnist(name: str, folder: Path, download: bool) -> Images:
+def read_mnist(name: str, folder: Path, download: bool, say: Say = quiet) -> Images:
     """From torchvision's folder, or from one with the four files themselves, gzipped or not."""
     if download:
-        _from_torchvision(name, folder, download, {})
+        _from_torchvision(name, folder, download, say, {})
     folder = folder / name / "raw" if (folder / name / "raw").is_dir() else folder
     arrays: list[np.ndarray] = []
     for split in ("train", "t10k"):
@@ -114,7 +124,7 @@ def _read_idx(folder: Path, stem: str, dimensions: int) -> np.ndarray:
         raise InputError(f"{paths[0]} is not a whole file of MNIST's format ({error}); copy it again.") from error
 
 
-def read_digits(folder: Path, download: bool) -> Images:
+def read_digits(folder: Path, download: bool, say: Say = quiet) -> Images:
     """scikit-learn's 1,797 digits, which come with it: the first 1,000 to train on, the others to test."""
     from sklearn.datasets import load_digits
 
@@ -131,5 +141,5 @@ SOURCES = {
     "svhn": Source(Facts((32, 32, 3), 10, 73_257), read_svhn),
     "mnist": Source(Facts((28, 28, 1), 10, 60_000), partial(read_mnist, "MNIST")),
     "fashion_mnist": Source(Facts((28, 28, 1), 10, 60_000), partial(read_mnist, "FashionMNIST")),
-    "digits": Source(Facts((8, 8, 1), 10, 1000), read_digits),
+    "digits": Source(Facts((8, 8, 1), 10, 1000), read_digits, is_bundled=True),
 }

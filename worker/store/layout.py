@@ -5,6 +5,7 @@ import pyarrow as pa
 FORMAT = 1
 MANIFEST = "store.json"
 ATTEMPTS, WEIGHTS, LEASES, DAMAGED, REPORT = "attempts", "weights", "leases", "damaged", "report"
+IMAGES = "images"
 STATUS, CHECKPOINT, SEAL = "status.json", "checkpoint.pt", "result.json"
 MOMENTS = ("initial", "epoch1", "final")
 ATTEMPT_NAME = r"\d{4,}-[0-9a-f]{8}"
@@ -28,6 +29,14 @@ def weights_folder(run_id: str, attempt: str) -> str:
 
 def weights_file(folder: str, moment: str) -> str:
     return f"{folder}/{moment}.pt"
+
+
+def images_file(dataset: str) -> str:
+    return f"{IMAGES}/{dataset}.npz"
+
+
+def images_record(dataset: str) -> str:
+    return f"{IMAGES}/{dataset}.json"
 
 
 def lease_file(launch: str) -> str:
