@@ -15,6 +15,7 @@ def torch_from_pypi_that_sees_no_gpu(monkeypatch):
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     monkeypatch.setattr(torch.version, "cuda", "13.0")
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setattr(torch.cuda, "get_arch_list", list)  # as torch 2.11 answers when CUDA does not start
 
 
 @pytest.mark.parametrize(
