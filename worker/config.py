@@ -25,7 +25,7 @@ OFFERED = {
     "optimizer": ("momentum", "weight_decay"),
 }
 # At their defaults these stay out of a run's id, which keeps the ids from before they existed.
-_ADDED = ("train_size", "random_labels", "confusion_size", "dropout", "schedule", "stop_on")
+_ADDED = ("train_size", "random_labels", "confusion_size", "dropout", "schedule", "stop_on", "precision")
 
 Value = bool | int | float | str | None
 
@@ -85,6 +85,7 @@ class RunConfig:
     # For the user's own parts: each one's digest ("model.code"), its settings ("model.blocks"), and those of
     # OFFERED that it takes.
     own: tuple[tuple[str, Value], ...] = ()
+    precision: Literal["float32", "tf32", "bf16"] = "float32"  # of training steps; all else is float32
 
     @classmethod
     def from_settings(cls, settings: dict[str, Any]) -> "RunConfig":

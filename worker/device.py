@@ -1,19 +1,18 @@
-"""Where a run computes, and with what arithmetic."""
+"""Where a run computes."""
 
 import ctypes
 import platform
 
 import torch
 
+from worker.precision import use_repeatable_float32
+
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 
 
 def prepare_device() -> torch.device:
     """The GPU that this process can see, else the CPU, set up for repeatable float32."""
-    torch.backends.cudnn.benchmark = False  # its choice of kernels changes from run to run
-    torch.backends.cudnn.deterministic = True
-    torch.backends.cudnn.allow_tf32 = False
-    torch.backends.cuda.matmul.allow_tf32 = False
+    use_repeatable_float32()
     _keep_freed_memory()
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 

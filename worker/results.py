@@ -16,6 +16,7 @@ from worker.device import device_name
 from worker.evaluation import Scores
 from worker.measures import TrainedRun
 from worker.networks import count_parameters
+from worker.precision import lacks_tf32
 from worker.store.store import Result, Row
 from worker.training.trainer import Trainer
 
@@ -50,7 +51,12 @@ def training_result(run: Run, trainer: Trainer, trained: TrainedRun, **origin: s
 
 
 def training_note(trainer: Trainer) -> str | None:
-    return trainer.why_eager and f"it takes eager steps, which are slower, because {trainer.why_eager}"
+    notes = []
+    if trainer.why_eager:
+        notes.append(f"it takes eager steps, which are slower, because {trainer.why_eager}")
+    if trainer.config.precision == "tf32" and lacks_tf32(trainer.examples.device):
+        notes.append("it trains in float32, because its device has no TF32")
+    return "\n".join(notes) or None
 
 
 def with_measures(result: Result, added: list[Row], notes: Iterable[str] = ()) -> Result:

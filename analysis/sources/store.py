@@ -13,6 +13,8 @@ from analysis.sources.store_files import Row, finished_runs, read_curves, read_m
 from analysis.sources.store_measures import measure_columns, missing_values, noise_curves
 from analysis.wording import counted, first_few, first_line
 
+LATER_SETTINGS = {"precision": "float32"}  # which older runs lack, and which a user's measure may be named after
+
 
 def read_store(store: Location, all_runs: bool) -> Source:
     manifest = read_manifest(store)
@@ -34,13 +36,15 @@ def read_store(store: Location, all_runs: bool) -> Source:
     earlier = [result for run_id, result in results.items() if run_id not in planned]
     settings, cells = measure_columns(taken, _distinct(name for names in planned.values() for name in names))
     measures = list(settings)
+    listed, earlier = _spelt_out(listed, earlier, measures)
+    declared = {group: [_column(name, measures) for name in names] for group, names in manifest["axes"].items()}
     trained = {run_id: rows for run_id, rows in taken.items() if results[run_id]["state"] != "diverged"}
     unreadable = [f"runs/{run_id}.parquet" for run_id in bad_runs]
     unreadable += [f"measures/{run_id}.parquet" for run_id in bad_measures]
     unreadable += [f"curves/{run_id}.parquet" for run_id in bad_curves]
     return Source(
         runs=_table(listed + earlier, outcomes, measures, cells),
-        axes=_axes(manifest["axes"], listed, earlier),
+        axes=_axes(declared, listed, earlier),
         measures=measures,
         notes=[
             f"Store {store}: the {counted(len(planned), 'run')} of sweep {manifest['name']!r}, as last launched.",
@@ -57,6 +61,22 @@ def read_store(store: Location, all_runs: bool) -> Source:
         measure_settings=settings,
         settings=_distinct(name for run in listed + earlier for name in run["settings"] if name != "seed"),
     )
+
+
+def _spelt_out(listed: list[Row], earlier: list[Row], measures: list[str]) -> tuple[list[Row], list[Row]]:
+    """The runs with their settings by column. Those from before a setting existed had its default."""
+    named = {name for run in listed + earlier for name in run["settings"]}
+
+    def spelt_out(run: Row) -> Row:
+        lacking = {name: LATER_SETTINGS[name] for name in named & LATER_SETTINGS.keys() - run["settings"].keys()}
+        settings = run["settings"] | lacking
+        return run | {"settings": {_column(name, measures): value for name, value in settings.items()}}
+
+    return list(map(spelt_out, listed)), list(map(spelt_out, earlier))
+
+
+def _column(setting: str, measures: list[str]) -> str:
+    return f"training_{setting}" if setting in LATER_SETTINGS and setting in measures else setting
 
 
 def _provenance(store: Location, manifest: Row, results: list[Row]) -> dict[str, str]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from orchestrator.parts.arguments import bind
-from orchestrator.sweep.settings import RUN_SETTINGS, is_own
+from orchestrator.sweep.settings import RUN_SETTINGS, is_own, shapes_weights
 from worker.config import OFFERED, THESIS_MEASURES, MeasureConfig, MeasureRequest, Run, RunConfig
 from worker.errors import InputError
 from worker.measures.registry import request, requests
@@ -86,7 +86,7 @@ def _points(grid: Grid) -> list[dict[str, Any]]:
 
 def _runs(group: str, grid: Grid) -> list[Run]:
     """Points that differ only in how they are measured, or in a setting with no effect, are one run."""
-    training = {key: value for key, value in grid.items() if key.partition(".")[0] in RUN_SETTINGS}
+    training = {key: value for key, value in grid.items() if shapes_weights(key)}
     measures = measure_requests({key: value for key, value in grid.items() if key not in training})
     configs: dict[str, RunConfig] = {}
     for config in map(_config, _points(training)):

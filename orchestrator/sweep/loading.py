@@ -8,7 +8,7 @@ from typing import Any
 from orchestrator.parts.arguments import keys, takes
 from orchestrator.sweep.document import Node, parse, quoted, unknown_key
 from orchestrator.sweep.grid import Axis, Grid, Sweep, expand, own_parts
-from orchestrator.sweep.settings import RUN_SETTINGS, SETTINGS, Keys, is_own, read_axis, read_value
+from orchestrator.sweep.settings import SETTINGS, Keys, is_own, read_axis, read_value, shapes_weights
 from worker.errors import InputError
 from worker.parts import Part
 
@@ -40,7 +40,7 @@ def measure_grid(measures: tuple[str | Part, ...], overrides: Sequence[str]) -> 
     """Measures for finished runs, with their settings from `--set`."""
     changes = _overrides(overrides)
     for key, node in changes.items():
-        if key.partition(".")[0] in (*RUN_SETTINGS, "name", "seeds", "measures"):
+        if shapes_weights(key) or key in ("name", "seeds", "measures"):
             raise node.error("only a measure's settings can change once the runs are trained; leave this out.")
     grid = {"measures": measures, **dict(_change(key, node) for key, node in changes.items())}
     _check_own_keys(changes, [grid])

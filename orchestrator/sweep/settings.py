@@ -22,7 +22,8 @@ from worker.parts import Part
 RUN_SETTINGS = {field.name: field for field in dataclasses.fields(RunConfig) if field.name != "own"}
 SETTINGS = RUN_SETTINGS | {field.name: field for field in dataclasses.fields(MeasureConfig)}
 
-_COLUMNS = {*MEASURES, *SETTINGS, *OUTCOMES, *CIRCUMSTANCES, "run_id", "group", "error"}
+# A user's measure may be named `precision`, which it could be before the setting was; the report tells the two apart.
+_COLUMNS = {*MEASURES, *SETTINGS, *OUTCOMES, *CIRCUMSTANCES, "run_id", "group", "error"} - {"precision"}
 _TYPES = get_type_hints(RunConfig) | get_type_hints(MeasureConfig)
 _WORDS = {
     **dict.fromkeys(("true", "yes", "on"), True),
@@ -40,6 +41,10 @@ class Keys(list[str]):
 
 def is_own(key: str) -> bool:
     return bool(re.fullmatch(r"\w+\.\w+", key))
+
+
+def shapes_weights(key: str) -> bool:
+    return key in RUN_SETTINGS or key.partition(".")[0] in OFFERED
 
 
 def read_value(key: str, node: Node) -> Any:

@@ -192,3 +192,26 @@ def test_the_settings_in_runs_csv_stay_settings(report, tmp_path):
     first = report(store.path)
     shutil.copy(tmp_path / "out/runs.csv", tmp_path)
     pd.testing.assert_frame_equal(report("runs.csv").statistics, first.statistics)
+
+
+@pytest.mark.parametrize(("precision", "axes"), [("float32", "lr,width"), ("bf16", "lr,width,precision")])
+def test_runs_from_before_precision_existed_are_float32(tmp_path, report, precision, axes):
+    store = Store(tmp_path / "store", {"control": ["lr", "width"]})
+    for number in range(9):
+        store.add(number, GAPS[number], SOTL[number], lr=LRS[number], width=WIDTHS[number], precision=precision)
+    store.add(20, 0.1, 1.0, listed=False, lr=0.4, width=8)
+    made = report(store.path, "--all-runs")
+    assert made.runs.precision.tolist() == [precision] * 9 + ["float32"]
+    assert made.row("control", "sotl").hparams == axes
+
+
+def test_a_users_measure_named_precision_is_kept_apart_from_the_setting(tmp_path, report):
+    store = Store(tmp_path / "store", {"control": ["lr", "precision"]})
+    for number in range(6):
+        settings = {"lr": LRS[3 * (number // 2)], "precision": ["float32", "bf16"][number % 2]}
+        store.plan(number, measures=["precision"], **settings)
+        store.measure(number, {"measure": "precision", "value": SOTL[number]})
+        store.finish(number, GAPS[number], **settings)
+    made = report(store.path)
+    assert made.runs.precision.tolist() == SOTL[:6] and made.runs.training_precision.tolist() == ["float32", "bf16"] * 3
+    assert made.row("control", "precision").hparams == "lr,training_precision"

@@ -16,6 +16,7 @@ OTHER = {
     "train_size": 100,
     "schedule": "cosine",
     "stop_on": "error",
+    "precision": "bf16",
     "own": (("model.code", "0123"),),
 }
 NEEDS = {"temperature": {"optimizer": "sgld"}, "burn_in_steps": {"optimizer": "sgld"}}

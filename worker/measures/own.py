@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from worker import parts
 from worker.measures.outcome import Estimate, Undefined
 from worker.measures.trained import TrainedRun
+from worker.precision import use_repeatable_float32
 from worker.seeds import derived_seed
 
 
@@ -34,6 +35,8 @@ class RunView:
 
 
 def take_own(run: TrainedRun, settings: dict[str, Any]) -> Estimate:
+    parts.load(settings["code"])
+    use_repeatable_float32()  # whatever its file chose when it was imported
     seed = derived_seed(run.config.seed, "own measure")
     random.seed(seed), np.random.seed(seed % 2**32), torch.manual_seed(seed)
     with torch.enable_grad():  # which also undoes the function's own `set_grad_enabled`

@@ -35,8 +35,8 @@ def build_network(config: RunConfig, device: torch.device, facts: Facts | None =
                     nn.init.kaiming_normal_(layer.weight, nonlinearity="relu")
     if config.model not in NETWORKS:
         return network.to(device)
-    if isinstance(network, MLP) and device.type == "cpu":
-        # Stored by input, a layer multiplies a small batch up to four times as fast in MKL.
+    if isinstance(network, MLP) and device.type == "cpu" and config.precision != "bf16":
+        # Stored by input, a layer multiplies a small float32 batch up to four times as fast in MKL.
         for weight in network.parameters():
             weight.data = weight.data.T.contiguous().T
     return network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]

@@ -7,6 +7,7 @@ from worker import parts
 from worker.config import RunConfig
 from worker.data.sources import Facts
 from worker.errors import InputError, describe_error
+from worker.precision import hold_switches_during_forward, switches, use_repeatable_float32
 
 
 def own_network(config: RunConfig, facts: Facts) -> nn.Module:
@@ -17,8 +18,13 @@ def own_network(config: RunConfig, facts: Facts) -> nn.Module:
         if not isinstance(network, nn.Module):
             raise InputError(f"The network {config.model} returns {type(network).__name__}; return an nn.Module.")
         network.register_forward_pre_hook(_in_torchs_layout, prepend=True)
+        use_repeatable_float32()
+        float32 = switches()
         with torch.no_grad():
             logits = network.cpu().eval()(torch.ones(2, channels, height, width))
+        if switches() != float32:
+            hold_switches_during_forward(network)
+        use_repeatable_float32()
     except (InputError, MemoryError):
         raise
     except (Exception, SystemExit) as error:

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from worker.config import RunConfig
 from worker.data.examples import Examples
+from worker.precision import training_arithmetic
 from worker.seeds import derived_seed, generator
 from worker.training.updates import make_update
 
@@ -44,7 +45,8 @@ class Steps:
     def step(self, size: int | None = None) -> None:
         """Train on the next batch, or its first `size` examples, and read nothing back to the host."""
         index = self.order.index_select(0, self.cursor if size is None else self.cursor[:size])
-        self.loss_sum += self.update(*self.examples.batch(index))
+        with training_arithmetic(self.config.precision):
+            self.loss_sum += self.update(*self.examples.batch(index))
         self.cursor += self.batch_size
 
     def run_epoch(self, epoch: int) -> float:

@@ -11,6 +11,7 @@ from worker.data.examples import Examples
 from worker.data.sources import Facts
 from worker.evaluation import loss_up_to
 from worker.networks import build_network
+from worker.precision import use_repeatable_float32
 from worker.seeds import generator
 from worker.training.graph import use_graph
 from worker.training.steps import Steps
@@ -23,6 +24,7 @@ class Trainer:
         self.config, self.examples = config, examples
         self.network = build_network(config, examples.device, facts)
         self.steps = Steps(config, self.network, examples)
+        use_repeatable_float32()  # whatever the user's code has chosen by now
         self.why_eager = use_graph(self.steps) if examples.device.type == "cuda" else None
         self.state = "running"
         self.losses: list[float] = []

@@ -10,6 +10,7 @@ from torch.nn import functional as F
 from worker.config import FULLY_CONNECTED, RunConfig
 from worker.evaluation import averaged_logits
 from worker.networks import trainable
+from worker.precision import autocast
 from worker.training.optimizers import OPTIMIZERS, Optimizer
 from worker.training.own import OwnOptimizer
 
@@ -19,14 +20,18 @@ Update = Callable[[Tensor, Tensor], Tensor]
 def make_update(config: RunConfig, network: nn.Module, examples: int) -> tuple[Optimizer, Update]:
     weights = trainable(network)
 
+    def logits(images: Tensor) -> Tensor:
+        with autocast(config.precision, images.device):
+            return network(images).to(images.dtype)  # so that views are averaged, and the loss is taken, in float32
+
     def loss(inputs: Tensor, labels: Tensor) -> Tensor:
-        return F.cross_entropy(averaged_logits(network, inputs), labels)
+        return F.cross_entropy(averaged_logits(logits, inputs), labels)
 
     if config.optimizer not in OPTIMIZERS:
         own = OwnOptimizer(weights, config, examples)
         return own, lambda inputs, labels: own.minimise(partial(loss, inputs, labels))
     optimizer = OPTIMIZERS[config.optimizer]([weight.detach() for weight in weights], config, examples)
-    if weights[0].is_cpu and _is_plain_mlp(config):
+    if weights[0].is_cpu and config.precision != "bf16" and _is_plain_mlp(config):
         return optimizer, partial(_fused_mlp_update, optimizer.weights, config.lr, 1 - config.lr * config.weight_decay)
 
     def update(inputs: Tensor, labels: Tensor) -> Tensor:
