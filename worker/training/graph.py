@@ -3,17 +3,23 @@
 import pickle
 import random
 from collections.abc import Callable
+from itertools import pairwise
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
+from worker.precision import EPSILON
 from worker.training.own import OwnOptimizer
 from worker.training.steps import Steps
 
 TRIAL_STEPS = 3
 CAPTURE_EPOCH, TRIAL_EPOCH = 1, 2  # they differ, so that a graph that kept its epoch's order or seed is found out
+# Some kernels add in any order. So a replay may miss an eager step by this many times what a second eager step does,
+NOISE_FACTOR = 10
+LEAST_TOLERANCE, MOST_TOLERANCE = 1e-3, 0.1  # within these shares of the step. A faulty graph misses by about 1.
 Capture = Callable[[Steps], Callable[[], None]]
+State = list[Tensor]
 
 
 def capture_cuda_graph(steps: Steps) -> Callable[[], None]:
@@ -44,41 +50,70 @@ def use_graph(steps: Steps, capture: Capture = capture_cuda_graph) -> str | None
     """Make `steps` replay a captured step, or say why it goes on eagerly. Its state is left as it was."""
     if isinstance(steps.optimizer, OwnOptimizer):
         return "the optimiser is not built in"
-    start = [tensor.clone() for tensor in steps.state]
-
-    def restore() -> None:
-        for tensor, saved in zip(steps.state, start, strict=True):
-            tensor.copy_(saved)
-
-    def changes_made_by(step: Callable[[], None]) -> list[Tensor]:
-        restore()
-        steps.begin_epoch(TRIAL_EPOCH)
-        for _ in range(min(TRIAL_STEPS, len(steps.order) // steps.batch_size)):
-            step()
-        return [after.double() - before.double() for after, before in zip(steps.state, start, strict=True)]
-
+    start = _copy_state(steps)
     try:
-        before = _host_generators()
-        eager = changes_made_by(steps.step)
-        if _host_generators() != before:  # a graph would repeat one draw for ever
+        steps.begin_epoch(TRIAL_EPOCH)
+        generators, path = _host_generators(), [_copy_state(steps)]
+        for _ in range(min(TRIAL_STEPS, len(steps.order) // steps.batch_size)):
+            numbers = _python_numbers(steps.network)  # a first step may well set some, once
+            steps.step()
+            path.append(_copy_state(steps))
+        # A graph would repeat one draw, or one count, for ever.
+        if _host_generators() != generators:
             return "the network draws from Python's or numpy's generator"
+        if _python_numbers(steps.network) != numbers:
+            return "the network changes a Python number at each step"
         try:
             replay = capture(steps)
-            replayed = changes_made_by(replay)
+            replayed = _distances(steps, replay, path)
+            # Only now, to see that an eager step, as an epoch's last one is, has room beside the graph.
+            noise = _distances(steps, steps.step, path)
         except RuntimeError as error:
             return f"the CUDA graph could not be captured ({str(error).strip().partition(chr(10))[0]})"
-        if not all(map(_agree, eager, replayed)):
+        rounding = max(LEAST_TOLERANCE, 2 * EPSILON[steps.config.precision])
+        if not (replayed <= (rounding + NOISE_FACTOR * noise).clamp_max(MOST_TOLERANCE)).all():
             return "replayed steps did not match eager ones"
         steps.replay = replay
         return None
     finally:
-        restore()
+        _load_state(steps, start)
+
+
+def _distances(steps: Steps, step: Callable[[], None], path: list[State]) -> Tensor:
+    """How far `step` takes each tensor of the state from where eager steps took it, as a share of their move.
+
+    Each step starts again from the eager `path`. Left to run on, a slight difference would flip some ReLU, and grow.
+    """
+    steps.begin_epoch(TRIAL_EPOCH)
+    distances = []
+    for before, after in pairwise(path):
+        _load_state(steps, before)
+        step()
+        distances.append(torch.stack(list(map(_distance, steps.state, before, after))))
+    return torch.stack(distances).amax(0)
+
+
+def _distance(found: Tensor, before: Tensor, after: Tensor) -> Tensor:
+    """Against the move, not the value: a step moves a weight by less than any tolerance on its value."""
+    squares = (found.double() - after).square()
+    miss = squares.sum()
+    if after.is_floating_point() and after.numel():  # one value may have been rounded the other way
+        miss = miss - squares.where(squares.sqrt() <= torch.finfo(after.dtype).eps * after.abs(), 0).max()
+    return torch.where(miss == 0, 0, miss.sqrt() / (after.double() - before).norm())
+
+
+def _copy_state(steps: Steps) -> State:
+    return [tensor.clone() for tensor in steps.state]
+
+
+def _load_state(steps: Steps, state: State) -> None:
+    for tensor, saved in zip(steps.state, state, strict=True):
+        tensor.copy_(saved)
 
 
 def _host_generators() -> bytes:
     return pickle.dumps((random.getstate(), np.random.get_state()))
 
 
-def _agree(eager: Tensor, replayed: Tensor) -> bool:
-    """Changes are compared, not values: three steps move a weight by less than any tolerance on its value."""
-    return bool((eager - replayed).norm() <= 1e-3 * eager.norm())
+def _python_numbers(network: nn.Module) -> list[float]:
+    return [value for module in network.modules() for value in vars(module).values() if isinstance(value, int | float)]
