@@ -1,6 +1,5 @@
 """A network's logits, losses and errors on a set of examples."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
@@ -8,8 +7,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from worker.data.examples import Examples
-
-Network = Callable[[Tensor], Tensor]
+from worker.memory import Network, batch_images, halving_batches
 
 
 class Scores(NamedTuple):
@@ -26,7 +24,7 @@ def averaged_logits(network: Network, inputs: Tensor) -> Tensor:
 
 
 def evaluation_batch(device: torch.device) -> int:
-    """Images at a time: enough to fill a GPU, or few enough to stay in a CPU's cache."""
+    """The most images at a time: enough to fill a GPU, or few enough to stay in a CPU's cache."""
     return 2048 if device.type == "cuda" else 128
 
 
@@ -34,9 +32,10 @@ def score(network: Network, examples: Examples, index: Tensor | None = None) -> 
     return judge(predict(network, examples, index), examples.labels if index is None else examples.labels[index])
 
 
+@halving_batches
 @torch.no_grad()
 def predict(network: Network, examples: Examples, index: Tensor | None = None) -> Tensor:
-    batches = examples.batches(evaluation_batch(examples.device), index)
+    batches = examples.batches(batch_images(network, examples, evaluation_batch(examples.device)), index)
     return torch.cat([averaged_logits(network, inputs) for inputs, _ in batches])
 
 
@@ -45,6 +44,7 @@ def judge(logits: Tensor, labels: Tensor) -> Scores:
     return Scores(F.cross_entropy(logits, labels, reduction="none").double(), wrong.double())
 
 
+@halving_batches
 @torch.no_grad()
 def loss_up_to(limit: float, network: Network, examples: Examples, zero_one: bool = False) -> float:
     """The mean loss, or error, if it is at most `limit`; else some value past it, or not finite, found early.
@@ -52,7 +52,7 @@ def loss_up_to(limit: float, network: Network, examples: Examples, zero_one: boo
     No loss is negative, so a running sum that has passed limit × examples decides it exactly.
     """
     total = 0.0
-    for inputs, labels in examples.batches(evaluation_batch(examples.device)):
+    for inputs, labels in examples.batches(batch_images(network, examples, evaluation_batch(examples.device))):
         losses, errors = judge(averaged_logits(network, inputs), labels)
         total += (errors.where(losses.isfinite(), losses) if zero_one else losses).sum().item()
         if not total / len(examples) <= limit:

@@ -76,6 +76,7 @@ def test_only_so_many_gradients_are_held_at_a_time(group, room, most, monkeypatc
     monkeypatch.setitem(per_example.GRADIENT_BYTES, "cpu", int(room * 4 * count_parameters(config)))
     examples = digits(70)[0].transformed(config, generator(0))
     network, passes = build_network(config, CPU), []
+    next(per_example.example_gradients(network, examples, torch.arange(1)))  # which sizes them, by a pass of its own
     network.register_forward_hook(lambda *_: passes.append(1))
     sizes = []
     for chunk in per_example.example_gradients(network, examples, torch.arange(70)):

@@ -110,6 +110,7 @@ def test_the_early_exit_decides_as_the_full_check_does_and_at_the_first_batch_th
     examples, network, seen = digits(1000)[0], build_network(small("mlp"), CPU), []
     losses = F.cross_entropy(network(examples.images.movedim(-1, 1)), examples.labels, reduction="none").double()
     full = losses.mean().item()
+    score(network, examples)  # which sizes the batches, by a pass of its own
     network.register_forward_hook(lambda _, inputs, logits: seen.append(len(logits)))
     for share in (0, 0.01, 0.3, 0.6, 1 - 1e-5, 1 + 1e-5, 2):
         seen.clear()

@@ -16,6 +16,7 @@ from worker.measures.outcome import Undefined
 from worker.measures.registry import measure
 from worker.measures.sharpness import NEYSHABUR
 from worker.measures.trained import TrainedRun, shared
+from worker.memory import batch_images
 
 LOSS_LIPSCHITZ = math.sqrt(2)  # of cross-entropy in the logits
 DELTA = 0.05
@@ -23,11 +24,11 @@ DELTA = 0.05
 
 class Chain(NamedTuple):
     weights: list[Tensor]  # W₁…W_d
-    levels: list[Tensor]  # the sample's inputs, then each layer's pre-activations; a row an image
+    levels: list[Tensor]  # each layer's pre-activations on the sample; a row an image
 
     def gate(self, level: int) -> Tensor:
         """The diagonals of D."""
-        values = self.levels[level]
+        values = self.levels[level - 1]
         return (values > 0).to(values) if level < len(self.weights) else torch.ones_like(values)
 
 
@@ -44,7 +45,7 @@ def condition_c2(run: TrainedRun, *, condition_examples: int, condition_delta: f
     δ starts at `condition_delta`: from zero, the one value nearest to it would decide, and grow with the sample.
     """
     ratios = []
-    for values in _chain(run, condition_examples).levels[1:-1]:
+    for values in _chain(run, condition_examples).levels[:-1]:
         shares = torch.arange(1, values.shape[1] + 1).to(values) / values.shape[1]
         ratios.append((shares / values.abs().sort(1).values.clamp_min(condition_delta)).max().item())
     return max(ratios)
@@ -87,10 +88,11 @@ def _chain(run: TrainedRun, count: int) -> Chain:
     is_chain = all(len(below) == above.shape[1] for below, above in itertools.pairwise(weights))
     if len(layers) < 2 or not is_chain or not all(isinstance(layer, nn.Linear) for layer in layers):
         raise refusal
-    images, seen = run.train.batch(run.sample(run.train, count, "conditions"))[0].flatten(0, 1), []
-    with layers[0].register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0].double())):
-        logits = network(images)
-    levels = [seen[0], seen[0] @ weights[0].T]
+    size, first = batch_images(network, run.train, count * run.train.view_count, copies=3), []
+    batches = run.train.batches(size, run.sample(run.train, count, "conditions"))
+    with layers[0].register_forward_pre_hook(lambda _, inputs: first.append(inputs[0].double() @ weights[0].T)):
+        logits = torch.cat([network(inputs.flatten(0, 1)) for inputs, _ in batches])
+    levels = [torch.cat(first)]
     for weight in weights[1:]:
         levels.append(levels[-1].relu() @ weight.T)
     has_bias = any(layer.bias is not None for layer in layers)
@@ -108,7 +110,7 @@ def _mu(run: TrainedRun, count: int) -> float:
     weights, gates = [first, *chain.weights[1:]], [chain.gate(level) for level in range(1, depth + 1)]
     least = math.inf
     for image in range(len(gates[0])):
-        least = min(least, *_ratios(weights, [g[image] for g in gates], [v[image] for v in chain.levels[1:]]))
+        least = min(least, *_ratios(weights, [g[image] for g in gates], [v[image] for v in chain.levels]))
     return least
 
 

@@ -12,11 +12,13 @@ from torch.nn import functional as F
 
 from worker.data.examples import Examples
 from worker.evaluation import averaged_logits
+from worker.memory import batch_images
 from worker.networks.mlp import MLP
 from worker.networks.residual import SkipInitBlock
 
 Seen = dict[nn.Module, tuple[Tensor, Tensor]]  # each layer's input and output
-IMAGES = {"cpu": 16, "cuda": 256}  # at a time; 64 times as many where there is no convolution
+IMAGES = {"cpu": 16, "cuda": 256}  # the most at a time; 64 times as many where there is no convolution
+COPIES = 4  # of a backward pass's activations: with them go each layer's output, its δ, and one layer's patches
 
 
 class Sums(NamedTuple):
@@ -27,10 +29,11 @@ class Sums(NamedTuple):
 
 def layerwise_sums(network: nn.Module, examples: Examples, index: Tensor) -> Iterator[Sums]:
     """For one chunk of `index` after another."""
+    most = IMAGES[examples.device.type] * (64 if isinstance(network, MLP) else 1)
+    size = batch_images(network, examples, most, backward=True, copies=COPIES)
     layers, seen = [layer for layer in network.modules() if type(layer) in RULES], Seen()
     hooks = [layer.register_forward_hook(lambda m, a, z: seen.update({m: (a[0].detach(), z)})) for layer in layers]
     try:
-        size = IMAGES[examples.device.type] * (64 if isinstance(network, MLP) else 1)
         for inputs, labels in examples.batches(size, index):
             loss = F.cross_entropy(averaged_logits(network, inputs), labels, reduction="sum")
             deltas = torch.autograd.grad(loss, [seen[layer][1] for layer in layers])

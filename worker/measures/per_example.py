@@ -11,10 +11,11 @@ from torch.nn import functional as F
 from worker.data.examples import Examples
 from worker.evaluation import averaged_logits
 from worker.measures.layerwise import Sums
+from worker.memory import batch_images, is_out_of_memory
 from worker.networks import trainable
 
 GRADIENT_BYTES = {"cpu": 64 << 20, "cuda": 2 << 30}  # of per-example gradients held at a time
-MOST_IMAGES = {"cpu": 64, "cuda": 512}  # which bounds the activations
+MOST_IMAGES = {"cpu": 64, "cuda": 512}  # more are no faster
 
 Loss = Callable[[Tensor, Tensor], Tensor]  # of the logits and labels of a batch of one
 
@@ -37,7 +38,8 @@ def example_gradients(
 
     kind = examples.device.type
     fitting = 1 if looped else GRADIENT_BYTES[kind] // sum(weight.nbytes for weight in weights.values())
-    for inputs, labels in examples.batches(min(fitting * examples.view_count, MOST_IMAGES[kind]), index):
+    most = min(fitting * examples.view_count, MOST_IMAGES[kind])
+    for inputs, labels in examples.batches(batch_images(network, examples, most, backward=True, copies=2), index):
         if looped:
             value = loss(averaged_logits(network, inputs), labels)
             gradients = torch.autograd.grad(value, list(weights.values()), materialize_grads=True)
@@ -50,9 +52,9 @@ def example_gradients(
 def why_not_vectorised(network: nn.Module, examples: Examples) -> str | None:
     try:
         next(example_gradients(network, examples, torch.zeros(2, dtype=torch.long, device=examples.device)))
-    except torch.OutOfMemoryError:
-        raise
     except Exception as error:  # a network can refuse in any way
+        if is_out_of_memory(error):
+            raise
         return str(error).strip().partition("\n")[0].partition(". ")[0]
     return None
 

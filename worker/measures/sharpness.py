@@ -12,6 +12,7 @@ from worker.measures.noise import weight_noise
 from worker.measures.outcome import Estimate, Undefined, WithCurve, mean_of
 from worker.measures.registry import measure
 from worker.measures.trained import TrainedRun, shared
+from worker.memory import batch_images
 from worker.networks import trainable
 
 NEYSHABUR = "Neyshabur et al. 2017"
@@ -94,12 +95,13 @@ def _ascend(
     """
     network, index, centre = run.network(), run.sample(run.train, sample, "ascent"), flat_weights(run)
     weights = trainable(network)
+    size = batch_images(network, run.train, evaluation_batch(index.device), backward=True)
 
     def losses_and_gradient(offset: Tensor) -> tuple[Tensor, Tensor]:
         for weight, values in zip(weights, (centre + offset).split([w.numel() for w in weights]), strict=True):
             weight.detach().copy_(values.view(weight.shape))
         losses, total = [], [torch.zeros_like(weight) for weight in weights]
-        for inputs, labels in run.train.batches(evaluation_batch(index.device), index):
+        for inputs, labels in run.train.batches(size, index):
             each = F.cross_entropy(averaged_logits(network, inputs).double(), labels, reduction="none")
             torch._foreach_add_(total, torch.autograd.grad(each.sum(), weights, materialize_grads=True))
             losses.append(each.detach())

@@ -15,8 +15,10 @@ from worker.measures.outcome import Estimate, Undefined
 from worker.measures.per_example import example_gradients
 from worker.measures.registry import measure
 from worker.measures.trained import TrainedRun, shared
+from worker.memory import halved
 
 HELD_BYTES = {"cpu": 1 << 30, "cuda": 4 << 30}  # of the sample's gradients at a time
+LEAST_STRETCH = 1024  # weights; each stretch takes a pass over the sample
 
 
 class Products(NamedTuple):
@@ -92,7 +94,8 @@ def _products(run: TrainedRun, size: int) -> Products:
     odds = torch.cat([_log_odds(predict(network, part, index).double(), part.labels[index]) for part, index in samples])
     gram = odds.new_zeros(len(odds), len(odds))
     # Products add up over the weights, so a stretch of them at a time will do.
-    for names, start, stop in _stretches(network, HELD_BYTES[odds.device.type] // (4 * len(odds))):
+    length = HELD_BYTES[odds.device.type] // (4 * len(odds))
+    for names, start, stop in _stretches(network, halved(length, least=min(length, LEAST_STRETCH))):
         held, row = torch.empty(len(odds), stop - start, device=odds.device), 0
         for part, index in samples:
             for chunk in example_gradients(network, part, index, looped, lambda *a: _log_odds(*a).sum(), names):

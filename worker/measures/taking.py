@@ -10,16 +10,22 @@ from worker.measures.outcome import Estimate, Undefined, WithCurve
 from worker.measures.own import take_own
 from worker.measures.registry import MEASURES
 from worker.measures.trained import TrainedRun
+from worker.memory import halving_batches
+from worker.precision import use_repeatable_float32
 
 
 def take(request: MeasureRequest, run: TrainedRun) -> dict[str, Any]:
     """One that is undefined is null, with the reason."""
     started, settings = time.perf_counter(), json.loads(request.settings)
     row: dict[str, Any] = {"measure": request.name, "settings": request.settings}
+    use_repeatable_float32()  # whatever the user's code has chosen by now
     try:
         if run.diverged:
             raise Undefined("the run diverged")
-        taken = take_own(run, settings) if "code" in settings else MEASURES[request.name].function(run, **settings)
+        if "code" in settings:
+            taken: Any = take_own(run, settings)
+        else:
+            taken = halving_batches(MEASURES[request.name].function)(run, **settings)
         if isinstance(taken, WithCurve):
             row["curve"], taken = json.dumps(taken.curve), taken.estimate
         value, error = taken if isinstance(taken, Estimate) else Estimate(float(taken))
