@@ -6,6 +6,7 @@ import torch
 from rich.filesize import decimal
 
 from orchestrator.cost import Timing, disk_bytes, epochs_left, estimate, timings
+from orchestrator.footprint import memory_forecast
 from orchestrator.plan import Plan
 from orchestrator.probe import probe
 from orchestrator.view.wording import counted, duration
@@ -27,6 +28,8 @@ def forecast(plan: Plan, with_probe: bool) -> Iterator[str]:
         yield f"Time: at most {epochs:,} epochs. The store has no timings yet; --probe takes some, in seconds."
     disk = sum(disk_bytes(run.config, data) for run in plan.missing if not plan.states[run.run_id].row)
     yield f"Disk: about {decimal(disk)} more, and a checkpoint for each run while it trains."
+    if untrained := [run for run in plan.missing if not plan.states[run.run_id].is_trained]:
+        yield from memory_forecast(plan.job, untrained)
 
 
 def _stored(plan: Plan) -> tuple[list[Timing], str]:

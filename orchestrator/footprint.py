@@ -1,0 +1,72 @@
+"""The memory that a run cannot do without, for --dry-run to warn of one that cannot fit."""
+
+import math
+from collections.abc import Iterator, Sequence
+from functools import cache
+
+import psutil
+import torch
+from rich.filesize import decimal
+
+from orchestrator.cost import trained_on
+from orchestrator.job import Job
+from orchestrator.view.wording import counted
+from worker.config import Run, RunConfig
+from worker.data.cache import describe, load_images
+from worker.data.sources import SOURCES, Facts
+from worker.memory import image_bytes
+from worker.networks import NETWORKS, architecture, build_network, count_parameters
+
+# Beside the weights and their gradient, in tensors as large. A user's optimiser may keep none.
+OPTIMIZER_COPIES = {"adam": 4, "adamw": 4, "sgld": 4}
+
+
+def memory_forecast(job: Job, runs: Sequence[Run]) -> Iterator[str]:
+    torch.set_num_threads(1)  # on a busy machine, more would spend seconds waiting for each other
+    needs = {run.config: run_bytes(run.config, job.options.data) for run in runs}
+    largest = max(needs, key=needs.__getitem__)
+    yield f"Memory: about {decimal(needs[largest])} on its device for the largest run ({_size(largest)})."
+    room, place = _room(job)
+    if too_large := sum(need > room for need in needs.values()):
+        yield (
+            f"Warning: {counted(too_large, 'run')} cannot fit in the {decimal(room)} of {place}; train on a device "
+            "with more memory, or lower `batch_size`, `views`, `image_size` or the network's size."
+        )
+
+
+def run_bytes(config: RunConfig, data: str | None) -> int:
+    """Its images, its weights and one training step. Evaluation and measures shrink their batches to what is left."""
+    facts = describe(config.images, data)
+    height, width, channels = facts.shape
+    images = facts.train_examples
+    if config.dataset not in SOURCES:  # it has been loaded already
+        images += len(load_images(config.images, data)[0].test_labels)
+    if config.train_size or config.random_labels or config.confusion_size:
+        images += trained_on(config, facts)  # a copy
+    copies = 2 + OPTIMIZER_COPIES.get(config.optimizer, bool(config.momentum))
+    batch = min(config.batch_size, trained_on(config, facts)) * config.views
+    activations = batch * _image_bytes(architecture(config), facts) // (2 if config.precision == "bf16" else 1)
+    return 4 * (images * height * width * channels + copies * count_parameters(config, facts)) + activations
+
+
+@cache
+def _image_bytes(config: RunConfig, facts: Facts) -> int:
+    # `meta` spares this machine the memory, but takes seconds to load, and a user's network may not run on it.
+    is_large = count_parameters(config, facts) > 10**7 or math.prod(facts.shape) > 10**5
+    with torch.device("meta" if is_large and config.model in NETWORKS else "cpu") as device:
+        network = build_network(config, device, facts)
+        return image_bytes(network, torch.ones(2, *facts.shape).movedim(-1, 1), backward=True)
+
+
+def _room(job: Job) -> tuple[int, str]:
+    if job.device == "cpu" or not torch.cuda.is_available():
+        return psutil.virtual_memory().total, "this machine's memory"
+    gpu = torch.cuda.get_device_properties(0)
+    share = f"1/{job.runs_per_gpu} of " if job.runs_per_gpu > 1 else ""
+    return gpu.total_memory // job.runs_per_gpu, f"{share}this machine's {gpu.name}"
+
+
+def _size(config: RunConfig) -> str:
+    settings = config.settings()
+    sizes = (f"{name} {settings[name]}" for name in ("width", "depth", "batch_size") if name in settings)
+    return ", ".join([config.model, *sizes])

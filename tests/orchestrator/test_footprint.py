@@ -1,0 +1,30 @@
+"""What --dry-run says of memory."""
+
+import pytest
+import torch
+
+from orchestrator.footprint import run_bytes
+from tests.worker.samples import CPU, random_images
+from tests.worker.test_memory import peak_bytes
+from worker.config import RunConfig
+from worker.data.examples import to_device
+from worker.networks import build_network
+from worker.training.steps import Steps
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [{}, {"model": "resnet", "views": 2}, {"model": "mlp", "width": 512, "optimizer": "adam"}, {"precision": "bf16"}],
+    ids=str,
+)
+def test_the_estimate_is_near_what_torchs_allocator_gives_a_step(changes):
+    config, examples = RunConfig(**changes), to_device(random_images(32, (32, 32, 3)), CPU)[0]
+    taken = peak_bytes(lambda: Steps(config, build_network(config, torch.device("cpu")), examples).step())
+    assert run_bytes(config, None) - 4 * 50_000 * 3072 == pytest.approx(taken, rel=0.2)
+
+
+def test_a_dry_run_warns_only_of_networks_that_cannot_fit(lab):
+    words = ["launch", "--dry-run", "--only", "group=resnet", "--only", "lr=0.01", "--set", "width=[8,16384]"]
+    assert "Warning: 3 runs cannot fit in the" in lab.run(*words)
+    fitting = lab.run(*words, "--only", "width=8")
+    assert "Memory: about 7" in fitting and "(resnet, width 8, depth 4" in fitting and "Warning" not in fitting
