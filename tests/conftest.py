@@ -53,3 +53,41 @@ def own_home(own_machine, tmp_path_factory, monkeypatch):
     home = tmp_path_factory.mktemp("home")
     monkeypatch.setenv("HOME", str(home))
     monkeypatch.setenv("XDG_CACHE_HOME", str(home / ".cache"))
+
+
+# These import torch only when they are asked for, so that the tests of `analysis` run without it.
+@pytest.fixture
+def no_kept_data():
+    """A process keeps its last run's images on the device, where the next test may not have one."""
+    from worker.run import _on_device
+
+    _on_device.clear()
+    yield
+    _on_device.clear()
+
+
+@pytest.fixture
+def pretend_gpu(no_kept_data):
+    """For this test, the CUDA device is a pretend one."""
+    from tests.pretend_cuda import pretend_cuda
+
+    with pretend_cuda() as gpu:
+        yield gpu
+
+
+@pytest.fixture(params=["pretend", pytest.param("real", marks=pytest.mark.gpu)])
+def cuda(request, no_kept_data):
+    """A CUDA device. The test runs on the pretend one, and again on a real one where there is one."""
+    from worker.device import prepare_device
+
+    if request.param == "pretend":
+        request.getfixturevalue("pretend_gpu")
+    device = prepare_device()
+    assert device.type == "cuda"
+    return device
+
+
+@pytest.fixture
+def is_real_gpu(request):
+    """Which of its two devices `cuda` is. The real one rounds otherwise than a CPU, and the pretend one is slow."""
+    return request.node.get_closest_marker("gpu") is not None
