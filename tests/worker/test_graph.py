@@ -188,18 +188,16 @@ def test_devices_are_set_up_for_repeatable_float32():
     assert cudnn.deterministic and not (cudnn.benchmark or cudnn.allow_tf32 or matmul.allow_tf32)
 
 
-@pytest.mark.gpu
 @every_group
-def test_the_real_graph_is_used_and_trains_as_eager_steps_do(group):
-    trainer = Trainer(small(group), digits(72, prepare_device())[0])
+def test_the_graph_is_used_and_trains_as_eager_steps_do(group, cuda):
+    trainer = Trainer(small(group), digits(72, cuda)[0])
     assert trainer.why_eager is None and trainer.steps.replay is not None
     assert_trains_as_if_untouched(trainer.steps)
 
 
-@pytest.mark.gpu
 @pytest.mark.parametrize("group", [group for group in GROUPS if group != "sgld"])  # its noise is the device's own
-def test_a_gpu_trains_as_the_cpu_does(group):
-    on_gpu, on_cpu = new_steps(small(group), prepare_device()), new_steps(small(group))
+def test_a_gpu_trains_as_the_cpu_does(group, cuda):
+    on_gpu, on_cpu = new_steps(small(group), cuda), new_steps(small(group))
     assert use_graph(on_gpu) is None
     assert on_gpu.run_epoch(1) == pytest.approx(on_cpu.run_epoch(1), rel=1e-3)
     torch.testing.assert_close(snapshot(on_gpu), snapshot(on_cpu), rtol=0, atol=1e-3, check_device=False)
@@ -220,6 +218,10 @@ def test_training_goes_on_after_a_real_capture_fails():
     # In a process of its own, because a broken capture can leave torch unable to make another.
     code = f"import {__name__} as tests; tests.train_after_a_broken_capture()"
     subprocess.run([sys.executable, "-c", code], cwd=Path(__file__).parents[2], check=True)
+
+
+def test_training_goes_on_after_a_pretend_capture_fails(pretend_gpu):
+    train_after_a_broken_capture()
 
 
 def test_a_network_that_draws_on_the_host_is_never_captured():

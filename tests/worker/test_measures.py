@@ -11,7 +11,6 @@ from tests.worker import obvious
 from tests.worker.linear import LinearRun
 from tests.worker.samples import digit_images, digits, every_group, finished, measured, same, small, trained
 from worker.config import THESIS_MEASURES, MeasureConfig
-from worker.device import prepare_device
 from worker.errors import InputError
 from worker.measures import TrainedRun, requests
 
@@ -87,15 +86,20 @@ def test_an_unknown_measure_names_the_right_one(name, remedy):
         requests(MeasureConfig(measures=(name,)))
 
 
-@pytest.mark.gpu
-@pytest.mark.parametrize(  # views on resnet, since so small a skipinit is slow to leave chance under crops
-    "config", [small(), small("mlp"), small("resnet"), small("resnet", views=4)], ids=["control", "mlp", "bn", "views"]
+@pytest.fixture(
+    scope="module",  # so it comes before the pretend GPU, which slows the CPU's work too
+    params=[small(), small("mlp"), small("resnet"), small("resnet", views=4)],
+    ids=["control", "mlp", "bn", "views"],  # views on resnet, since so small a skipinit is slow to leave chance
 )
-def test_measures_on_a_gpu_are_the_cpus(config):
-    trainer = trained(config, 25, digits(200)[0])
+def cpu_trainer(request):
+    return trained(request.param, 25, digits(200)[0])
+
+
+def test_measures_on_a_gpu_are_the_cpus(cpu_trainer, cuda, is_real_gpu):
+    trainer, draws = cpu_trainer, 100 if is_real_gpu else 10
     on_cpu, on_gpu = (
-        all_seven(TrainedRun(trainer.config, trainer.losses, trainer.weights.get, *sets), noise_draws=100)
-        for sets in (digits(200), digits(200, prepare_device()))
+        all_seven(TrainedRun(trainer.config, trainer.losses, trainer.weights.get, *sets), noise_draws=draws)
+        for sets in (digits(200), digits(200, cuda))
     )
     for name, (value, error, _) in on_cpu.items():
         # Each device draws its own weight noise.

@@ -12,8 +12,7 @@ from tests.worker import obvious
 from tests.worker.linear import LinearRun, assert_calibrated
 from tests.worker.samples import RunOf, digit_images, digits, finished, fitted, measured, small, trained, value
 from worker.config import MeasureConfig
-from worker.device import prepare_device
-from worker.measures import TrainedRun, gradients, requests, stiffness, take
+from worker.measures import gradients, requests, stiffness, take
 
 
 def expected_from(train, test, weights):
@@ -105,8 +104,8 @@ def test_the_implicit_regulariser_is_the_mean_over_every_batch(size):
     assert value("implicit_regulariser", finished(trainer, *digits(7))) == pytest.approx(np.mean(squares), rel=1e-4)
 
 
-def every_measure(run, order=1, draws=4):
-    rows = [take(request, run) for request in requests(MeasureConfig(("all",), noise_draws=draws))[::order]]
+def every_measure(run, order):
+    rows = [take(request, run) for request in requests(MeasureConfig(("all",), noise_draws=4))[::order]]
     return {row["measure"]: (row["value"], row["standard_error"], row["reason"]) for row in rows}
 
 
@@ -116,18 +115,3 @@ def test_measures_share_their_passes_and_do_not_depend_on_their_order(monkeypatc
     forwards, backwards = (every_measure(finished(fitted("mlp"), *digits()), order) for order in (1, -1))
     assert forwards == backwards and all(value is not None for value, _, _ in forwards.values())
     assert len(passes) == 2 * len(["epoch1", "final"])
-
-
-@pytest.mark.gpu
-@pytest.mark.parametrize("model", ["mlp", "skipinit", "resnet", "vgg"])
-def test_every_measure_on_a_gpu_is_the_cpus(model):
-    trainer = fitted(model)
-    on_cpu, on_gpu = (
-        every_measure(TrainedRun(trainer.config, trainer.losses, trainer.weights.get, *sets), draws=100)
-        for sets in (digits(), digits(device=prepare_device()))
-    )
-    for name, (expected, error, reason) in on_cpu.items():
-        assert on_gpu[name][2] == reason, name
-        if not reason:  # each device draws its own weight noise
-            allowed = 1e-2 * abs(expected) + 4 * np.hypot(error or 0, on_gpu[name][1] or 0)
-            assert on_gpu[name][0] == pytest.approx(expected, abs=allowed), name

@@ -8,7 +8,6 @@ from torch.nn import functional as F
 from tests.worker import obvious
 from tests.worker.samples import CPU, GROUPS, digit_images, digits, every_group, same, small, trained
 from worker.data.examples import Examples
-from worker.device import prepare_device
 from worker.evaluation import loss_up_to, score
 from worker.networks import build_network
 from worker.training import trainer as trainer_module
@@ -160,12 +159,24 @@ def test_weights_are_kept_from_the_start_the_first_epoch_and_the_end():
     assert not torch.equal(weights["epoch1"]["head.linear.weight"], weights["final"]["head.linear.weight"])
 
 
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
-@pytest.mark.parametrize("stop", [1, 2])  # within SGLD's burn-in, and after it
-@pytest.mark.parametrize("config", [*map(small, GROUPS), small(momentum=0.9)], ids=[*GROUPS, "momentum"])
-def test_a_resumed_run_ends_bit_for_bit_like_an_unbroken_one(config, stop, device):
-    prepare_device()
-    examples = digits(device=torch.device(device))[0]
+every_stop = pytest.mark.parametrize("stop", [1, 2])  # within SGLD's burn-in, and after it
+every_state = pytest.mark.parametrize("config", [*map(small, GROUPS), small(momentum=0.9)], ids=[*GROUPS, "momentum"])
+
+
+@every_stop
+@every_state
+def test_a_resumed_run_ends_bit_for_bit_like_an_unbroken_one(config, stop):
+    assert_resumes_exactly(config, stop, CPU)
+
+
+@every_stop
+@every_state
+def test_a_resumed_run_ends_bit_for_bit_on_a_gpu_too(config, stop, cuda):
+    assert_resumes_exactly(config, stop, cuda)
+
+
+def assert_resumes_exactly(config, stop, device):
+    examples = digits(device=device)[0]
     unbroken = trained(config, stop, examples)
     checkpoint = unbroken.checkpoint()
     for _ in range(stop, 3):

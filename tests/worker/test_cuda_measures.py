@@ -1,0 +1,52 @@
+"""Every registered measure on a CUDA device, against its value on the CPU."""
+
+import pytest
+import torch
+
+from tests.worker.samples import CPU, digits, finished, fitted, measured
+from worker.measures import MEASURES
+
+NETWORKS = {
+    "mlp": {"model": "mlp"},
+    "skipinit": {"model": "skipinit"},
+    "resnet": {"model": "resnet"},
+    "vgg": {"model": "vgg"},
+    "views": {"model": "shallow", "views": 2},
+}
+SETTINGS = {"noise_draws": 4, "ascent_steps": 3, "condition_examples": 8}
+
+
+@pytest.fixture(scope="module", params=NETWORKS)
+def on_cpu(request):
+    """A trainer and its measures, made before the pretend GPU is there to slow them down."""
+    trainer = fitted(**NETWORKS[request.param])
+    run = finished(trainer, *digits(device=CPU))
+    return trainer, {name: measured(name, run, **SETTINGS) for name in MEASURES}
+
+
+@pytest.fixture
+def same_noise(monkeypatch):
+    """The device draws its noise, which is then replaced by the CPU's for that seed, so that values can be equal."""
+    randn = torch.randn
+
+    def draw(*size, generator, **options):
+        noise = randn(*size, generator=generator, **options)
+        if noise.is_cuda:
+            noise.copy_(randn(noise.shape, generator=torch.Generator().manual_seed(generator.initial_seed())))
+        return noise
+
+    monkeypatch.setattr(torch, "randn", draw)
+
+
+@pytest.mark.parametrize("name", MEASURES)
+def test_a_measure_on_a_gpu_is_the_cpus(name, on_cpu, cuda, is_real_gpu, same_noise):
+    trainer, rows = on_cpu
+    row, expected = measured(name, finished(trainer, *digits(device=cuda)), **SETTINGS), rows[name]
+    assert row["reason"] == expected["reason"]
+    if not row["reason"]:
+        assert row["value"] == pytest.approx(expected["value"], rel=1e-2 if is_real_gpu else 1e-4)
+
+
+def test_every_measure_has_a_value_to_compare():
+    run = finished(fitted("mlp"), *digits())
+    assert [name for name in MEASURES if measured(name, run, **SETTINGS)["reason"]] == []
