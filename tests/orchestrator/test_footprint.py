@@ -8,19 +8,29 @@ from tests.worker.samples import CPU, random_images
 from tests.worker.test_memory import peak_bytes
 from worker.config import RunConfig
 from worker.data.examples import to_device
+from worker.memory import image_bytes
 from worker.networks import build_network
 from worker.training.steps import Steps
 
 
 @pytest.mark.parametrize(
     "changes",
-    [{}, {"model": "resnet", "views": 2}, {"model": "mlp", "width": 512, "optimizer": "adam"}, {"precision": "bf16"}],
+    [{}, {"model": "resnet", "views": 2}, {"model": "mlp", "width": 512, "optimizer": "adam"}],
     ids=str,
 )
 def test_the_estimate_is_near_what_torchs_allocator_gives_a_step(changes):
     config, examples = RunConfig(**changes), to_device(random_images(32, (32, 32, 3)), CPU)[0]
     taken = peak_bytes(lambda: Steps(config, build_network(config, torch.device("cpu")), examples).step())
     assert run_bytes(config, None) - 4 * 50_000 * 3072 == pytest.approx(taken, rel=0.2)
+
+
+def test_bf16_about_halves_what_a_step_keeps():
+    """Apart from the allocator's count, in which a CPU without bf16 kernels shows their scratch space."""
+    network, images = build_network(RunConfig(), CPU), torch.ones(256, 32, 32, 3).movedim(-1, 1)
+    with torch.autocast("cpu", torch.bfloat16):
+        kept = 256 * image_bytes(network, images, backward=True)
+    estimate = run_bytes(RunConfig(precision="bf16", batch_size=256), None) - 4 * 50_000 * 3072
+    assert estimate == pytest.approx(kept, rel=0.2)
 
 
 def test_a_dry_run_warns_only_of_networks_that_cannot_fit(lab):
