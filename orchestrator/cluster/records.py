@@ -3,6 +3,7 @@
 import json
 import os
 import socket
+import sys
 import tempfile
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -50,7 +51,7 @@ def find_cluster(address: str | None = None, file: Path | None = None) -> Cluste
         return None
     own_config = _read_record(Path.home() / "ray_bootstrap_config.yaml")  # `ray up` leaves it on the head
     if address in (None, "", "auto"):  # `ray start` writes this file, and `ray stop` removes it
-        address = _own_text(_ray_folder() / "ray_current_cluster").strip() or address
+        address = _own_text(ray_folder() / "ray_current_cluster").strip() or address
     if address == "auto":
         raise InputError(f"The cluster is down: no Ray is running on {socket.gethostname()}; run `ray up`, {OR_HERE}.")
     if address:
@@ -124,9 +125,11 @@ def _is_lab(config: Config) -> bool:
 def _was_started(config: Config) -> bool:
     if not _is_lab(config):
         return True  # only the cloud knows more
-    nodes = _read_record(_ray_folder() / f"cluster-{config.get('cluster_name', 'default')}.state")
+    nodes = _read_record(ray_folder() / f"cluster-{config.get('cluster_name', 'default')}.state")
     return nodes.get(config["provider"].get("head_ip"), {}).get("state") == "running"
 
 
-def _ray_folder() -> Path:
-    return Path(os.environ.get("RAY_TMPDIR") or os.environ.get("TMPDIR") or "/tmp", "ray")
+def ray_folder() -> Path:
+    """Where Ray keeps its records and sockets. It heeds TMPDIR on Linux only, and every Mac sets one."""
+    heeded = os.environ.get("TMPDIR") if sys.platform == "linux" else None
+    return Path(os.environ.get("RAY_TMPDIR") or heeded or "/tmp", "ray")

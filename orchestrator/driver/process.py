@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 
+from orchestrator.cluster.records import ray_folder
 from orchestrator.driver.channel import Channel, Orders
 from orchestrator.identity import ROOT
 
@@ -17,6 +18,8 @@ RAY_SETTINGS = {
 }
 LOOPBACK_ONLY = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}  # the one switch that keeps every listener on loopback
 CARRY_ON = b"c"
+LONGEST_SOCKET = "session_2000-01-01_00-00-00_000000_4194304/sockets/plasma_store"  # under Ray's folder
+SOCKET_PATH_BYTES = 103  # the most that macOS allows; Linux allows 107
 
 
 def start_driver(orders: Orders) -> subprocess.Popen[bytes]:
@@ -25,6 +28,8 @@ def start_driver(orders: Orders) -> subprocess.Popen[bytes]:
     channel.open(orders)
     environment = os.environ | RAY_SETTINGS | ({} if orders.cluster else LOOPBACK_ONLY)
     environment.pop("RAY_ADDRESS", None)
+    if not orders.cluster and len(os.fsencode(ray_folder() / LONGEST_SOCKET)) > SOCKET_PATH_BYTES:
+        environment["RAY_TMPDIR"] = "/tmp"
     # So that a checkout which was never installed works too.
     environment["PYTHONPATH"] = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
     with channel.log.open("wb") as log:

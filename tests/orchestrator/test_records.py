@@ -4,15 +4,17 @@ import json
 import os
 import socket
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
 import pytest
 import yaml
+from ray._common.utils import get_default_ray_temp_dir
 from ray.autoscaler import sdk
 from ray.autoscaler._private.local.node_provider import LocalNodeProvider
 
-from orchestrator.cluster.records import Cluster, find_cluster
+from orchestrator.cluster.records import Cluster, find_cluster, ray_folder
 from orchestrator.cluster.remote import head_that_has
 from tests.orchestrator.lab import ROOT
 from worker.errors import InputError
@@ -112,6 +114,15 @@ def test_on_the_head_it_joins_the_ray_that_is_running(records):
             find_cluster(address)
     (records / "ray/ray_current_cluster").write_text(f"{HEAD}:6379")
     assert find_cluster() == find_cluster("auto") == Cluster(f"{HEAD}:6379", config)
+
+
+@pytest.mark.parametrize("platform", ["linux", "darwin"])
+@pytest.mark.parametrize("names", [(), ("TMPDIR",), ("TMPDIR", "RAY_TMPDIR")])
+def test_rays_records_are_looked_for_where_ray_puts_them(platform, names, monkeypatch):
+    for name in ("TMPDIR", "RAY_TMPDIR"):
+        monkeypatch.setenv(name, f"/var/folders/{name}/") if name in names else monkeypatch.delenv(name)
+    monkeypatch.setattr(sys, "platform", platform)
+    assert ray_folder() == Path(get_default_ray_temp_dir())
 
 
 def test_a_flag_beats_the_environment_which_beats_the_records(monkeypatch):
