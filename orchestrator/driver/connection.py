@@ -42,5 +42,8 @@ def _join(address: str) -> None:
 
 
 def without_dashboard() -> AbstractContextManager[object]:
-    """Even with the dashboard and usage statistics off, Ray starts a process that calls cloud metadata addresses."""
+    """Even with the dashboard and usage statistics off, Ray starts a process that calls cloud metadata addresses.
+
+    No setting prevents that (see `UsageStatsHead.run`), so pyproject.toml allows only the Ray that this is tested on.
+    """
     return patch("ray._private.node.Node.start_api_server")

@@ -3,14 +3,20 @@ import json
 import os
 import pty
 import re
+import shutil
 import signal
 import subprocess
 import sys
+import tomllib
+from importlib.metadata import version
+from pathlib import Path
 
 import pandas as pd
 import psutil
 import pytest
 import torch
+from packaging.requirements import Requirement
+from packaging.version import Version
 
 from tests.orchestrator.lab import ROOT, is_alive, results, snapshot, until
 
@@ -20,6 +26,7 @@ no_gpu = pytest.mark.skipif(torch.cuda.is_available(), reason="it is about machi
 @no_gpu
 def test_ctrl_c_then_the_printed_command_ends_like_an_unbroken_sweep(lab, unbroken):
     lab.hold(5)
+    (lab.cues / "outside").touch()
     launch = lab.start("tiny.yaml", program=[ROOT / "orchestrator" / "launch.py"])
     held = lab.held()[0]
     processes = launch.descendants()
@@ -48,6 +55,26 @@ def test_ctrl_c_then_the_printed_command_ends_like_an_unbroken_sweep(lab, unbrok
     assert min(e["epoch"] for e in lab.epochs_begun()[before:] if e["run_id"] == held["run_id"]) == 5
     assert results(lab.store) == unbroken
     assert len(pd.read_csv(lab.store / "report" / "statistics.csv")) == 7
+    assert (lab.cues / "outside").read_text() == ""
+
+
+def test_only_the_release_of_ray_whose_private_method_is_replaced_may_be_installed():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    [allowed] = [needed.specifier for needed in map(Requirement, project["dependencies"]) if needed.name == "ray"]
+    major, minor, _ = Version(version("ray")).release
+    assert [f"{major}.{minor + step}.0" in allowed for step in (-1, 0, 1)] == [False, True, False]
+
+
+def test_the_embedded_ray_starts_under_a_tmpdir_that_is_too_long_for_its_sockets(lab):
+    long = lab.folder / ("long" * 20)
+    long.mkdir()
+    lab.environment = {name: value for name, value in lab.environment.items() if name != "RAY_TMPDIR"}
+    lab.environment["TMPDIR"] = str(long)
+    launch = lab.start("launch", "tiny.yaml", "--only", "lr=0.01", "--set", "max_epochs=1")
+    launch.says("Running on an embedded Ray")
+    [session] = Path("/tmp/ray").glob(f"session_*_{launch.driver().pid}")
+    assert "1 of 1 run done." in launch.ends(0)
+    shutil.rmtree(session)
 
 
 def test_a_larger_grid_trains_only_the_new_runs_and_a_smaller_one_loses_none(finished):

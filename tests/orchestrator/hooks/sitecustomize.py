@@ -4,6 +4,7 @@ hold        a number: each run waits after that many epochs for as long as the f
 raise-LR    the run with this learning rate asks for more memory than there is
 die-LR      its process is killed, as the kernel kills one that uses too much
 log         gets a line for each epoch that a run begins
+outside     if it exists, a Python process that asks for a host beyond loopback is refused, and the host is noted here
 """
 
 import importlib.abc
@@ -52,11 +53,27 @@ class Finder(importlib.abc.MetaPathFinder):
 
         def execute_and_cue(module):
             execute(module)
-            module.Trainer.train_epoch = cued(module.Trainer.train_epoch, Path(os.environ["GENSWEEP_TEST_CUES"]))
+            module.Trainer.train_epoch = cued(module.Trainer.train_epoch, CUES)
 
         spec.loader.exec_module = execute_and_cue
         return spec
 
 
+def keep_to_loopback(event, arguments):
+    if event in ("socket.getaddrinfo", "socket.gethostbyname"):
+        host = arguments[0]
+    elif event in ("socket.connect", "socket.sendto") and isinstance(arguments[1], tuple):
+        host = arguments[1][0]
+    else:
+        return
+    if host not in (None, "localhost", "::1", os.uname().nodename) and not str(host).startswith("127."):
+        with (CUES / "outside").open("a") as log:
+            log.write(f"{host} {sys.argv[0]}\n")
+        raise OSError(f"{host} is beyond loopback")
+
+
 if "GENSWEEP_TEST_CUES" in os.environ:
+    CUES = Path(os.environ["GENSWEEP_TEST_CUES"])
     sys.meta_path.insert(0, Finder())
+    if (CUES / "outside").exists():
+        sys.addaudithook(keep_to_loopback)
