@@ -14,7 +14,7 @@ from tests.pretend_cuda.generators import Generator
 from tests.pretend_cuda.gpu import Gpu
 from tests.pretend_cuda.graphs import Graph
 
-NAME = "pretend GPU"
+NAME, MAJOR, MINOR = "pretend GPU", 9, 0  # the compute capability of an H100
 
 
 @dataclass
@@ -42,13 +42,17 @@ def pretend_cuda():
 
 
 def _device(gpu):
+    def properties(device=None):
+        return SimpleNamespace(name=NAME, major=MAJOR, minor=MINOR, total_memory=gpu.memory.total)
+
     return {
         "is_available": lambda: True,
         "is_bf16_supported": lambda including_emulation=True: True,
         "device_count": lambda: 1,
         "current_device": lambda: 0,
         "get_device_name": lambda device=None: NAME,
-        "get_device_properties": lambda device=None: SimpleNamespace(name=NAME, total_memory=gpu.memory.total),
+        "get_device_capability": lambda device=None: (MAJOR, MINOR),
+        "get_device_properties": properties,
         "synchronize": lambda device=None: gpu.wait("synchronize"),
     }
 

@@ -16,6 +16,7 @@ from worker.measures import MEASURES, requests
 from worker.measures.registry import request
 from worker.networks import NETWORKS
 from worker.parts import Code, Part
+from worker.precision import EPSILON
 from worker.training.optimizers import OPTIMIZERS
 from worker.training.trainer import Trainer
 
@@ -38,6 +39,8 @@ BUILT_IN = {name: replace(MLP, optimizer=name) for name in OPTIMIZERS}
 OWN_NETWORK = with_own(BASE, "model", "network")
 OWN = {"own adam": with_own(MLP, "optimizer", "adam"), "own lbfgs": with_own(OWN_NETWORK, "optimizer", "lbfgs")}
 EVERY_OPTIMIZER = BUILT_IN | OWN
+PRECISIONS = {name: replace(BASE, precision=name) for name in EPSILON}
+PRECISIONS["bf16 with batch norm"] = replace(BASE, model="resnet", precision="bf16")
 
 
 @dataclass
@@ -81,10 +84,10 @@ def assert_alike(first, second, tolerance):
     assert second.change.any() and (first.change - second.change).norm() <= tolerance * second.change.norm()
 
 
-IMAGES = {"augment": {"augment": True}, "views": {"views": 2}}
 GRAPHED = {
-    **{f"{m} {kind}": replace(BASE, model=m, dropout=0.2, **IMAGES[kind]) for m in NETWORKS for kind in IMAGES},
+    **{name: replace(BASE, model=name, augment=True, views=2, dropout=0.2) for name in NETWORKS},
     **BUILT_IN,
+    **PRECISIONS,
     "own network": OWN_NETWORK,
 }
 
@@ -117,6 +120,12 @@ def test_an_optimiser_trains_as_on_the_cpu(case, cuda, is_real_gpu, execute, mon
     assert_alike(on_gpu, on_cpu, 1e-2 if is_real_gpu else 1e-4)
 
 
+def test_bf16_changes_a_graphs_losses_but_only_slightly(cuda, execute):
+    exact, rough = (execute(replace(MLP, precision=name), name) for name in ("float32", "bf16"))
+    assert rough.losses == pytest.approx(exact.losses, rel=0.02) and rough.losses != exact.losses
+    assert {tensor.dtype for tensor in rough.weights["final"].values()} == {torch.float32}
+
+
 def interrupt(execute, config, store):
     """Leave a checkpoint from after epoch 2."""
     train_epoch = Trainer.train_epoch
@@ -137,9 +146,9 @@ def resume(execute, config, store):
     return stored
 
 
-@pytest.mark.parametrize("case", EVERY_OPTIMIZER)
+@pytest.mark.parametrize("case", EVERY_OPTIMIZER | PRECISIONS)
 def test_an_interrupted_run_resumes_bit_for_bit(case, cuda, execute):
-    config = replace(EVERY_OPTIMIZER[case], augment=True, dropout=0.2)
+    config = replace((EVERY_OPTIMIZER | PRECISIONS)[case], augment=True, dropout=0.2)
     interrupt(execute, config, "broken")
     resumed, unbroken = resume(execute, config, "broken"), execute(config, "unbroken")
     assert resumed.losses == unbroken.losses
