@@ -64,6 +64,13 @@ class Folder:
                 with self._fs.open_output_stream(f"{self._root}/{path}", None) as stream:
                     stream.write(content)
 
+    def empty(self, path: str) -> None:
+        """Make a file empty in place, so that a machine which has cached its directory entry sees that too."""
+        if self.is_local:
+            with suppress(OSError):  # it is missing, or another user's: replacing it may still work
+                return os.truncate(f"{self._root}/{path}", 0)
+        self.write(path, b"")
+
     def delete(self, path: str) -> None:
         with suppress(FileNotFoundError), self._explained("delete", path):
             self._fs.delete_file(f"{self._root}/{path}")

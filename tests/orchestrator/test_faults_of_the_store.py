@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from tests.orchestrator.lab import results, snapshot
+from tests.orchestrator.lab import results, snapshot, until
 
 
 def truncate(path):
@@ -132,3 +132,15 @@ def test_a_store_of_a_newer_format_is_refused(finished):
     for words in (["launch", "tiny.yaml"], ["status", lab.store], ["report", lab.store]):
         assert "format 99" in lab.run(*words, status=2)
     assert snapshot(lab.store) == before
+
+
+def test_a_stop_from_another_machine_gets_through_the_caches_of_nfs(lab):
+    lab.hold(3)
+    train = lab.start("train", "tiny.yaml", program=("-m", "tests.worker.nfs"))
+    (entry,) = lab.held()
+    stop = lab.start("stop", lab.store)
+    until(lambda: json.loads(max(lab.store.glob("attempts/*/0*.status.json")).read_text())["state"] == "stopped", 15)
+    lab.release()
+    assert "Stopped with 0 of 3 runs done" in train.ends(130)
+    assert "Stopped." in stop.ends(0)
+    assert list(lab.store.glob(f"attempts/{entry['run_id']}/*.checkpoint.pt"))

@@ -1,13 +1,15 @@
 import json
+import os
 import time
 from concurrent.futures import ThreadPoolExecutor
 from threading import Barrier
 
 import pytest
 
+from tests.worker.nfs import CachingClient
 from worker.errors import InputError
 from worker.store import Store
-from worker.store.lease import EXPIRY_SECONDS, hold, holder
+from worker.store.lease import EXPIRY_SECONDS, hold, holder, request_stop, stop_requested
 
 
 def lease_from_elsewhere(folder, age):
@@ -46,3 +48,31 @@ def test_of_launches_that_race_no_two_get_in(tmp_path):
 
     with ThreadPoolExecutor(3) as threads:
         assert sum(threads.map(race, "abc")) == 1
+
+
+def test_a_stop_is_seen_at_once_by_a_node_that_caches_lookups(tmp_path):
+    head, node = Store(str(tmp_path)), Store(str(tmp_path))
+    node._fs = CachingClient()
+    head.write("replaced", b"old")
+    assert (node.exists("created"), node.read("replaced")) == (False, b"old")
+    head.write("created", b"new"), head.write("replaced", b"new")
+    assert (node.exists("created"), node.read("replaced")) == (False, b"old")  # the stand-in hides both
+
+    with hold(head, "a"):
+        assert not stop_requested(node, "a")
+        request_stop(head, "a")
+        assert stop_requested(node, "a")
+
+
+def test_a_stop_needs_neither_an_earlier_file_nor_the_right_to_change_it(tmp_path, monkeypatch):
+    def refuse(*_):
+        raise PermissionError
+
+    store = Store(str(tmp_path))
+    assert not stop_requested(store, "a")
+    request_stop(store, "a")
+    assert stop_requested(store, "a")
+    monkeypatch.setattr(os, "truncate", refuse)
+    with hold(store, "b"):
+        request_stop(store, "b")
+        assert stop_requested(store, "b")

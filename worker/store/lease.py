@@ -17,6 +17,7 @@ from worker.store import layout
 from worker.store.store import Damaged, Store, parse_object
 
 RENEWAL_SECONDS, EXPIRY_SECONDS = 5, 60
+NOT_STOPPED = b"Emptying this file stops the launch.\n"
 
 
 @dataclass(frozen=True)
@@ -69,11 +70,15 @@ def holder(store: Store) -> Lease | None:
 
 
 def request_stop(store: Store, launch: str) -> None:
-    store.write(layout.stop_file(launch), b"")
+    store.empty(layout.stop_file(launch))
 
 
 def stop_requested(store: Store, launch: str) -> bool:
-    return store.exists(layout.stop_file(launch))
+    """The file is there from the launch's start, and is opened each time.
+
+    NFS remembers for up to a minute that a name is missing, or which file it meant, but asks again on each opening.
+    """
+    return store.load(layout.stop_file(launch), bytes) == b""
 
 
 @contextmanager
@@ -92,6 +97,7 @@ def hold(store: Store, launch: str) -> Iterator[None]:
 
     # Write, then look: of two launches at once, at least one sees the other. If both do, chance breaks the tie.
     for tries_left in reversed(range(4)):
+        store.write(layout.stop_file(launch), NOT_STOPPED)  # first: whoever sees the lease may look for it
         write()
         others = [lease for lease in leases(store) if lease.launch != launch]
         if not (rival := next((lease for lease in others if lease.is_live), None)):
