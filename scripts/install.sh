@@ -1,10 +1,13 @@
 #!/usr/bin/env bash
 # Installs this checkout into .venv. `install.sh dev` adds the test tools; PYTHON names another interpreter.
+# TORCH_BUILD chooses a build of torch (cu126, cpu, pypi, ...), and replaces any other. TORCH_VERSION also fixes its
+# version, and TORCH_INDEX names a mirror of https://download.pytorch.org/whl.
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
+source scripts/torch_build.sh
 
 fail() {
-    echo "$1" >&2
+    echo "$*" >&2
     exit 2
 }
 
@@ -20,7 +23,10 @@ wanted() {
     cat pyproject.toml
 }
 
-if [[ -x .venv/bin/python && -f $stamp && "$(wanted)" == "$(cat "$stamp")" ]]; then
+build=${TORCH_BUILD:-}
+has_the_build() { [[ -z $build || $(build_of "$(installed_torch)") == "$build" ]]; }
+
+if [[ -x .venv/bin/python && -f $stamp && "$(wanted)" == "$(cat "$stamp")" ]] && has_the_build; then
     exit 0
 fi
 
@@ -34,6 +40,28 @@ if ! .venv/bin/python -m pip --version >/dev/null 2>&1; then
         fail "$python could not make $PWD/.venv: check that the folder is writable and that python3-venv is installed."
 fi
 
+# pip takes any build for any other of the same version, so the version is given in full, and the old one is removed.
+requirements=(--editable "$target")
+if ! has_the_build; then
+    installed=$(installed_torch)
+    version=${TORCH_VERSION:-${installed%+*}} # the same if it can be, since a study may be under way
+    if [[ $build != pypi ]]; then
+        offered=$(versions_of "$build")
+        version=$(grep -xF "$version+$build" <<<"$offered" || true)
+        [[ -n $version || -n ${TORCH_VERSION:-} ]] || version=${offered%%$'\n'*}
+        [[ -n $version ]] || fail "Found no torch${TORCH_VERSION:+ $TORCH_VERSION} for this machine at" \
+            "$(index_of "$build"): check that it can be reached, and that TORCH_BUILD names a build, such as cu126."
+    fi
+    [[ -z $version ]] || requirements+=("torch===$version")
+    rm -f .venv/installed .venv/installed-dev
+    if [[ -n $installed ]]; then
+        echo "Replacing torch $installed by the build $build." >&2
+        remove_torch >&2
+    fi
+fi
+
 echo "Installing gensweep into $PWD/.venv; the first time, torch and Ray take some minutes." >&2
-.venv/bin/python -m pip install --quiet --disable-pip-version-check --editable "$target" >&2
+install_with_build "$build" "${requirements[@]}" >&2
+has_the_build || fail "pip installed torch $(installed_torch), and not the build $build: run this again, and if" \
+    "that does not help, look for another index of torch in \`pip config list\`."
 wanted | tee .venv/installed >"$stamp"
