@@ -68,15 +68,18 @@ class Plan:
 
     def begin(self, fingerprints: Mapping[str, str]) -> Options:
         """Record the sweep in the store, which the caller holds, and return the options for its runs."""
+        check_fingerprints(self.job.store, self.recorded, fingerprints)
+        patiently(partial(self._record, fingerprints), self.job.options.patience)
+        return replace(self.job.options, fingerprints=dict(fingerprints))
+
+    def _record(self, fingerprints: Mapping[str, str]) -> None:
         store, sweep = self.job.store, self.job.sweep
-        check_fingerprints(store, self.recorded, fingerprints)
         if self.job.options.may_train:
             known = dict(self.recorded) | dict(fingerprints)
             write_manifest(store, sweep.name, sweep.axes, sweep.runs, known, self.job.options.data)
         for state in self.states.values():
             for path in state.damaged:
                 store.set_aside(path)
-        return replace(self.job.options, fingerprints=dict(fingerprints))
 
 
 def make_plan(job: Job) -> Plan:

@@ -1,6 +1,7 @@
 """A folder on a disk or in a bucket, whose files appear whole or not at all."""
 
 import os
+import re
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -17,6 +18,13 @@ def absolute(location: str) -> str:
     return location if "://" in location else os.path.abspath(os.path.expanduser(location))
 
 
+def _is_network_failure(location: str, error: Exception) -> bool:
+    """Without `region=`, opening an address asks S3 where the bucket is. Only "there is none" is a final answer."""
+    return (
+        location.startswith("s3://") and isinstance(error, OSError) and not re.search("Bucket .* not found", str(error))
+    )
+
+
 class Folder:
     """Paths are relative to the folder. A missing file is FileNotFoundError; any other trouble is StoreError."""
 
@@ -26,6 +34,11 @@ class Folder:
             is_uri = "://" in self.location
             self._fs, root = fs.FileSystem.from_uri(self.location) if is_uri else (fs.LocalFileSystem(), self.location)
         except (OSError, ValueError) as error:
+            if _is_network_failure(self.location, error):
+                raise StoreError(
+                    f"Cannot reach {self.location} ({error}); check the address and the network, "
+                    "then run the command again."
+                ) from error
             raise InputError(f"Cannot open {location} ({error}); give a path or an s3:// address.") from error
         self._root = root.rstrip("/")
         self.is_local = isinstance(self._fs, fs.LocalFileSystem)
@@ -40,6 +53,14 @@ class Folder:
         if self.is_local:
             with self._explained("create", ""):
                 os.makedirs(self._root, exist_ok=True)
+
+    def require_bucket(self) -> None:
+        """A missing bucket reads as an empty one, and a write to it fails like one that is worth waiting for."""
+        if isinstance(self._fs, fs.S3FileSystem):
+            bucket = self._root.partition("/")[0]
+            with suppress(OSError):  # a login may be allowed one folder, and not to ask about the bucket
+                if self._fs.get_file_info(bucket).type == fs.FileType.NotFound:
+                    raise InputError(f"There is no bucket {bucket}; create it, or correct {self.location}.")
 
     def entries(self, path: str = "", recursive: bool = False) -> dict[str, fs.FileInfo]:
         """What lies under `path`, by its path from there."""

@@ -43,7 +43,7 @@ class MeasureFailed(Exception):
 
 def execute(run: Run, options: Options) -> None:
     """Do what is still missing of `run`. An error is recorded in the store, then raised."""
-    store = Store(options.store)
+    store = patiently(partial(Store, options.store), options.patience)
     parts.admit(options.parts)
     if patiently(partial(stop_requested, store, options.launch), options.patience):
         return
@@ -51,7 +51,7 @@ def execute(run: Run, options: Options) -> None:
     with suppress(Stopped, Superseded), Heartbeat(attempt, options.checkpoint_every, options.patience) as heartbeat:
         data = patiently(partial(_data, run.config, options, heartbeat), options.patience)
         if result := patiently(attempt.earlier_result, options.patience):
-            trained = _reopen(run, result, store, data)
+            trained = _reopen(run, result, heartbeat, data)
         elif options.may_train:
             trained, result = _train(run, heartbeat, data)
         else:
@@ -99,14 +99,18 @@ def _progress(trainer: Trainer) -> dict[str, Any]:
     return {"epoch": len(trainer.losses), "loss": loss, "seconds": sum(trainer.seconds)}
 
 
-def _reopen(run: Run, result: Result, store: Store, data: Data) -> TrainedRun:
-    row = result["runs"][0]
+def _reopen(run: Run, result: Result, heartbeat: Heartbeat, data: Data) -> TrainedRun:
+    row, store = result["runs"][0], heartbeat.attempt.store
 
-    def saved_weights(moment: str) -> Any:
+    def read_weights(moment: str) -> Any:
         path = layout.weights_file(layout.weights_folder(run.run_id, row["attempt"]), moment)
         if weights := store.salvage(path, _load):
             return weights
+        heartbeat.attempt.check_ownership()  # a store that is away has not lost them
         raise FileNotFoundError(f"{store.location_of(path)} is missing or damaged, and a new measure needs it")
+
+    def saved_weights(moment: str) -> Any:
+        return patiently(partial(read_weights, moment), heartbeat.patience)
 
     losses = [epoch["loss"] for epoch in result["curves"]]
     return TrainedRun(run.config, losses, saved_weights, data.train, data.test, row["state"], data.facts)

@@ -25,6 +25,7 @@ STOPPING_SECONDS = 60
 def launch(job: Job, cluster: Cluster | None, users_code: dict[str, str] | None = None) -> int:
     """`users_code` is the gensweep of the machine where the command was typed, if that is another."""
     console = plain_console()
+    job.store.require_bucket()
     if lease := _holder_once_stopped(job.store):
         plan = make_plan(_the_running_one(job, lease))
         console.print(opening_line(plan))

@@ -4,6 +4,7 @@ import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 
 from analysis.reporting import write_report
 from orchestrator.commands.ending import conclude, interrupt_on_signals, opening_line
@@ -16,11 +17,13 @@ from worker.config import Options, Run
 from worker.device import device_name, prepare_device
 from worker.errors import InputError, StoreError
 from worker.run import execute
+from worker.store.heartbeat import patiently
 from worker.store.lease import hold, stop_requested
 from worker.store.manifest import check_fingerprints
 
 
 def train(job: Job) -> int:
+    job.store.require_bucket()
     plan, device, console = make_plan(job), prepare_device(), plain_console()
     if device.type == "cpu":
         plan.refuse_weeks_without_gpu()
@@ -38,7 +41,7 @@ def train(job: Job) -> int:
             with _shown(LiveView(progress, console)):
                 for run in plan.missing:
                     _train_one(run, options)
-                    if interrupted := stop_requested(job.store, options.launch):
+                    if interrupted := patiently(partial(stop_requested, job.store, options.launch), options.patience):
                         break
         except KeyboardInterrupt:
             interrupted = True

@@ -1,9 +1,13 @@
 """A store in a bucket, on a real S3 server on loopback."""
 
+import shutil
+import subprocess
+
 import boto3
 import pytest
 from moto.server import ThreadedMotoServer
 
+from tests.orchestrator import pretend_aws
 from tests.orchestrator.lab import Lab, results
 
 CREDENTIALS = {"AWS_ACCESS_KEY_ID": "pretend", "AWS_SECRET_ACCESS_KEY": "pretend"}
@@ -46,3 +50,35 @@ def test_a_bucket_serves_every_command_as_a_folder_does(endpoint, own_machine, t
         assert (tmp_path / "copy" / file.relative_to(downloaded)).read_bytes() == file.read_bytes()
     tables = [tmp_path / "tables", downloaded / "report", unbroken_store / "report"]
     assert len({(folder / "statistics.csv").read_text() for folder in tables}) == 1
+
+
+@pytest.fixture
+def beside_aws(lab):
+    """Types a command where S3's own host names lead to a stand-in."""
+    tools = all(map(shutil.which, ("unshare", "ip", "openssl")))
+    if not tools or subprocess.run([*pretend_aws.NAMESPACES, "true"]).returncode:
+        pytest.skip("this needs unshare, ip, openssl and the right to make namespaces")
+    lab.environment |= CREDENTIALS
+    return lambda *words, status=0: lab.start(*words, program=[pretend_aws.__file__]).ends(status)
+
+
+def test_a_trial_waits_when_the_request_that_opens_the_store_fails(beside_aws):
+    output = beside_aws("launch", "tiny.yaml", "--store", "s3://lab/tiny")
+    assert output.count(pretend_aws.FAILED) == 2
+    assert "3 of 3 runs done" in output
+
+
+@pytest.mark.parametrize(
+    ("flags", "status", "cause"),
+    [
+        (["--store", "s3://typo/tiny"], 2, "Bucket 'typo' not found"),
+        (["--store", f"s3://typo/tiny?region={REGION}"], 2, "There is no bucket typo"),
+        (["--store", "s4://lab/tiny"], 2, "give a path or an s3:// address"),
+        (["--store", "s3://unreachable/tiny"], 1, "check the address and the network"),
+        (["--data", "s3://typo/images"], 2, "Bucket 'typo' not found"),
+        (["--data", "s3://unreachable/images"], 1, "check the address and the network"),
+    ],
+)
+def test_a_mistyped_address_is_not_waited_for(beside_aws, flags, status, cause):
+    error = beside_aws("launch", "tiny.yaml", "--patience", 3600, *flags, status=status)
+    assert error.startswith("Error: ") and cause in error and error.count("\n") == 1

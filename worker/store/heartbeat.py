@@ -5,6 +5,7 @@ import time
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from types import TracebackType
 from typing import Any, TypeVar
 
@@ -13,6 +14,7 @@ from worker.store.attempt import Attempt, Superseded
 from worker.store.lease import stop_requested
 
 BEAT_SECONDS = 2.0
+STOPPING_PATIENCE = 5.0  # seconds; someone is waiting for the run to end
 T = TypeVar("T")
 
 
@@ -56,11 +58,19 @@ class Heartbeat:
         if isinstance(error, Exception) and not isinstance(error, Stopped | Superseded | StoreError):
             summary = f"{type(error).__name__}: {error}".strip()
             ending = {"state": "failed", "error": summary, "traceback": "".join(traceback.format_exception(error))}
+        deadline = time.monotonic() + self._patience_after(error)
         with suppress(StoreError):
             if error and not isinstance(error, Superseded):
-                self.save()
+                patiently(self.save, deadline - time.monotonic())
         with suppress(StoreError):
-            self.attempt.write_status(**self._progress, **ending)
+            patiently(partial(self.attempt.write_status, **self._progress, **ending), deadline - time.monotonic())
+
+    def _patience_after(self, error: BaseException | None) -> float:
+        if isinstance(error, StoreError | Superseded):  # it has been waited for already, or nothing is left to save
+            return 0
+        return (
+            min(self.patience, STOPPING_PATIENCE) if isinstance(error, Stopped | KeyboardInterrupt) else self.patience
+        )
 
     def report(self, checkpoint: Callable[[], bytes] | None = None, **progress: Any) -> None:
         """Note how far the run is, and raise if it must not go on. `checkpoint` is called when one is due."""
