@@ -44,7 +44,9 @@ def test_a_measure_on_a_gpu_is_the_cpus(name, on_cpu, cuda, is_real_gpu, same_no
     row, expected = measured(name, finished(trainer, *digits(device=cuda)), **SETTINGS), rows[name]
     assert row["reason"] == expected["reason"]
     if not row["reason"]:
-        assert row["value"] == pytest.approx(expected["value"], rel=1e-2 if is_real_gpu else 1e-4)
+        # Rounding can turn the sign of a product near zero, and one pair of 780 moves the mean by 0.0026.
+        turned = 0.01 if is_real_gpu and name.startswith("sign_") else 0
+        assert row["value"] == pytest.approx(expected["value"], rel=1e-2 if is_real_gpu else 1e-4, abs=turned)
 
 
 def test_every_measure_has_a_value_to_compare():

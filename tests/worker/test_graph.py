@@ -10,6 +10,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from tests.worker.samples import CPU, GROUPS, digits, every_group, same, small
+from worker.data.examples import Examples
 from worker.device import prepare_device
 from worker.networks import build_network
 from worker.training.graph import use_graph
@@ -195,12 +196,29 @@ def test_the_graph_is_used_and_trains_as_eager_steps_do(group, cuda):
     assert_trains_as_if_untouched(trainer.steps)
 
 
-@pytest.mark.parametrize("group", [group for group in GROUPS if group != "sgld"])  # its noise is the device's own
+without_device_noise = pytest.mark.parametrize("group", [group for group in GROUPS if group != "sgld"])
+
+
+@without_device_noise
 def test_a_gpu_trains_as_the_cpu_does(group, cuda):
     on_gpu, on_cpu = new_steps(small(group), cuda), new_steps(small(group))
     assert use_graph(on_gpu) is None
     assert on_gpu.run_epoch(1) == pytest.approx(on_cpu.run_epoch(1), rel=1e-3)
-    torch.testing.assert_close(snapshot(on_gpu), snapshot(on_cpu), rtol=0, atol=1e-3, check_device=False)
+
+
+@without_device_noise
+def test_in_float64_a_gpus_weights_are_the_cpus(group, cuda):
+    """In float32, rounding can put a ReLU on the other side of zero, which moves some weights by over 0.001."""
+
+    def in_float64(device):
+        plain = digits(72)[0]
+        examples = Examples(plain.images.double().to(device), plain.labels.to(device), plain.black.double().to(device))
+        return Steps(small(group), build_network(small(group), device).double(), examples)
+
+    on_gpu, on_cpu = in_float64(cuda), in_float64(CPU)
+    assert use_graph(on_gpu) is None
+    assert on_gpu.run_epoch(1) == pytest.approx(on_cpu.run_epoch(1), rel=1e-8)
+    torch.testing.assert_close(snapshot(on_gpu), snapshot(on_cpu), rtol=0, atol=1e-8, check_device=False)
 
 
 def train_after_a_broken_capture():
