@@ -35,17 +35,23 @@ class Baseline:
         self.optimizer = PlainSGLD(weights, config.lr, examples) if is_sgld else torch.optim.SGD(weights, config.lr)
 
     def epoch(self) -> tuple[float, float]:
+        return self.train(self.training()), self.check()
+
+    def train(self, batches: Iterable[tuple[Tensor, Tensor]]) -> float:
         self.network.train()
         total: Tensor | float = 0.0
-        for inputs, labels in self.training():
+        for inputs, labels in batches:
             self.optimizer.zero_grad()
             loss = self._loss(inputs, labels, "mean")
             loss.backward()
             self.optimizer.step()
             total += loss.item() if self.reads_each_loss else loss.detach()
+        return float(total)
+
+    @torch.no_grad()
+    def check(self) -> float:
         self.network.eval()
-        with torch.no_grad():
-            return float(total), float(sum(self._loss(inputs, labels, "sum") for inputs, labels in self.evaluation()))
+        return float(sum(self._loss(inputs, labels, "sum") for inputs, labels in self.evaluation()))
 
     def _loss(self, inputs: Tensor, labels: Tensor, reduction: str) -> Tensor:
         images = inputs.to(self.device, non_blocking=True).flatten(0, 1).contiguous(memory_format=self.layout)
