@@ -2,15 +2,18 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from analysis.cli import report
-from orchestrator.cluster.records import find_cluster
+from orchestrator.cluster.records import Cluster, find_cluster
 from orchestrator.cluster.remote import head_that_has
 from worker.config import Options
 from worker.errors import InputError, StoreError
+
+if TYPE_CHECKING:
+    from orchestrator.job import Job
 
 app = typer.Typer(
     help="Which quantity predicts how well a neural network generalises, and when?",
@@ -64,7 +67,7 @@ def launch(
 ) -> None:
     """Train what is missing through Ray Tune, then write the report. Run it again to resume, or to attach."""
     output, cluster = _plan_output(dry_run, json, probe), find_cluster(address, cluster_file)
-    from orchestrator.commands import launching, planning, relaying
+    from orchestrator.commands import planning, relaying
     from orchestrator.job import Flags, make_job
 
     flags = Flags(
@@ -73,7 +76,7 @@ def launch(
     job = make_job(flags, cluster)
     if cluster and not cluster.address:
         raise typer.Exit(relaying.send(job, cluster, output))
-    raise typer.Exit(planning.show_plan(job, output) if output else launching.launch(job, cluster))
+    raise typer.Exit(planning.show_plan(job, output) if output else _launch(job, cluster))
 
 
 @app.command()
@@ -129,7 +132,7 @@ def measure(
         )
     cluster = None if no_ray else find_cluster(address, cluster_file)
     from orchestrator.afterwards import job_for, make_order
-    from orchestrator.commands import launching, planning, relaying, training
+    from orchestrator.commands import planning, relaying, training
     from orchestrator.job import Flags
 
     flags = Flags(
@@ -141,7 +144,7 @@ def measure(
     job = job_for(order)
     if dry_run:
         raise typer.Exit(planning.show_plan(job, "table"))
-    raise typer.Exit(training.train(job) if no_ray else launching.launch(job, cluster))
+    raise typer.Exit(training.train(job) if no_ray else _launch(job, cluster))
 
 
 @app.command()
@@ -205,6 +208,15 @@ def pack(store: str) -> None:
     from orchestrator.commands import fetching
 
     fetching.pack(store)
+
+
+def _launch(job: "Job", cluster: Cluster | None) -> int:
+    from orchestrator.commands import launching
+    from worker.gpu_support import check_gpu
+
+    if not cluster and job.device != "cpu":  # a cluster's nodes are asked by the driver
+        check_gpu()
+    return launching.launch(job, cluster)
 
 
 def _plan_output(dry_run: bool, json: bool, probe: bool) -> Literal["table", "probe", "json"] | None:

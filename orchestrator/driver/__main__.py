@@ -20,6 +20,7 @@ from orchestrator.driver.process import CARRY_ON
 from orchestrator.job import Job
 from orchestrator.view.wording import plain_console
 from worker.errors import InputError, StoreError
+from worker.store.heartbeat import patiently
 from worker.store.lease import hold, request_stop, stop_requested
 from worker.store.survey import survey
 
@@ -28,6 +29,9 @@ GRACE_SECONDS = 15  # for the runs to save their last epoch
 
 def drive(orders: Orders, channel: Channel, told_to_stop: threading.Event) -> None:
     job = orders.job
+    patiently(lambda: told_to_stop.is_set() or job.store, job.options.patience)  # opening a bucket is a request too
+    if told_to_stop.is_set():
+        return channel.end(interrupted=True)
     with hold(job.store, job.options.launch):
         interrupted = _conduct_until(told_to_stop, orders, channel)
         report = StringIO()

@@ -1,23 +1,29 @@
-"""Is a node fit for this job? Each is checked before training, and again by every trial, for nodes that join later."""
+"""Is this node fit for the job? The driver has each node examined, and every trial looks again before it begins."""
 
 import os
 import secrets
-from dataclasses import dataclass
-from functools import cache
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import cache, partial
 
-import ray
 import torch
-from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from orchestrator.identity import first_difference
 from orchestrator.plan import fingerprints_here
 from worker import parts
 from worker.config import Dataset, Options
 from worker.errors import InputError, StoreError
+from worker.gpu_support import check_gpu
 from worker.store import Store, layout
+from worker.store.heartbeat import patiently
 
-Node = dict[str, Any]  # as `ray.nodes()` gives them
+PATIENCE = 15  # seconds; a node whose store fails for longer is set aside, so that no run waits on it
+
+Fingerprints = dict[str, str]  # by data set
+Unfit = InputError | StoreError
+
+
+class OtherStore(StoreError):
+    """The node does not see the launch's lease, which NFS may hide for a minute."""
 
 
 @dataclass(frozen=True)
@@ -26,6 +32,22 @@ class Needs:
     code: dict[str, str]  # of `worker`, which makes the numbers
     torch_version: str
     runs_per_device: int = 1
+
+    @property
+    def share(self) -> float:
+        """Of a device, for each run. Ray counts in ten-thousandths, and must not round up."""
+        return (10_000 // self.runs_per_device) / 10_000
+
+
+def examine_here(needs: Needs, options: Options, datasets: list[Dataset], gpus: int) -> Fingerprints | Unfit:
+    """The fingerprints of this node's images, or why it is unfit."""
+    options = replace(options, patience=min(options.patience, PATIENCE))
+    try:
+        patiently(partial(check_here, needs, options, gpus), options.patience)
+        found = fingerprints_here(datasets, options)
+    except (InputError, StoreError) as error:
+        return error
+    return other_images(found, options.fingerprints) or found
 
 
 def check_here(needs: Needs, options: Options, gpus: int) -> None:
@@ -39,53 +61,39 @@ def check_here(needs: Needs, options: Options, gpus: int) -> None:
     parts.admit(options.parts)
     for part in options.parts:
         parts.load(part.digest)  # which fails if the node lacks a library that it imports
+    check_store(options)
+    if needs.device == "GPU" and gpus and not os.environ.get("GENSWEEP_PRETEND_GPUS"):
+        _check_gpus(gpus)
+
+
+def check_store(options: Options) -> None:
     store = Store(options.store)
     if not store.exists(layout.lease_file(options.launch)):
-        raise StoreError(
+        raise OtherStore(
             f"its {store.location} is not the store that the driver sees; mount the same folder there, or give a "
             "--store that every node reaches."
         )
     probe = f"{layout.LEASES}/{secrets.token_hex(8)}.probe"
     store.write(probe, b"")
     store.delete(probe)
-    if needs.device == "GPU" and not os.environ.get("GENSWEEP_PRETEND_GPUS"):
-        _check_gpus(gpus)
 
 
-def check_nodes(nodes: list[Node], needs: Needs, options: Options, datasets: list[Dataset]) -> dict[str, str]:
-    """The fingerprints of the images, which all nodes share. Every node that is unfit is named in one InputError."""
-    # A process that has touched all of a node's GPUs must not go on to be a trial's.
-    examine = ray.remote(num_cpus=0, max_retries=0, max_calls=int(needs.device == "GPU"))(_examine)
-    tasks = [
-        examine.options(scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)).remote(
-            needs, options, datasets, int(node["Resources"].get("GPU", 0))
-        )
-        for node in nodes
-    ]
-    found: dict[str, dict[str, str]] = {}
-    problems = []
-    for node, task in zip(nodes, tasks, strict=True):
-        try:
-            answer = ray.get(task)
-        except ray.exceptions.RayError as error:
-            if not any(n["Alive"] and n["NodeID"] == node["NodeID"] for n in ray.nodes()):
-                continue
-            cause = str(error).strip().splitlines()[-1]
-            answer = f"it cannot run this gensweep ({cause}); run `ray up` again, or install this checkout there."
-        if isinstance(answer, str):
-            problems.append(f"Node {node_name(node)}: {answer}")
-            continue
-        first, images = next(iter(found.items()), (None, answer))
-        if answer != images:
-            problems.append(f"Node {node_name(node)}: its images differ from those of {first}; copy the same --data.")
-        found[node_name(node)] = answer
-    if problems:
-        raise InputError("\n".join(problems))
-    return next(iter(found.values())) if found else fingerprints_here(datasets, options)
+def reaches_store(options: Options) -> bool:
+    try:
+        patiently(partial(check_store, options), min(options.patience, PATIENCE))
+    except StoreError:
+        return False
+    return True
 
 
-def node_name(node: Node) -> str:
-    return f"{node['NodeManagerHostname']} ({node['NodeName']})"
+def other_images(found: Fingerprints, wanted: Fingerprints) -> InputError | None:
+    for dataset, fingerprint in found.items():
+        if wanted.get(dataset, fingerprint) != fingerprint:
+            return InputError(
+                f"its {dataset} images differ from the sweep's (fingerprint {fingerprint}, not {wanted[dataset]}); "
+                "copy the same --data there."
+            )
+    return None
 
 
 @cache
@@ -94,15 +102,8 @@ def _first_difference_when_loaded(code: tuple[tuple[str, str], ...]) -> str | No
     return first_difference(dict(code))
 
 
-def _examine(needs: Needs, options: Options, datasets: list[Dataset], gpus: int) -> dict[str, str] | str:
-    try:
-        check_here(needs, options, gpus)
-        return fingerprints_here(datasets, options)
-    except (InputError, StoreError) as error:
-        return str(error)
-
-
 def _check_gpus(count: int) -> None:
+    check_gpu()
     for index in range(count):
         try:
             ones = torch.ones(1, 1, 8, 8, device=f"cuda:{index}")

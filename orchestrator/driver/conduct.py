@@ -1,19 +1,25 @@
 """From orders to trials: plan, reach Ray, check the nodes, tune."""
 
+from functools import partial
+
 import torch
 
 from orchestrator.driver.capacity import Capacity
 from orchestrator.driver.channel import Channel, Orders
-from orchestrator.driver.checks import Needs, check_nodes
+from orchestrator.driver.checks import Needs
 from orchestrator.driver.connection import connect
+from orchestrator.driver.nodes import refuse_unusable_cards
+from orchestrator.driver.roster import Roster
 from orchestrator.driver.trials import run_trials
 from orchestrator.identity import code_here
 from orchestrator.plan import fingerprints_here, make_plan
 from orchestrator.view.wording import counted
+from worker.store.heartbeat import patiently
 
 
 def conduct(orders: Orders, channel: Channel) -> None:
-    job, plan = orders.job, make_plan(orders.job)
+    job = orders.job
+    plan = patiently(partial(make_plan, job), job.options.patience)
     if not plan.missing:
         plan.begin(fingerprints_here(plan.datasets, job.options))
         return
@@ -22,12 +28,16 @@ def conduct(orders: Orders, channel: Channel) -> None:
     code = {name: digest for name, digest in code_here().items() if name.startswith("worker/")}
     device = capacity.choose_device(job.device)
     needs = Needs(device, code, str(torch.__version__), job.runs_per_gpu if device == "GPU" else 1)
-    if needs.device == "CPU":
-        plan.refuse_weeks_without_gpu()
     nodes = capacity.nodes(needs.device)
+    if needs.device == "CPU":
+        if orders.cluster and job.device == "auto":
+            refuse_unusable_cards(nodes)
+        plan.refuse_weeks_without_gpu()
     spread = f" on {counted(len(nodes), 'node')}" if orders.cluster else ""
     each = "one trial" if needs.runs_per_device == 1 else f"{needs.runs_per_device} trials"
     channel.say(f"Running on {place}: {capacity.describe(needs.device, nodes)}{spread}, {each} each.")
-    capacity.report_changes(needs.device, is_idle=False)
-    options = plan.begin(check_nodes(nodes, needs, job.options, plan.datasets))
-    run_trials(plan.missing, options, needs, capacity, str(channel.folder))
+    capacity.report_changes(needs.device)
+    plan.fetch_images(channel.say, for_cluster=bool(orders.cluster))
+    roster = Roster(plan, needs, capacity)
+    options = plan.begin(roster.examine_all())
+    run_trials(plan.missing, options, needs, roster, str(channel.folder))

@@ -1,27 +1,26 @@
 """The missing runs as the trials of a fresh Ray Tuner."""
 
 import os
-from functools import partial
 
 import ray
 import torch
 from ray import tune
 
-from orchestrator.driver.capacity import Capacity
-from orchestrator.driver.checks import Needs, check_here
+from orchestrator.driver.checks import Needs, examine_here, reaches_store
+from orchestrator.driver.placement import Placement
+from orchestrator.driver.roster import Roster
 from orchestrator.driver.watcher import Halt, Watcher
 from worker.config import Options, Run
 from worker.errors import InputError, StoreError
 from worker.run import execute
-from worker.store.heartbeat import patiently
 
 
-def run_trials(runs: list[Run], options: Options, needs: Needs, capacity: Capacity, scratch: str) -> None:
+def run_trials(runs: list[Run], options: Options, needs: Needs, roster: Roster, scratch: str) -> None:
     """Return when every run has ended or failed. What would fail all of them is raised at once."""
     trial = tune.with_parameters(_trial, runs={run.run_id: run for run in runs}, options=options, needs=needs)
-    share = (10_000 // needs.runs_per_device) / 10_000  # Ray counts in ten-thousandths, and must not round up
+    Placement.avoid(roster.unfit)
     tuner = tune.Tuner(
-        tune.with_resources(trial, {needs.device: share}),
+        tune.with_resources(trial, Placement([{needs.device: needs.share}])),
         # A grid keeps many trials pending, in this order, so that an autoscaler sees the demand.
         param_space={"run_id": tune.grid_search([run.run_id for run in runs])},
         # A fresh process costs seconds, but is the one sure way to get a GPU's memory back.
@@ -30,7 +29,7 @@ def run_trials(runs: list[Run], options: Options, needs: Needs, capacity: Capaci
             name="tune",
             storage_path=scratch,
             verbose=0,
-            callbacks=[Watcher(options, needs.device, capacity, len(runs))],
+            callbacks=[Watcher(options, roster, len(runs))],
             failure_config=tune.FailureConfig(max_failures=-1),  # the watcher sets each run's limit
         ),
     )
@@ -42,12 +41,20 @@ def run_trials(runs: list[Run], options: Options, needs: Needs, capacity: Capaci
 
 
 def _trial(config: dict[str, str], runs: dict[str, Run], options: Options, needs: Needs) -> None:
+    """On an unfit node it says why, and then raises, so that Tune starts it again elsewhere."""
     if needs.device == "CPU":
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
     torch.set_num_threads(1)
-    tune.report({"node": ray.get_runtime_context().get_node_id()})
+    run, node = runs[config["run_id"]], ray.get_runtime_context().get_node_id()
+    if isinstance(unfit := examine_here(needs, options, [run.config.images], gpus=1), Exception):
+        tune.report({"node": node, "unfit": unfit})
+        raise unfit
+    tune.report({"node": node})
     try:
-        patiently(partial(check_here, needs, options, gpus=1), options.patience)
-        execute(runs[config["run_id"]], options)
+        execute(run, options)
     except (InputError, StoreError) as error:
-        tune.report({"halt": str(error), "is_input": isinstance(error, InputError)})
+        is_cut_off = isinstance(error, StoreError) and not reaches_store(options)
+        tune.report(
+            {"node": node, "halt": str(error), "is_input": isinstance(error, InputError), "cut_off": is_cut_off}
+        )
+        raise

@@ -9,14 +9,16 @@ import ray
 from ray import tune
 from ray.tune.experiment import Trial
 
-from orchestrator.driver.capacity import Capacity
+from orchestrator.driver.checks import Unfit, reaches_store
+from orchestrator.driver.placement import Placement
+from orchestrator.driver.roster import Roster
 from worker.config import Options
 from worker.errors import InputError, StoreError
 from worker.store import Store
 from worker.store.attempt import Attempt
 from worker.store.heartbeat import patiently
 
-TRIES = 3  # of a run that raises or whose process dies; the loss of its node is not held against it
+TRIES = 3  # of a run that raises or whose process dies; a node that is lost or unfit is not held against it
 LOOK_SECONDS, IDLE_SECONDS = 2, 30  # a trial's process takes a while to start even on a free node
 
 
@@ -25,47 +27,86 @@ class Halt(BaseException):
 
 
 class Watcher(tune.Callback):
-    """Tells a run's own failures from lost nodes, and records the failures that a dead process could not."""
+    """Tells a run's own failures from those of its nodes, and records the failures that a dead process could not."""
 
-    def __init__(self, options: Options, device: str, capacity: Capacity, total: int) -> None:
-        self.options, self.device, self.capacity, self.total = options, device, capacity, total
-        self.nodes: dict[str, str] = {}
+    def __init__(self, options: Options, roster: Roster, total: int) -> None:
+        self.options, self.roster, self.total = options, roster, total
+        self.nodes: dict[str, str] = {}  # of the trials that have passed their node's checks
         self.failed_on: dict[str, list[str | None]] = defaultdict(list)
+        self.turned_away: set[str] = set()  # the trials that are about to fail because their node is unfit
+        self.disturbed = 0  # how many more may fail to start, having been placed before their node was set aside
         self.looked_at, self.busy_at = 0.0, time.monotonic()
 
     def on_step_end(self, iteration: int, trials: list[Trial], **info: Any) -> None:
         if len(trials) == self.total and all(trial.is_finished() for trial in trials):
             raise Halt  # Tune would go on to wait for its actors, even for those on nodes that are cut off
-        if (now := time.monotonic()) - self.looked_at > LOOK_SECONDS:
-            self.looked_at = now
-            if is_busy := any(trial.status == Trial.RUNNING for trial in trials):
-                self.busy_at = now
-            is_idle = not is_busy and (now - self.busy_at > IDLE_SECONDS or not self.capacity.nodes(self.device))
-            self.capacity.report_changes(self.device, is_idle)
+        if time.monotonic() - self.looked_at > LOOK_SECONDS:
+            self.roster.capacity.report_changes(self.roster.needs.device, self.roster.unfit)
+            self._update_roster()
+            self._report_wait(any(trial.status == Trial.RUNNING for trial in trials))
+            self.looked_at = time.monotonic()
 
     def on_trial_result(self, iteration: int, trials: list[Trial], trial: Trial, result: dict, **info: Any) -> None:
-        self.busy_at = time.monotonic()
-        if "halt" in result:
+        self.busy_at, node = time.monotonic(), result["node"]
+        if "unfit" in result:
+            self._turn_away(trial, node, result["unfit"])
+        elif "halt" not in result:
+            self.nodes[trial.trial_id] = node
+            self.roster.note_trial()
+            trial.max_failures = 0 if self._own_failures(trial) >= TRIES - 1 else -1
+        elif result["cut_off"] and self.roster.can_do_without(node) and reaches_store(self.options):
+            self._turn_away(trial, node, StoreError(result["halt"]))
+        else:
             error = InputError if result["is_input"] else StoreError
             raise Halt(error(f"Node {result['hostname']}: {result['halt']}"))
-        if "node" in result:
-            self.nodes[trial.trial_id] = result["node"]
 
     def on_trial_recover(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
-        failures = self.failed_on[trial.trial_id]
-        failures.append(self.nodes.pop(trial.trial_id, None))
-        # Judged anew each time, because Ray may learn of a node's death after that of its trial.
-        lost = {node["NodeID"] for node in ray.nodes() if not node["Alive"]}
-        # A trial that died before it could name its node most likely went with one, if any were lost.
-        own = sum(node not in lost for node in failures) - min(failures.count(None), len(lost))
-        if own >= TRIES - 1:
-            trial.max_failures = 0
+        node = self.nodes.pop(trial.trial_id, None)
+        if trial.trial_id in self.turned_away:
+            self.turned_away.remove(trial.trial_id)
+        elif not node and self.disturbed:
+            self.disturbed -= 1
+        elif node or not self.roster.has_newcomers():  # one of which may be unable to start a trial at all
+            self.failed_on[trial.trial_id].append(node)
+            if self._own_failures(trial) >= TRIES:  # its process never gets as far as the checks
+                trial.max_failures = 0
 
     def on_trial_error(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
         try:
             patiently(partial(self._record_death, trial), self.options.patience)
         except StoreError as error:
             raise Halt(error) from error
+
+    def _turn_away(self, trial: Trial, node: str, unfit: Unfit) -> None:
+        self.turned_away.add(trial.trial_id)
+        trial.max_failures = -1
+        self.roster.judge(node, unfit)
+        self._update_roster()
+
+    def _update_roster(self) -> None:
+        try:
+            self.roster.update()
+        except (InputError, StoreError) as error:
+            raise Halt(error) from error
+        self.disturbed += Placement.avoid(self.roster.unfit)
+
+    def _report_wait(self, is_busy: bool) -> None:
+        capacity, needs, unfit = self.roster.capacity, self.roster.needs, self.roster.unfit
+        has_fit_node = any(node["NodeID"] not in unfit for node in capacity.nodes(needs.device))
+        if is_busy:
+            self.busy_at = time.monotonic()
+            capacity.end_wait()
+        elif not has_fit_node or time.monotonic() - self.busy_at > IDLE_SECONDS:
+            capacity.report_wait(needs.device, needs.share, unfit)
+        if not has_fit_node:  # the wait for a process begins when a node comes
+            self.busy_at = time.monotonic()
+
+    def _own_failures(self, trial: Trial) -> int:
+        """Judged anew each time, because a node's death or fault may be learnt of after that of its trial."""
+        failures, lost = self.failed_on[trial.trial_id], {node["NodeID"] for node in ray.nodes() if not node["Alive"]}
+        excused = lost | self.roster.unfit
+        # A trial that died before it could name its node most likely went with one, if any were lost.
+        return sum(node not in excused for node in failures) - min(failures.count(None), len(lost))
 
     def _record_death(self, trial: Trial) -> None:
         store, run_id = Store(self.options.store), trial.config["run_id"]

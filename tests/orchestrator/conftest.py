@@ -3,6 +3,7 @@ import shutil
 import pytest
 
 from tests.orchestrator.lab import Lab, results
+from tests.orchestrator.ray_cluster import cluster_for
 
 
 @pytest.fixture
@@ -10,6 +11,12 @@ def lab(tmp_path, own_machine):
     lab = Lab(tmp_path, own_machine)
     yield lab
     lab.close()
+
+
+@pytest.fixture
+def cluster(lab):
+    with cluster_for(lab) as cluster:
+        yield cluster
 
 
 @pytest.fixture(scope="session")

@@ -2,9 +2,15 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
 from unittest.mock import patch
+
+PRETEND = {"GENSWEEP_PRETEND_GPUS": "1"}
 
 
 class RayCluster:
@@ -14,7 +20,7 @@ class RayCluster:
         self.process = subprocess.Popen(
             [sys.executable, __file__], env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
         )
-        self._answer()
+        self.address = self._answer()
 
     def add_node(self, environment=None, **resources):
         """Returns the id of its raylet's process."""
@@ -34,6 +40,22 @@ class RayCluster:
         return next(json.loads(line[1:]) for line in self.process.stdout if line.startswith("="))
 
 
+@contextmanager
+def cluster_for(lab, autoscaler=None):
+    """`autoscaler` is a cluster file's content, for Ray's own autoscaler to run on."""
+    folder = tempfile.mkdtemp(prefix="gs", dir="/tmp")
+    lab.environment |= {"RAY_TMPDIR": folder, "HOME": folder}
+    if autoscaler:
+        Path(folder, "ray_bootstrap_config.yaml").write_text(json.dumps(autoscaler))
+    cluster = RayCluster(lab.environment | {"RAY_enable_autoscaler_v2": "0"})
+    try:
+        yield cluster
+    finally:
+        lab.close()
+        cluster.close()
+        shutil.rmtree(folder, ignore_errors=True)
+
+
 def serve():
     from ray.cluster_utils import Cluster
 
@@ -41,11 +63,12 @@ def serve():
 
     soon_missed = {"health_check_initial_delay_ms": 0, "health_check_period_ms": 500}
     soon_missed |= {"health_check_timeout_ms": 2000, "health_check_failure_threshold": 3}
-    cluster, nodes = Cluster(), {}
+    cluster, nodes, file = Cluster(), {}, Path.home() / "ray_bootstrap_config.yaml"
+    autoscaler = {"autoscaling_config": str(file), "no_monitor": False} if file.exists() else {}
     try:
         with without_dashboard():
-            cluster.add_node(num_cpus=0, include_dashboard=False, _system_config=soon_missed)
-        print("=0", flush=True)
+            cluster.add_node(num_cpus=0, include_dashboard=False, _system_config=soon_missed, **autoscaler)
+        print(f"={json.dumps(cluster.address)}", flush=True)
         for request in map(json.loads, sys.stdin):
             if "add" in request:
                 with patch.dict(os.environ, request["environment"]):

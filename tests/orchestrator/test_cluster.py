@@ -1,11 +1,9 @@
 """Launches on a real Ray cluster of several nodes, which come and go."""
 
 import json
-import shutil
 import signal
 import subprocess
 import sys
-import tempfile
 from dataclasses import replace
 from pathlib import Path
 
@@ -21,26 +19,14 @@ from orchestrator.driver.checks import Needs, check_here
 from orchestrator.identity import code_here
 from orchestrator.job import Flags
 from tests.orchestrator.lab import is_alive, results, until
-from tests.orchestrator.ray_cluster import RayCluster
+from tests.orchestrator.ray_cluster import PRETEND
 from worker.config import Options
 from worker.errors import InputError, StoreError
 from worker.store import Store
 from worker.store.lease import hold
 
 ENDS = {"stopped", "done"}
-PRETEND = {"GENSWEEP_PRETEND_GPUS": "1"}
 no_gpu = pytest.mark.skipif(torch.cuda.is_available(), reason="its GPUs are pretend ones")
-
-
-@pytest.fixture
-def cluster(lab):
-    folder = tempfile.mkdtemp(prefix="gs", dir="/tmp")
-    lab.environment |= {"RAY_TMPDIR": folder, "HOME": folder}
-    cluster = RayCluster(lab.environment)
-    yield cluster
-    lab.close()
-    cluster.close()
-    shutil.rmtree(folder, ignore_errors=True)
 
 
 @no_gpu
@@ -191,7 +177,9 @@ def test_waiting_for_the_autoscaler_is_shown_and_a_node_that_joins_late_is_check
     launch.says("Waiting for the autoscaler to start a node with a GPU")
     assert str(lab.folder / "shared" / "tiny") in launch.output
     cluster.add_node({"CUDA_VISIBLE_DEVICES": "99"}, num_cpus=1, num_gpus=1)
-    assert "GPU that torch cannot use" in launch.ends(2)
+    launch.says("Waiting for a fit node")
+    cluster.add_node({"CUDA_VISIBLE_DEVICES": "99"}, num_cpus=1, num_gpus=1)  # the last that the autoscaler may bring
+    assert launch.ends(2).partition("Error: ")[2].count("GPU that torch cannot use") == 2
     assert not lab.epochs_begun()
 
 

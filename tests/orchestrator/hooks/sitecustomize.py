@@ -3,12 +3,17 @@
 hold        a number: each run waits after that many epochs for as long as the file says so
 raise-LR    the run with this learning rate asks for more memory than there is
 die-LR      its process is killed, as the kernel kills one that uses too much
+slow-start  a trial's process waits, as it starts, for as long as this file exists
+refuse-open every other try at opening the store fails, as one at a bucket may, in all but the command's own process
 log         gets a line for each epoch that a run begins
 outside     if it exists, a Python process that asks for a host beyond loopback is refused, and the host is noted here
+
+The modules that GENSWEEP_TEST_LACKS names cannot be imported.
 """
 
 import importlib.abc
 import importlib.machinery
+import itertools
 import json
 import os
 import signal
@@ -44,16 +49,48 @@ def cued(train_epoch, cues):
     return wrapper
 
 
+def cue_trainer(module):
+    module.Trainer.train_epoch = cued(module.Trainer.train_epoch, CUES)
+
+
+def start_slowly(module):
+    while sys.argv[0].endswith("default_worker.py") and (CUES / "slow-start").exists():
+        time.sleep(0.05)
+
+
+def refuse_openings(module):
+    def open_or_refuse(store, location):
+        if (CUES / "refuse-open").exists() and sys.orig_argv[2:3] != ["orchestrator"] and not next(openings) % 2:
+            from worker.errors import StoreError
+
+            with (CUES / "refuse-open").open("a") as log:
+                log.write(f"{sys.argv[0]}\n")
+            raise StoreError(f"Cannot reach {location}.")
+        module.Folder.__init__(store, location)
+
+    openings = itertools.count()
+    module.Store.__init__ = open_or_refuse
+
+
+ON_IMPORT = {
+    "worker.training.trainer": cue_trainer,
+    "orchestrator.driver.trials": start_slowly,
+    "worker.store.store": refuse_openings,
+}
+
+
 class Finder(importlib.abc.MetaPathFinder):
     def find_spec(self, name, path, target=None):
-        if name != "worker.training.trainer":
+        if name in os.environ.get("GENSWEEP_TEST_LACKS", "").split():
+            raise ModuleNotFoundError(f"No module named {name!r}", name=name)
+        if name not in ON_IMPORT:
             return None
         spec = importlib.machinery.PathFinder.find_spec(name, path)
         execute = spec.loader.exec_module
 
         def execute_and_cue(module):
             execute(module)
-            module.Trainer.train_epoch = cued(module.Trainer.train_epoch, CUES)
+            ON_IMPORT[name](module)
 
         spec.loader.exec_module = execute_and_cue
         return spec
