@@ -61,7 +61,7 @@ def job_for(order: Order) -> Job:
     if left := sum(not state.row for state in states.values()):
         print(f"Left out: {counted(left, 'run')} without a result yet.", file=sys.stderr)
     options = replace(order.options, data=order.options.data or manifest.get("data"), parts=parts)
-    return Job(sweep, finished, options, True, flags.device, flags.runs_per_gpu, order.command)
+    return Job(sweep, finished, options, True, flags.device, flags.runs_per_gpu, order.command, flags.mps)
 
 
 def _parts_of(runs: Iterable[Run], named: Sequence[Code]) -> Iterator[Part]:

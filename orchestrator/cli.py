@@ -2,18 +2,15 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import typer
 
 from analysis.cli import report
-from orchestrator.cluster.records import Cluster, find_cluster
+from orchestrator.cluster.records import find_cluster
 from orchestrator.cluster.remote import head_that_has
 from worker.config import Options
 from worker.errors import InputError, StoreError
-
-if TYPE_CHECKING:
-    from orchestrator.job import Job
 
 app = typer.Typer(
     help="Which quantity predicts how well a neural network generalises, and when?",
@@ -39,6 +36,7 @@ CheckpointEvery = Annotated[float, typer.Option(metavar="SECONDS", min=0, help="
 Patience = Annotated[float, typer.Option(metavar="SECONDS", min=0, help="How long to wait for a failing store.")]
 Device = Annotated[Literal["auto", "cpu", "gpu"], typer.Option(help="auto: GPUs, if there are any.")]
 RunsPerGpu = Annotated[int, typer.Option(metavar="N", min=1, max=64, help="Runs that share a GPU.")]
+Mps = Annotated[bool, typer.Option("--mps", help="Let the runs on a GPU compute at once, under NVIDIA's MPS.")]
 Address = Annotated[
     str | None, typer.Option(metavar="HOST:PORT|local", help="A Ray that this machine is part of, or `local`.")
 ]
@@ -64,19 +62,20 @@ def launch(
     runs_per_gpu: RunsPerGpu = 1,
     address: Address = None,
     cluster_file: ClusterFile = None,
+    mps: Mps = False,
 ) -> None:
     """Train what is missing through Ray Tune, then write the report. Run it again to resume, or to attach."""
     output, cluster = _plan_output(dry_run, json, probe), find_cluster(address, cluster_file)
-    from orchestrator.commands import planning, relaying
+    from orchestrator.commands import launching, planning, relaying
     from orchestrator.job import Flags, make_job
 
     flags = Flags(
-        sweep, store, data, changes or [], only or [], allow_cpu, checkpoint_every, patience, device, runs_per_gpu
+        sweep, store, data, changes or [], only or [], allow_cpu, checkpoint_every, patience, device, runs_per_gpu, mps
     )
     job = make_job(flags, cluster)
     if cluster and not cluster.address:
         raise typer.Exit(relaying.send(job, cluster, output))
-    raise typer.Exit(planning.show_plan(job, output) if output else _launch(job, cluster))
+    raise typer.Exit(planning.show_plan(job, output) if output else launching.launch(job, cluster))
 
 
 @app.command()
@@ -124,19 +123,20 @@ def measure(
     runs_per_gpu: RunsPerGpu = 1,
     address: Address = None,
     cluster_file: ClusterFile = None,
+    mps: Mps = False,
 ) -> None:
     """Add measures to finished runs, from their saved weights, then write the report. Run it again to resume."""
-    if no_ray and (address or cluster_file or device != "auto" or runs_per_gpu > 1):
+    if no_ray and (address or cluster_file or device != "auto" or runs_per_gpu > 1 or mps):
         raise InputError(
-            "--no-ray measures in this process; leave out --address, --cluster, --device and --runs-per-gpu."
+            "--no-ray measures in this process; leave out --address, --cluster, --device, --runs-per-gpu and --mps."
         )
     cluster = None if no_ray else find_cluster(address, cluster_file)
     from orchestrator.afterwards import job_for, make_order
-    from orchestrator.commands import planning, relaying, training
+    from orchestrator.commands import launching, planning, relaying, training
     from orchestrator.job import Flags
 
     flags = Flags(
-        "", store, data, changes or [], only or [], patience=patience, device=device, runs_per_gpu=runs_per_gpu
+        "", store, data, changes or [], only or [], patience=patience, device=device, runs_per_gpu=runs_per_gpu, mps=mps
     )
     order = make_order(names, code or [], flags)
     if cluster and not cluster.address:
@@ -144,7 +144,7 @@ def measure(
     job = job_for(order)
     if dry_run:
         raise typer.Exit(planning.show_plan(job, "table"))
-    raise typer.Exit(training.train(job) if no_ray else _launch(job, cluster))
+    raise typer.Exit(training.train(job) if no_ray else launching.launch(job, cluster))
 
 
 @app.command()
@@ -208,15 +208,6 @@ def pack(store: str) -> None:
     from orchestrator.commands import fetching
 
     fetching.pack(store)
-
-
-def _launch(job: "Job", cluster: Cluster | None) -> int:
-    from orchestrator.commands import launching
-    from worker.gpu_support import check_gpu
-
-    if not cluster and job.device != "cpu":  # a cluster's nodes are asked by the driver
-        check_gpu()
-    return launching.launch(job, cluster)
 
 
 def _plan_output(dry_run: bool, json: bool, probe: bool) -> Literal["table", "probe", "json"] | None:

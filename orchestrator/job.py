@@ -14,6 +14,8 @@ from worker.parts import admit
 from worker.store import Store
 from worker.store.lease import new_launch
 
+MOST_MPS_CLIENTS = 48  # NVIDIA's limit for one GPU
+
 
 @dataclass(frozen=True)
 class Flags:
@@ -27,6 +29,14 @@ class Flags:
     patience: float = Options.patience
     device: str = "auto"
     runs_per_gpu: int = 1
+    mps: bool = False
+
+    def __post_init__(self) -> None:
+        if self.mps and (self.device == "cpu" or not 2 <= self.runs_per_gpu <= MOST_MPS_CLIENTS):
+            raise InputError(
+                f"--mps is for runs that share a GPU; give it with --runs-per-gpu from 2 to {MOST_MPS_CLIENTS}, "
+                "and without --device cpu."
+            )
 
 
 @dataclass(frozen=True)
@@ -38,6 +48,7 @@ class Job:
     device: str  # "auto", "cpu" or "gpu"
     runs_per_gpu: int
     command: str  # as it was typed
+    mps: bool = False
 
     def __post_init__(self) -> None:
         admit(self.options.parts)  # in whichever process the job has been sent to
@@ -63,7 +74,7 @@ def make_job(flags: Flags, cluster: Cluster | None = None) -> Job:
     options = replace(make_options(flags, default), parts=sweep.parts)
     may_take_weeks = flags.allow_cpu or bool(flags.only)
     selected = select(sweep, flags.only)
-    return Job(sweep, selected, options, may_take_weeks, flags.device, flags.runs_per_gpu, this_command())
+    return Job(sweep, selected, options, may_take_weeks, flags.device, flags.runs_per_gpu, this_command(), flags.mps)
 
 
 def make_options(flags: Flags, default_store: str) -> Options:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-WITHOUT_GPU_TESTS = [Path(__file__).parent / name for name in ("analysis", "orchestrator")]
+WITHOUT_GPU_TESTS = [Path(__file__).parent / name for name in ("analysis", "gpu_check", "orchestrator")]
 
 
 def pytest_configure():

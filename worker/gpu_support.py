@@ -41,6 +41,19 @@ def check_gpu() -> None:
             )
 
 
+def visible_uuid() -> str:
+    """Of the one card that CUDA_VISIBLE_DEVICES names, found without starting CUDA."""
+    wanted = os.environ["CUDA_VISIBLE_DEVICES"]
+    for index, uuid in _ask_nvidia_smi("index,uuid"):
+        if _names(wanted, index, uuid):
+            return uuid
+    raise InputError(f"nvidia-smi lists no GPU {wanted}, which --mps needs; check the driver, or leave out --mps.")
+
+
+def _names(word: str, index: str, uuid: str) -> bool:
+    return word == index or (word.startswith("GPU-") and word in uuid)
+
+
 def _cards() -> list[Card]:
     """Those that CUDA_VISIBLE_DEVICES leaves. torch knows best which they are, but under an old driver it sees none."""
     rows = _ask_nvidia_smi("index,uuid,name,driver_version,compute_cap")
@@ -53,7 +66,7 @@ def _cards() -> list[Card]:
     return [
         Card(name, driver, int(capability.replace(".", "")) if re.fullmatch(r"\d+\.\d", capability) else None)
         for index, uuid, name, driver, capability in rows
-        if visible is None or any(word == index or (word.startswith("GPU-") and word in uuid) for word in wanted)
+        if visible is None or any(_names(word, index, uuid) for word in wanted)
     ]
 
 

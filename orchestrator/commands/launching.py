@@ -15,6 +15,7 @@ from orchestrator.job import Job
 from orchestrator.plan import fingerprints_here, make_plan
 from orchestrator.view.wording import plain_console
 from worker.errors import InputError
+from worker.gpu_support import check_gpu
 from worker.store import Store
 from worker.store.lease import Lease, holder, stop_requested
 from worker.store.manifest import check_fingerprints
@@ -34,6 +35,8 @@ def launch(job: Job, cluster: Cluster | None, users_code: dict[str, str] | None 
         raise InputError(f"The cluster's gensweep differs from yours, in {name}; run `ray up` again to update it.")
     plan = make_plan(job)
     if not cluster:  # what the driver would find out too, but only after Ray has started
+        if plan.missing and job.device != "cpu":
+            check_gpu()
         if not torch.cuda.device_count():
             plan.refuse_weeks_without_gpu()
         plan.fetch_images(console.print, for_cluster=False)

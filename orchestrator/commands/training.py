@@ -16,6 +16,7 @@ from orchestrator.view.wording import plain_console
 from worker.config import Options, Run
 from worker.device import device_name, prepare_device
 from worker.errors import InputError, StoreError
+from worker.gpu_support import check_gpu
 from worker.run import execute
 from worker.store.heartbeat import patiently
 from worker.store.lease import hold, stop_requested
@@ -24,7 +25,10 @@ from worker.store.manifest import check_fingerprints
 
 def train(job: Job) -> int:
     job.store.require_bucket()
-    plan, device, console = make_plan(job), prepare_device(), plain_console()
+    plan = make_plan(job)
+    if plan.missing:
+        check_gpu()
+    device, console = prepare_device(), plain_console()
     if device.type == "cpu":
         plan.refuse_weeks_without_gpu()
     plan.fetch_images(console.print, for_cluster=False)

@@ -7,6 +7,7 @@ from functools import cache, partial
 
 import torch
 
+from orchestrator.driver.mps import require_mps
 from orchestrator.identity import first_difference
 from orchestrator.plan import fingerprints_here
 from worker import parts
@@ -32,6 +33,7 @@ class Needs:
     code: dict[str, str]  # of `worker`, which makes the numbers
     torch_version: str
     runs_per_device: int = 1
+    mps: bool = False
 
     @property
     def share(self) -> float:
@@ -62,6 +64,8 @@ def check_here(needs: Needs, options: Options, gpus: int) -> None:
     for part in options.parts:
         parts.load(part.digest)  # which fails if the node lacks a library that it imports
     check_store(options)
+    if needs.mps:
+        require_mps()
     if needs.device == "GPU" and gpus and not os.environ.get("GENSWEEP_PRETEND_GPUS"):
         _check_gpus(gpus)
 

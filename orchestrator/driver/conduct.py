@@ -1,5 +1,6 @@
 """From orders to trials: plan, reach Ray, check the nodes, tune."""
 
+from dataclasses import replace
 from functools import partial
 
 import torch
@@ -27,7 +28,9 @@ def conduct(orders: Orders, channel: Channel) -> None:
     capacity = Capacity(orders.cluster, channel.say)
     code = {name: digest for name, digest in code_here().items() if name.startswith("worker/")}
     device = capacity.choose_device(job.device)
-    needs = Needs(device, code, str(torch.__version__), job.runs_per_gpu if device == "GPU" else 1)
+    needs = Needs(device, code, str(torch.__version__))
+    if device == "GPU":
+        needs = replace(needs, runs_per_device=job.runs_per_gpu, mps=job.mps)
     nodes = capacity.nodes(needs.device)
     if needs.device == "CPU":
         if orders.cluster and job.device == "auto":
@@ -36,8 +39,18 @@ def conduct(orders: Orders, channel: Channel) -> None:
     spread = f" on {counted(len(nodes), 'node')}" if orders.cluster else ""
     each = "one trial" if needs.runs_per_device == 1 else f"{needs.runs_per_device} trials"
     channel.say(f"Running on {place}: {capacity.describe(needs.device, nodes)}{spread}, {each} each.")
+    if job.runs_per_gpu > 1:
+        channel.say(_sharing(needs))
     capacity.report_changes(needs.device)
     plan.fetch_images(channel.say, for_cluster=bool(orders.cluster))
     roster = Roster(plan, needs, capacity)
     options = plan.begin(roster.examine_all())
     run_trials(plan.missing, options, needs, roster, str(channel.folder))
+
+
+def _sharing(needs: Needs) -> str:
+    if needs.device == "CPU":
+        return "The runs have no GPU, so --runs-per-gpu and --mps change nothing."
+    if needs.mps:
+        return "The runs on a GPU compute at once, under an MPS daemon of this launch's own."
+    return "The runs on a GPU take turns, so expect no more epochs an hour than from one; --mps lets them overlap."

@@ -6,12 +6,14 @@ import ray
 import torch
 from ray import tune
 
-from orchestrator.driver.checks import Needs, examine_here, reaches_store
+from orchestrator.driver.checks import Needs, Unfit, examine_here, reaches_store
+from orchestrator.driver.mps import join_mps, require_mps
 from orchestrator.driver.placement import Placement
 from orchestrator.driver.roster import Roster
 from orchestrator.driver.watcher import Halt, Watcher
 from worker.config import Options, Run
 from worker.errors import InputError, StoreError
+from worker.gpu_support import visible_uuid
 from worker.run import execute
 
 
@@ -46,7 +48,7 @@ def _trial(config: dict[str, str], runs: dict[str, Run], options: Options, needs
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
     torch.set_num_threads(1)
     run, node = runs[config["run_id"]], ray.get_runtime_context().get_node_id()
-    if isinstance(unfit := examine_here(needs, options, [run.config.images], gpus=1), Exception):
+    if unfit := _why_unfit(run, options, needs):
         tune.report({"node": node, "unfit": unfit})
         raise unfit
     tune.report({"node": node})
@@ -58,3 +60,14 @@ def _trial(config: dict[str, str], runs: dict[str, Run], options: Options, needs
             {"node": node, "halt": str(error), "is_input": isinstance(error, InputError), "cut_off": is_cut_off}
         )
         raise
+
+
+def _why_unfit(run: Run, options: Options, needs: Needs) -> Unfit | None:
+    if needs.mps:  # before the examination, which starts CUDA
+        try:
+            require_mps()
+            join_mps(options.launch, visible_uuid())
+        except InputError as error:
+            return error
+    found = examine_here(needs, options, [run.config.images], gpus=1)
+    return None if isinstance(found, dict) else found

@@ -58,7 +58,7 @@ def test_runs_that_share_a_gpu_each_keep_their_own_result(lab, cluster, unbroken
     launch = lab.start("launch", "tiny.yaml", "--runs-per-gpu", 3)
     assert [entry["gpus"] for entry in lab.held(3)] == ["0"] * 3
     lab.release()
-    launch.ends(0)
+    assert "take turns" in launch.ends(0)
     assert results(lab.store) == unbroken
 
 

@@ -7,7 +7,6 @@ import pandas as pd
 import pytest
 
 from tests.orchestrator.lab import results, snapshot, until
-from tests.orchestrator.test_cluster import cluster  # noqa: F401
 from tests.orchestrator.test_faults_of_the_store import truncate
 from tests.worker.published import ARCHIVE, IMAGES, dead_address, download_site, small_cifar
 from tests.worker.samples import random_images
@@ -68,7 +67,7 @@ def test_a_stores_images_serve_measure_are_mended_and_are_left_out_of_fetch(lab,
     assert (lab.folder / "tables/runs.csv").read_text() == (lab.store / "report/runs.csv").read_text()
 
 
-def test_a_download_is_not_put_into_a_store_of_other_images(lab, site, cluster):  # noqa: F811
+def test_a_download_is_not_put_into_a_store_of_other_images(lab, site, cluster):
     lab.run("train", *SWEEP, "--only", "lr=0.01", "--data", write(lab.folder / "other", random_images(9, (32, 32, 3))))
     before = snapshot(lab.store)
     cluster.add_node(num_cpus=1)
@@ -76,7 +75,7 @@ def test_a_download_is_not_put_into_a_store_of_other_images(lab, site, cluster):
     assert snapshot(lab.store) == before
 
 
-def test_nodes_without_the_internet_train_even_if_the_stores_copy_is_damaged_midway(lab, site, nowhere, cluster):  # noqa: F811
+def test_nodes_without_the_internet_train_even_if_the_stores_copy_is_damaged_midway(lab, site, nowhere, cluster):
     first = cluster.add_node(machine(lab, "first", nowhere), num_cpus=1)
     lab.hold(1)
     launch = lab.start("launch", *SWEEP)

@@ -180,4 +180,5 @@ def test_a_card_that_torch_cannot_use_is_named_and_the_cpu_is_taken_only_when_as
     for place in (["--address", "local"], []):
         error = lab.run("launch", "--set", "dataset=digits", *place, status=2)
         assert "A100" in error and "550.54.15" in error and "no GPU in sight" not in error
+    assert "550.54.15" in lab.run("train", "tiny.yaml", status=2)
     lab.run("launch", "tiny.yaml", "--device", "cpu", "--set", "max_epochs=1")

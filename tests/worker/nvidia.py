@@ -1,4 +1,4 @@
-"""A stand-in for NVIDIA's nvidia-smi."""
+"""Stand-ins for NVIDIA's programs."""
 
 import os
 import sys
@@ -27,3 +27,30 @@ def program(folder, name, source):
 
 def nvidia_smi(folder, driver, *cards):
     return program(folder, "nvidia-smi", SMI.format(cards=cards, driver=driver))
+
+
+MPS_CONTROL = """\
+import json, os, socket, sys
+folder, door = os.environ["CUDA_MPS_PIPE_DIRECTORY"], socket.socket(socket.AF_UNIX)
+if sys.argv[1:] != ["-d"]:
+    if door.connect_ex(f"{{folder}}/control"):
+        sys.exit("Cannot find MPS control daemon process")
+    door.sendall(sys.stdin.buffer.read())
+    door.recv(1)
+    sys.exit()
+if os.environ.get("MPS_IS_BROKEN"):
+    sys.exit("no permission")
+door.bind(f"{{folder}}/control")
+door.listen()
+if pid := os.fork():
+    with open({log!r}, "a") as log:
+        print(json.dumps(dict(pid=pid, folder=folder, gpus=os.environ["CUDA_VISIBLE_DEVICES"])), file=log)
+    sys.exit()
+while door.accept()[0].recv(100) != b"quit\\n":
+    pass
+"""
+
+
+def mps_control(folder, log):
+    """A daemon that answers on a socket until it is told to quit. Each that starts adds a line to `log`."""
+    return program(folder, "nvidia-cuda-mps-control", MPS_CONTROL.format(log=str(log)))

@@ -21,6 +21,8 @@ import sys
 import time
 from pathlib import Path
 
+MPS_AT_CUDA_CALLS = []
+
 
 def held(cues, epoch):
     try:
@@ -36,6 +38,7 @@ def cued(train_epoch, cues):
         config, epoch = trainer.config, len(trainer.losses)
         entry = {"run_id": config.run_id, "epoch": epoch, "pid": os.getpid()}
         entry |= {"gpus": os.environ.get("CUDA_VISIBLE_DEVICES"), "raylet": os.getppid()}
+        entry["mps"] = MPS_AT_CUDA_CALLS[0]
         with (cues / "log").open("a") as log:
             log.write(json.dumps(entry) + "\n")
         while held(cues, epoch):
@@ -51,6 +54,19 @@ def cued(train_epoch, cues):
 
 def cue_trainer(module):
     module.Trainer.train_epoch = cued(module.Trainer.train_epoch, CUES)
+
+
+def watch_cuda(module):
+    """CUDA looks for MPS once, at a process's first call."""
+
+    def noting(function):
+        def wrapper():
+            MPS_AT_CUDA_CALLS.append(os.environ.get("CUDA_MPS_PIPE_DIRECTORY"))
+            return function()
+
+        return wrapper
+
+    module.is_available = noting(module.is_available)
 
 
 def start_slowly(module):
@@ -73,6 +89,7 @@ def refuse_openings(module):
 
 
 ON_IMPORT = {
+    "torch.cuda": watch_cuda,
     "worker.training.trainer": cue_trainer,
     "orchestrator.driver.trials": start_slowly,
     "worker.store.store": refuse_openings,
