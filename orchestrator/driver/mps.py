@@ -27,8 +27,9 @@ def join_mps(launch: str, gpu: str) -> None:
     _hold_for_life(folder)
     # By UUID, because the daemon numbers its devices anew.
     os.environ.update(CUDA_VISIBLE_DEVICES=gpu, CUDA_MPS_PIPE_DIRECTORY=str(folder), CUDA_MPS_LOG_DIRECTORY=str(folder))
-    with (folder / "start.txt").open("a+") as log:
-        fcntl.flock(log, fcntl.LOCK_EX)
+    # The log cannot serve as the lock: the daemon may keep it open.
+    with (folder / "start.lock").open("a") as lock, (folder / "start.txt").open("a+") as log:
+        fcntl.flock(lock, fcntl.LOCK_EX)
         log.truncate(0)
         if _tell_daemon("get_server_list"):
             return

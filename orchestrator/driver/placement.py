@@ -75,7 +75,7 @@ class Placement(tune.PlacementGroupFactory):
 def _gates() -> Any:
     """Only a task can make a future that Ray waits on."""
 
-    @ray.remote(num_cpus=0, resources={HEAD: 0.001}, max_concurrency=100_000)
+    @ray.remote(num_cpus=0, resources={HEAD: 0.001})
     class Gates:  # defined here, it is sent whole, and its process loads nothing else
         def __init__(self) -> None:
             self.events: dict[str, asyncio.Event] = defaultdict(asyncio.Event)
@@ -90,4 +90,4 @@ def _gates() -> Any:
                 return
             self.events[name].set()
 
-    return Gates.remote()  # type: ignore[attr-defined]
+    return Gates.options(max_concurrency=100_000).remote()  # type: ignore[attr-defined]
