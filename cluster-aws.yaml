@@ -1,5 +1,6 @@
 # Spot GPUs on AWS that scale to zero, with the store in S3. This file passes Ray's schema, and has never been started.
-# Change the fields marked CHANGE, install boto3 (`pip install boto3`), then, from this folder:
+# Change the fields marked CHANGE, and install boto3 (`pip install boto3`). "AWS" in docs/clusters.md has the commands
+# that make the workers' role and, after the first `ray up`, let the head pass it on. No worker starts without them.
 #
 #     ray up cluster-aws.yaml
 #     python orchestrator/launch.py
@@ -38,9 +39,7 @@ available_node_types:
       ImageId: *image
       BlockDeviceMappings: *disk
       InstanceMarketOptions: {MarketType: spot}
-      # Ray gives only the head a role. Workers need one that may read and write the bucket, and the head's role
-      # must be allowed to pass it on (iam:PassRole).
-      IamInstanceProfile: {Name: WORKER_PROFILE}  # CHANGE
+      IamInstanceProfile: {Name: gensweep-worker}
 
 # Named one by one, because Ray reads every byte under a mount, excluded or not.
 file_mounts:

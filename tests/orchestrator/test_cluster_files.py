@@ -1,9 +1,15 @@
+import re
+import shlex
 import shutil
 import subprocess
 import sys
+from fnmatch import fnmatch
 
+import boto3
 import pytest
 import yaml
+from moto import mock_aws
+from ray.autoscaler._private.aws.config import DEFAULT_RAY_IAM_ROLE
 from ray.autoscaler._private.util import prepare_config, validate_config
 
 from tests.orchestrator.lab import ROOT
@@ -37,3 +43,23 @@ def test_a_worker_with_another_python_is_refused_before_anything_is_installed(tm
     setup = subprocess.run(["bash", script, "worker"], capture_output=True, text=True)
     assert setup.returncode == 2
     assert "the head has 3.99.0" in setup.stderr
+
+
+@mock_aws
+def test_the_manuals_aws_commands_let_the_head_pass_on_the_workers_role():
+    iam = boto3.client("iam", region_name="us-east-1")
+    iam.create_role(RoleName=DEFAULT_RAY_IAM_ROLE, AssumeRolePolicyDocument="{}")  # as `ray up` does
+    blocks = "".join(re.findall(r"```sh\n(aws .*?)```", (ROOT / "docs/clusters.md").read_text(), re.DOTALL))
+    for command in re.split(r"^aws iam ", blocks, flags=re.MULTILINE)[1:]:
+        action, *words = shlex.split(command)
+        arguments = {flag.title().replace("-", ""): value for flag, value in zip(words[::2], words[1::2], strict=True)}
+        getattr(iam, action.replace("-", "_"))(**arguments)
+
+    worker = yaml.safe_load((ROOT / "cluster-aws.yaml").read_text())["available_node_types"]["gpu"]["node_config"]
+    [role] = iam.get_instance_profile(InstanceProfileName=worker["IamInstanceProfile"]["Name"])["InstanceProfile"][
+        "Roles"
+    ]
+    [name] = iam.list_role_policies(RoleName=DEFAULT_RAY_IAM_ROLE)["PolicyNames"]
+    [allowed] = iam.get_role_policy(RoleName=DEFAULT_RAY_IAM_ROLE, PolicyName=name)["PolicyDocument"]["Statement"]
+    assert (allowed["Effect"], allowed["Action"]) == ("Allow", "iam:PassRole")
+    assert fnmatch(role["Arn"], allowed["Resource"])
