@@ -21,7 +21,7 @@ from worker.training.graph import use_graph
 from worker.training.steps import Steps
 
 # How far a loss may be from float32's, as a share of its fall. The next learning rate's is farther.
-TOLERANCE = {"float32": 0.05, "tf32": 0.15, "bf16": 0.15}
+TOLERANCE = {"float32": 0.05, "tf32": 0.1, "bf16": 0.1}
 _barrier: Barrier  # among the processes of one rung, which inherit it
 
 
@@ -56,14 +56,14 @@ def _time(setup: Setup, rung: Rung, config: RunConfig, rates: Sequence[float], m
         else:
             loop = Loop(*(_steps(rung, replace(ours, lr=rate), examples) for rate in rates))
         reasons = [use_graph(steps) for steps in loop.members if examples.device.type == "cuda"]
-        losses = loop.fit_one_batch()
+        losses = loop.fit_one_batch(setup.scale)
         meet()
         pace = loop.pace(setup.scale)
         meet()
         # Last, because torch keeps the kernel that it first chose for a shape, with `benchmark` or without.
         use_repeatable_float32()
         plain = (_steps(Rung("plain"), replace(config, lr=rate), examples) for rate in rates)
-        expected = [Loop(steps).fit_one_batch()[0] for steps in plain]
+        expected = [Loop(steps).fit_one_batch(setup.scale)[0] for steps in plain]
     return {
         "step_seconds": pace / len(rates),
         "loss_errors": list(map(loss_error, losses, expected)),

@@ -9,8 +9,6 @@ from scripts.benchmark.timing import seconds
 from scripts.gpu_check.setup import Scale
 from worker.training.steps import Steps
 
-FITTING_STEPS = 3
-
 
 class Loop:
     """Several `Steps` each have a stream, so that their kernels can overlap. That is a prototype for networks that
@@ -20,18 +18,18 @@ class Loop:
         self.members = members
         self.streams = [torch.cuda.Stream() for _ in members] if len(members) > 1 else [None]
 
-    def fit_one_batch(self) -> list[tuple[float, float]]:
-        """Each run's mean loss in a first and a second round of steps on the same few images.
+    def fit_one_batch(self, scale: Scale) -> list[tuple[float, float]]:
+        """Each run's mean loss in a first and a second round of steps, all on the same batch.
 
-        On so few it falls at once, and by how much tells one learning rate from another.
+        There it falls at once and by learning alone, so how far it falls tells one learning rate from another.
         """
-        rounds = []
+        rounds, count = [], scale.fitting_steps
         for epoch in (1, 2):
             for steps in self.members:
                 steps.begin_epoch(epoch)
-                steps.order.remainder_(steps.batch_size)
-            self._step(FITTING_STEPS)
-            rounds.append(torch.cat([steps.loss_sum.view(-1) / FITTING_STEPS for steps in self.members]).tolist())
+                steps.order.copy_(torch.arange(len(steps.order)) % steps.batch_size)
+            self._step(count)
+            rounds.append(torch.cat([steps.loss_sum.view(-1) / count for steps in self.members]).tolist())
         return list(zip(*rounds, strict=True))
 
     def pace(self, scale: Scale) -> float:

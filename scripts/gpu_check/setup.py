@@ -31,15 +31,25 @@ class Scale:
     images: int | None  # of CIFAR-10's training set; None is all
     batch_size: int
     noise_draws: int
+    fitting_steps: int  # in a round of a rung's trial; enough for the loss to fall much further than bf16 rounds
     timed_seconds: float  # for each pace
     timed_steps: int  # between two looks at the clock
     timed_images: int  # for a milestone check's pace, and a gradient measure's
     timed_size: tuple[int, int] | None = None  # a width and a depth, in place of each timed network's own
 
 
-FULL = Scale(images=None, batch_size=32, noise_draws=100, timed_seconds=1.0, timed_steps=25, timed_images=6496)
+FULL = Scale(
+    images=None, batch_size=32, noise_draws=100, fitting_steps=20, timed_seconds=1.0, timed_steps=25, timed_images=6496
+)
 REHEARSAL = Scale(
-    images=64, batch_size=4, noise_draws=4, timed_seconds=0.05, timed_steps=1, timed_images=4, timed_size=(2, 1)
+    images=64,
+    batch_size=4,
+    noise_draws=4,
+    fitting_steps=6,
+    timed_seconds=0.05,
+    timed_steps=1,
+    timed_images=4,
+    timed_size=(2, 1),
 )
 
 

@@ -8,7 +8,8 @@ import torch
 from scripts.benchmark.cases import configure
 from scripts.gpu_check import ladder, proofs, timings
 from scripts.gpu_check.loops import Loop
-from scripts.gpu_check.rungs import LEARNING_RATES, RUNGS, Rung
+from scripts.gpu_check.rungs import LEARNING_RATES, NETWORKS, RUNGS, Rung
+from scripts.gpu_check.setup import REHEARSAL
 from scripts.gpu_check.stacked import stacked_steps
 from tests.worker.samples import CPU, digits, small
 from worker.networks import build_network
@@ -20,14 +21,14 @@ BY_NAME = {rung.name: rung for rung in RUNGS}
 
 @pytest.mark.parametrize("group", ["control", "resnet"])
 def test_stacked_runs_have_the_losses_of_runs_by_themselves(group):
-    config, examples = small(group, lr=0.01, depth=2), digits(72)[0]
+    config, examples = small(group, lr=0.01, depth=2), digits(200)[0]
     examples = replace(examples, images=examples.images.double())  # where no ReLU falls the other way
     stacked = stacked_steps(config, LEARNING_RATES, examples)
     stacked.network.double()
     stacked.optimizer.weights = [weight.detach() for weight in stacked.network.parameters()]
     alone = [Steps(replace(config, lr=lr), build_network(config, CPU).double(), examples) for lr in LEARNING_RATES]
-    expected = [Loop(steps).fit_one_batch()[0] for steps in alone]
-    torch.testing.assert_close(Loop(stacked).fit_one_batch(), expected, rtol=1e-6, atol=0)
+    expected = [Loop(steps).fit_one_batch(REHEARSAL)[0] for steps in alone]
+    torch.testing.assert_close(Loop(stacked).fit_one_batch(REHEARSAL), expected, rtol=1e-6, atol=0)
 
 
 @pytest.mark.parametrize(
@@ -40,14 +41,16 @@ def test_a_rung_takes_the_graph_and_has_the_right_losses(setup, rows, name):
     assert len(row["loss_errors"]) == len(rung.learning_rates) and row["step_seconds"] > 0
 
 
-def test_a_rung_that_gives_a_run_its_neighbours_learning_rate_fails(setup, rows, monkeypatch):
+@pytest.mark.parametrize("network", NETWORKS)
+def test_each_run_that_is_given_its_neighbours_learning_rate_fails(setup, rows, monkeypatch, network):
     def swapped(config, rates, examples):
-        return stacked_steps(config, [*rates[:3], rates[4], rates[3]], examples)
+        return stacked_steps(config, [rates[place] for place in (1, 0, 2, 4, 3)], examples)
 
     monkeypatch.setattr(ladder, "stacked_steps", swapped)
-    config = setup.configure_timed("control", "small")
+    config = setup.configure_timed(*NETWORKS[network])
     row = rows.run("swapped", lambda: ladder.time_rung(setup, BY_NAME["bf16 stacked"], config), share=1)
     assert row["error"] == "its losses are not those of plain float32 steps"
+    assert [error > ladder.TOLERANCE["bf16"] for error in row["loss_errors"]] == [True, True, False, True, True]
 
 
 def test_one_process_that_fails_does_not_leave_the_others_waiting(setup, rows, monkeypatch):

@@ -1,7 +1,10 @@
+import math
+
 import numpy as np
 import pandas as pd
 import pytest
 
+from orchestrator.cost import epoch_work
 from orchestrator.identity import ROOT
 from orchestrator.sweep import load_sweep
 from scripts.benchmark.cases import GROUPS, SIZES, configure
@@ -59,11 +62,13 @@ def test_a_baseline_checks_the_whole_training_set_at_its_own_pace():
 
 
 def test_other_networks_gain_between_the_smallest_and_the_largest():
-    def steps(smallest, largest):
-        rows = timed(smallest={"step_seconds": smallest}, largest={"step_seconds": largest})
-        return project(Rung("x"), rows, 32)["hours_of"]["steps"]
-
-    assert 0.3 * steps(1e-3, 1e-3) < steps(1e-4, 1e-3) < 0.6 * steps(1e-3, 1e-3)
+    rows = timed(smallest={"step_seconds": 1e-4}, largest={"step_seconds": 1e-3})
+    least, most = (epoch_work(configure(*case)) for case in NETWORKS.values())
+    seconds = 0
+    for run in study():
+        way = min(1, max(0, math.log(epoch_work(run.config) / least, most / least)))
+        seconds += run.epochs * 1563 * 1e-4 * 10**way
+    assert project(Rung("x"), rows, 32)["hours_of"]["steps"] == pytest.approx(seconds / 3600)
 
 
 def test_a_rung_that_failed_on_one_network_is_not_projected():
