@@ -10,6 +10,7 @@ from unittest.mock import patch
 
 from orchestrator.identity import ROOT
 from scripts.gpu_check.rows import Row
+from scripts.gpu_check.rungs import LEARNING_RATES
 from scripts.gpu_check.setup import Setup
 from worker.config import MeasureConfig, Options, Run
 from worker.measures import requests
@@ -37,7 +38,8 @@ def run_tests(pretend: bool) -> Row:
 
 def prove_group(setup: Setup, group: str) -> Row:
     """The group's smallest network: an unbroken run, and one that is interrupted, resumed and measured."""
-    config = replace(setup.configure(group, "small"), max_epochs=EPOCHS, burn_in_steps=BURN_IN_STEPS)
+    lr = max(LEARNING_RATES)  # so that every group is soon better than chance, which some measures need
+    config = replace(setup.configure(group, "small"), lr=lr, max_epochs=EPOCHS, burn_in_steps=BURN_IN_STEPS)
     measured = Run(config, group, requests(MeasureConfig(noise_draws=setup.scale.noise_draws)))
     unbroken, broken = (Store(str(setup.scratch / f"{group}-{name}")) for name in ("unbroken", "broken"))
     expected = _losses(_execute(replace(measured, measures=()), unbroken, setup))
