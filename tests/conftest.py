@@ -67,12 +67,13 @@ def no_kept_data():
 
 
 @pytest.fixture
-def pretend_gpu(no_kept_data):
+def pretend_gpu(no_kept_data, monkeypatch):
     """For this test, the CUDA device is a pretend one."""
     from tests.pretend_cuda import pretend_cuda
 
     with pretend_cuda() as gpu:
         yield gpu
+        monkeypatch.undo()  # any later, and a patch of `torch.cuda` would put the pretend GPU back for good
 
 
 @pytest.fixture(params=["pretend", pytest.param("real", marks=pytest.mark.gpu)])
