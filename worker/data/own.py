@@ -1,6 +1,7 @@
 """A data set from the user's own function."""
 
 import random
+from collections.abc import Iterable
 
 import numpy as np
 import torch
@@ -16,9 +17,9 @@ MOST_CLASSES = 100_000
 def read_own(dataset: Dataset, data: str | None) -> Images:
     random.seed(0), np.random.seed(0), torch.manual_seed(0)  # so that a function that draws gives every node the same
     try:
-        arrays = [
-            np.array(array, order="C") for array in map(np.asarray, parts.call(dict(dataset.settings), data=data))
-        ]
+        returned = parts.call(dict(dataset.settings), data=data)
+        things = returned if isinstance(returned, Iterable) else [returned]
+        arrays = [np.array(array, order="C") for array in map(np.asarray, things)]
     except InputError:
         raise
     except (Exception, SystemExit) as error:
@@ -34,7 +35,7 @@ def read_own(dataset: Dataset, data: str | None) -> Images:
 
 def _problem(arrays: list[np.ndarray]) -> str | None:
     if len(arrays) != 4:
-        return f"{len(arrays)} things"
+        return "1 thing" if len(arrays) == 1 else f"{len(arrays)} things"
     for images, labels in (arrays[:2], arrays[2:]):
         if images.dtype != np.uint8 or images.ndim not in (3, 4) or images.shape[3:] > (4,) or not images.size:
             return f"images of {images.dtype} and shape {images.shape}"
