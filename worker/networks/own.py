@@ -1,7 +1,10 @@
 """A network from the user's own function."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
+from torch.nn.parameter import is_lazy
 
 from worker import parts
 from worker.config import RunConfig
@@ -17,11 +20,12 @@ def own_network(config: RunConfig, facts: Facts) -> nn.Module:
         network = parts.call(config.arguments("model"), shape=(channels, height, width), classes=facts.classes)
         if not isinstance(network, nn.Module):
             raise InputError(f"The network {config.model} returns {type(network).__name__}; return an nn.Module.")
+        if network.cpu().eval() is not network:
+            raise InputError(f"The network {config.model} has a `train` method that does not return self; make it.")
         network.register_forward_pre_hook(_in_torchs_layout, prepend=True)
         use_repeatable_float32()
         float32 = switches()
-        with torch.no_grad():
-            logits = network.cpu().eval()(torch.ones(2, channels, height, width))
+        logits = _first_pass(network, torch.ones(2, channels, height, width))
         if switches() != float32:
             hold_switches_during_forward(network)
         use_repeatable_float32()
@@ -40,6 +44,37 @@ def own_network(config: RunConfig, facts: Facts) -> nn.Module:
     return network.train()
 
 
-def _in_torchs_layout(network: nn.Module, inputs: tuple[Tensor]) -> Tensor:
-    """Our batches are channels-last, on which `x.view(...)` fails."""
-    return inputs[0].clone(memory_format=torch.contiguous_format)
+def python_numbers(network: nn.Module) -> list[float]:
+    """The counters and flags that its layers keep outside tensors."""
+    return [value for module in network.modules() for value in vars(module).values() if isinstance(value, int | float)]
+
+
+@torch.no_grad()
+def _first_pass(network: nn.Module, images: Tensor) -> Any:
+    """A layer that fits itself to the first batch that it sees, as ActNorm does, must not keep these images' fit."""
+    before = {name: tensor.clone() for name, tensor in _tensors(network).items()}
+    numbers = python_numbers(network)
+    logits = network(images)
+    after = _tensors(network)
+    # If it has set a flag or made a tensor too, putting values back would leave it half set up.
+    if python_numbers(network) == numbers and _shapes(after) == _shapes(before):
+        for name, tensor in after.items():
+            if not torch.equal(tensor, before[name]):
+                tensor.copy_(before[name])
+    return logits
+
+
+def _tensors(network: nn.Module) -> dict[str, Tensor]:
+    named = (*network.named_parameters(), *network.named_buffers())
+    return {name: tensor for name, tensor in named if not is_lazy(tensor) and tensor.layout == torch.strided}
+
+
+def _shapes(tensors: dict[str, Tensor]) -> dict[str, torch.Size]:
+    return {name: tensor.shape for name, tensor in tensors.items()}
+
+
+def _in_torchs_layout(network: nn.Module, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Our batches are channels-last, on which `x.view(...)` fails. And a copy is the network's own to change."""
+    if not inputs or not isinstance(inputs[0], Tensor):  # a user's measure may call it in any way
+        return inputs
+    return inputs[0].clone(memory_format=torch.contiguous_format), *inputs[1:]

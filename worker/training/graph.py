@@ -7,8 +7,9 @@ from itertools import pairwise
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
+from worker.networks.own import python_numbers
 from worker.precision import EPSILON
 from worker.training.own import OwnOptimizer
 from worker.training.steps import Steps
@@ -55,13 +56,13 @@ def use_graph(steps: Steps, capture: Capture = capture_cuda_graph) -> str | None
         steps.begin_epoch(TRIAL_EPOCH)
         generators, path = _host_generators(), [_copy_state(steps)]
         for _ in range(min(TRIAL_STEPS, len(steps.order) // steps.batch_size)):
-            numbers = _python_numbers(steps.network)  # a first step may well set some, once
+            numbers = python_numbers(steps.network)  # a first step may well set some, once
             steps.step()
             path.append(_copy_state(steps))
         # A graph would repeat one draw, or one count, for ever.
         if _host_generators() != generators:
             return "the network draws from Python's or numpy's generator"
-        if _python_numbers(steps.network) != numbers:
+        if python_numbers(steps.network) != numbers:
             return "the network changes a Python number at each step"
         try:
             replay = capture(steps)
@@ -113,7 +114,3 @@ def _load_state(steps: Steps, state: State) -> None:
 
 def _host_generators() -> bytes:
     return pickle.dumps((random.getstate(), np.random.get_state()))
-
-
-def _python_numbers(network: nn.Module) -> list[float]:
-    return [value for module in network.modules() for value in vars(module).values() if isinstance(value, int | float)]

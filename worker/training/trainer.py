@@ -9,7 +9,9 @@ from torch import Tensor
 from worker.config import RunConfig
 from worker.data.examples import Examples
 from worker.data.sources import Facts
+from worker.errors import describe_error
 from worker.evaluation import loss_up_to
+from worker.memory import is_out_of_memory
 from worker.networks import build_network
 from worker.precision import use_repeatable_float32
 from worker.seeds import generator
@@ -17,6 +19,10 @@ from worker.training.graph import use_graph
 from worker.training.steps import Steps
 
 Weights = dict[str, Tensor]
+
+
+class TrainingFailed(RuntimeError):
+    """Says where in the user's code. Its cause has the traceback."""
 
 
 class Trainer:
@@ -33,8 +39,13 @@ class Trainer:
 
     def train_epoch(self) -> None:
         started, epoch = time.perf_counter(), len(self.losses) + 1
-        self.losses.append(self.steps.run_epoch(epoch))
-        self.state = self._state_after(epoch)
+        try:
+            self.losses.append(self.steps.run_epoch(epoch))
+            self.state = self._state_after(epoch)
+        except (Exception, SystemExit) as error:
+            if is_out_of_memory(error) or not self.config.own:
+                raise
+            raise TrainingFailed(f"epoch {epoch} raised {describe_error(error)}") from error
         self.seconds.append(time.perf_counter() - started)
         self.weights["final"] = self._copy_weights()
         self.weights.setdefault("epoch1", self.weights["final"])

@@ -5,41 +5,71 @@ from functools import partial
 
 import torch
 from torch import Tensor, nn
+from torch.func import functional_call
 from torch.nn import functional as F
 
 from worker.config import FULLY_CONNECTED, RunConfig
 from worker.evaluation import averaged_logits
-from worker.networks import trainable
+from worker.networks import NETWORKS, trainable
 from worker.precision import autocast
 from worker.training.optimizers import OPTIMIZERS, Optimizer
 from worker.training.own import OwnOptimizer
 
+Forward = Callable[[Tensor], Tensor]
 Update = Callable[[Tensor, Tensor], Tensor]
 
 
 def make_update(config: RunConfig, network: nn.Module, examples: int) -> tuple[Optimizer, Update]:
+    if config.optimizer not in OPTIMIZERS:
+        forward = _with_contiguous_weights(network) if config.model in NETWORKS else network
+        own = OwnOptimizer(network, config, examples)
+        return own, lambda inputs, labels: own.minimise(partial(batch_loss, config, forward, inputs, labels))
     weights = trainable(network)
+    optimizer = OPTIMIZERS[config.optimizer]([weight.detach() for weight in weights], config, examples)
+    if weights[0].is_cpu and config.precision != "bf16" and _is_plain_mlp(config):
+        return optimizer, partial(_fused_mlp_update, optimizer.weights, config.lr, 1 - config.lr * config.weight_decay)
+    gradients = partial(torch.autograd.grad, materialize_grads=True) if config.model in NETWORKS else _by_backward
 
+    def update(inputs: Tensor, labels: Tensor) -> Tensor:
+        before = batch_loss(config, network, inputs, labels)
+        optimizer.step(gradients(before, weights))
+        return before.detach()
+
+    return optimizer, update
+
+
+def batch_loss(config: RunConfig, network: Forward, inputs: Tensor, labels: Tensor) -> Tensor:
     def logits(images: Tensor) -> Tensor:
         with autocast(config.precision, images.device):
             return network(images).to(images.dtype)  # so that views are averaged, and the loss is taken, in float32
 
-    def loss(inputs: Tensor, labels: Tensor) -> Tensor:
-        return F.cross_entropy(averaged_logits(logits, inputs), labels)
+    return F.cross_entropy(averaged_logits(logits, inputs), labels)
 
-    if config.optimizer not in OPTIMIZERS:
-        own = OwnOptimizer(weights, config, examples)
-        return own, lambda inputs, labels: own.minimise(partial(loss, inputs, labels))
-    optimizer = OPTIMIZERS[config.optimizer]([weight.detach() for weight in weights], config, examples)
-    if weights[0].is_cpu and config.precision != "bf16" and _is_plain_mlp(config):
-        return optimizer, partial(_fused_mlp_update, optimizer.weights, config.lr, 1 - config.lr * config.weight_decay)
 
-    def update(inputs: Tensor, labels: Tensor) -> Tensor:
-        before = loss(inputs, labels)
-        optimizer.step(torch.autograd.grad(before, weights, materialize_grads=True))
-        return before.detach()
+def _by_backward(loss: Tensor, weights: list[Tensor]) -> list[Tensor]:
+    """Reentrant checkpoints, and hooks on `.grad`, work only under `backward`."""
+    loss.backward()
+    gradients = [torch.zeros_like(weight) if weight.grad is None else weight.grad for weight in weights]
+    for weight in weights:
+        weight.grad = None
+    return gradients
 
-    return optimizer, update
+
+def _with_contiguous_weights(network: nn.Module) -> Forward:
+    """Make a built-in network's weights contiguous, as a user's optimiser expects them.
+
+    The forward pass that this returns computes with copies in the old layout, which is faster and rounds as before.
+    """
+    weights = {name: weight for name, weight in network.named_parameters() if not weight.is_contiguous()}
+    strides = {name: weight.stride() for name, weight in weights.items()}
+    for weight in weights.values():
+        weight.data = weight.data.contiguous()
+
+    def forward(images: Tensor) -> Tensor:
+        copies = {name: w.new_empty_strided(w.shape, strides[name]).copy_(w) for name, w in weights.items()}
+        return functional_call(network, copies, images)
+
+    return forward
 
 
 def _is_plain_mlp(config: RunConfig) -> bool:
