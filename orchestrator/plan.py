@@ -17,6 +17,7 @@ from worker.store.heartbeat import patiently
 from worker.store.manifest import check_fingerprints, read_manifest, write_manifest
 from worker.store.store import Damaged
 from worker.store.survey import RunState, survey
+from worker.training.check import check_runs
 
 WEEKS_OF_WORK = 1e16  # multiply-adds forward, so 6·10¹⁶ operations: three weeks of a core that does 30 GFLOP/s
 
@@ -93,6 +94,8 @@ def make_plan(job: Job) -> Plan:
     for run in missing:
         if not (job.options.data and run.config.dataset in SOURCES):  # else the count is not known until a node looks
             clean_size(run.config, describe(run.config.images, job.options.data).train_examples)
+    to_train = [run.config for run in missing if job.options.may_train and not states[run.run_id].is_trained]
+    check_runs(to_train, job.options.data, job.device)
     missing.sort(key=lambda run: (-most_work(run.config, states[run.run_id], job.options.data), run.config.lr))
     return Plan(job, states, missing, frozenset(recorded))
 

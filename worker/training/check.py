@@ -1,0 +1,114 @@
+"""Before any run trains, refuse a network or optimiser that would fail in one.
+
+Runs that are alike share one cheap trial, with small batches. Only where that fails is the run tried as it is, and
+that decides.
+"""
+
+import math
+import random
+import sys
+import traceback
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, redirect_stdout, suppress
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from worker.config import RunConfig
+from worker.data.cache import describe, load_images
+from worker.data.sources import SOURCES, Facts
+from worker.data.stored import is_downloaded
+from worker.errors import InputError, StoreError
+from worker.networks import NETWORKS
+from worker.training.optimizers import OPTIMIZERS
+from worker.training.trial import CPU, GPU, Fault, Trial, Workload
+
+CHEAP_PIXELS = 1 << 15  # in a batch of a cheap trial
+CHEAP_SIZES = (3, 7, 31, 127)  # primes, so that a network that needs a multiple of something is tried at its real size
+
+
+def check_runs(configs: Iterable[RunConfig], data: str | None = None, device: str = "auto") -> None:
+    """Raise an InputError that says why, if one of the runs cannot train. `device` is "auto", "cpu" or "gpu"."""
+    gpu_is_here = device != "cpu" and torch.cuda.device_count() > 0
+    runs_on = GPU if gpu_is_here or device == "gpu" else CPU
+    with _generators_kept(), redirect_stdout(sys.stderr):  # what a network prints must not get into --json
+        for (small, facts), workloads in _alike(configs, data).items():
+            with Trial(small, facts, CPU, _cheap_size(small, facts)) as trial:
+                if _is_built_in(small) and not trial.fault(Workload(replace(small, batch_size=1))):
+                    continue  # nothing but a batch of one can fail these
+                workloads = _with_counts(workloads, data, runs_on)
+                doubtful = [workload for workload in workloads if trial.fault(workload)]
+            for workload in doubtful:
+                fault = _real_fault(workload, facts, CPU)
+                if fault and gpu_is_here:  # only now, since this process then holds some of the GPU's memory
+                    fault = _real_fault(workload, facts, GPU)
+                if fault and (gpu_is_here or not _may_need_a_gpu(fault, device)):
+                    raise InputError(fault.sentence) from fault.error
+
+
+def _alike(configs: Iterable[RunConfig], data: str | None) -> dict[tuple[RunConfig, Facts], list[Workload]]:
+    """The runs without the settings that cannot make them fail, by the small run that can stand in for them."""
+    rates: dict[RunConfig, set[float]] = defaultdict(set)
+    for config in configs:
+        rates[replace(config, lr=RunConfig.lr, seed=0, milestone=0, max_epochs=2, random_labels=0)].add(config.lr)
+    groups = defaultdict(list)
+    for config, its_rates in rates.items():
+        small = replace(config, batch_size=1, train_size=None, confusion_size=0, schedule="constant")
+        if config.model in NETWORKS:
+            small = replace(small, width=min(config.width, 2), depth=1, dropout=0)
+        if config.optimizer in OPTIMIZERS:
+            small = replace(small, momentum=0, weight_decay=0, temperature=None)
+        groups[small, describe(config.images, data)].append(Workload(config, tuple(sorted(its_rates))))
+    return groups
+
+
+def _is_built_in(config: RunConfig) -> bool:
+    return config.model in NETWORKS and config.optimizer in OPTIMIZERS
+
+
+def _cheap_size(config: RunConfig, facts: Facts) -> int:
+    pixels = math.prod(facts.shape[:2]) * config.views
+    return max((size for size in CHEAP_SIZES if size * pixels <= CHEAP_PIXELS), default=CHEAP_SIZES[0])
+
+
+def _with_counts(workloads: list[Workload], data: str | None, runs_on: torch.device) -> list[Workload]:
+    """With the sizes of their training and test sets, where those are known. They all have the same images."""
+    dataset, train, test = workloads[0].config.images, None, None
+    if is_downloaded(dataset, data):  # none of their test sets leaves a batch of one
+        train = SOURCES[dataset.name].facts.train_examples
+    else:
+        with suppress(InputError, StoreError):  # the images may be only on the nodes, which report what is amiss
+            images = load_images(dataset, data)[0]
+            train, test = len(images.train_labels), len(images.test_labels)
+
+    def trained_on(config: RunConfig) -> int | None:
+        return config.train_size + config.confusion_size if config.train_size else train
+
+    return [replace(w, train_count=trained_on(w.config), test_count=test, runs_on=runs_on) for w in workloads]
+
+
+def _real_fault(workload: Workload, facts: Facts, device: torch.device) -> Fault | None:
+    with torch.random.fork_rng([device] if device == GPU else []), Trial(workload.config, facts, device) as trial:
+        return trial.fault(workload)
+
+
+def _may_need_a_gpu(fault: Fault, device: str) -> bool:
+    """A cluster's head may have no GPU, and cannot then judge code that works only on one."""
+    if fault.error is None or fault.is_of_one_size or device == "cpu":
+        return False
+    modules = {frame.f_globals.get("__name__") for frame, _ in traceback.walk_tb(fault.error.__traceback__)}
+    return device == "gpu" or torch.cuda.__name__ in modules
+
+
+@contextmanager
+def _generators_kept() -> Iterator[None]:
+    python, numpy = random.getstate(), np.random.get_state()
+    try:
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(0)  # so that the verdict is the same every time
+            yield
+    finally:
+        random.setstate(python)
+        np.random.set_state(numpy)

@@ -1,0 +1,197 @@
+"""A trial of a network and its optimiser on made-up images: all that a run does with them, once."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from io import BytesIO
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from worker.config import RunConfig
+from worker.data.examples import Examples
+from worker.data.sources import Facts
+from worker.errors import InputError, describe_error
+from worker.evaluation import averaged_logits, evaluation_batch
+from worker.memory import batch_images, is_out_of_memory
+from worker.networks import NETWORKS, build_network
+from worker.precision import training_arithmetic, use_repeatable_float32
+from worker.seeds import generator
+from worker.training.optimizers import OPTIMIZERS
+from worker.training.own import OwnOptimizer
+from worker.training.steps import Steps
+from worker.training.updates import batch_loss
+
+CPU, GPU = torch.device("cpu"), torch.device("cuda")
+
+
+@dataclass(frozen=True)
+class Workload:
+    """What some runs will ask of their network and optimiser. A count that is not known is None."""
+
+    config: RunConfig
+    rates: tuple[float, ...] = ()  # their learning rates, the least first
+    train_count: int | None = None
+    test_count: int | None = None
+    runs_on: torch.device = CPU  # which sets the size of a batch in evaluation
+
+
+class Fault(NamedTuple):
+    sentence: str
+    error: BaseException | None = None
+    is_of_one_size: bool = False  # the same code has worked on a batch of another size
+
+
+class _Unfit(Exception):
+    """The code raised nothing, but gave something that a run cannot use."""
+
+
+class Trial:
+    """It has a network of its own, and remembers each outcome. No batch has more than `most` examples."""
+
+    def __init__(self, config: RunConfig, facts: Facts, device: torch.device, most: int | None = None) -> None:
+        self.config, self.facts, self.device, self.most = config, facts, device, most
+        self.network = build_network(config, device, facts)
+        self._outcomes: dict[tuple, BaseException | None] = {}
+
+    def __enter__(self) -> "Trial":
+        tensors = [] if self.config.model in NETWORKS else [*self.network.parameters(), *self.network.buffers()]
+        self._initial = [(tensor, tensor.detach().clone()) for tensor in tensors]
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for tensor, values in self._initial:  # a user's function may hand the run these same layers, from a cache
+            tensor.grad, tensor.data = None, values
+        use_repeatable_float32()
+
+    def fault(self, workload: Workload) -> Fault | None:
+        return self._in_training(workload) or self._in_evaluation(workload) or self._of_optimizer(workload)
+
+    def _in_training(self, workload: Workload) -> Fault | None:
+        count, full = workload.train_count, _full_batch(workload)
+        if error := self._outcome(self._forward_and_backward, self._capped(full)):
+            remedy = "mend it, or raise `batch_size` or `train_size`" if full == 1 else "mend it"
+            return self._network_fault(f"in training mode, on a batch of {full}", error, remedy)
+        last = count % full if count else 0
+        if last and (error := self._outcome(self._forward_and_backward, self._capped(last))):
+            where = f"on the last batch of {last} that {count:,} examples leave at batch_size {full}"
+            remedy = "choose a `batch_size` or `train_size` that leaves another last batch"
+            return self._network_fault(f"in training mode, {where}", error, remedy)._replace(is_of_one_size=True)
+        return None
+
+    def _in_evaluation(self, workload: Workload) -> Fault | None:
+        if error := self._outcome(self._evaluate, 2):
+            return self._network_fault("in evaluation mode", error, "mend it")
+        at_once = batch_images(self.network.eval(), self._examples(2), evaluation_batch(workload.runs_on))
+        full = max(1, at_once // self.config.views)
+        for name, count in (("training", workload.train_count), ("test", workload.test_count)):
+            for size in (min(count, full), count % full) if count else ():
+                if size and (error := self._outcome(self._evaluate, self._capped(size))):
+                    where = f"in evaluation mode, on a batch of {size} from the {count:,} {name} examples"
+                    remedy = "make it take a batch of any size, or change the number of examples"
+                    return self._network_fault(where, error, remedy)._replace(is_of_one_size=True)
+        return None
+
+    def _of_optimizer(self, workload: Workload) -> Fault | None:
+        if not workload.rates:
+            return None
+        size = self._capped(_full_batch(workload))
+        errors = [self._outcome(self._two_steps, size, workload.rates[0])]  # a larger rate might diverge
+        if self.config.optimizer not in OPTIMIZERS:
+            errors += [self._outcome(self._build_optimizer, rate) for rate in workload.rates[1:]]
+        if not (error := next(filter(None, errors), None)):
+            return None
+        if isinstance(error, InputError):
+            return Fault(str(error), error.__cause__)
+        if isinstance(error, _Unfit):
+            return Fault(f"The optimiser {self.config.optimizer} {error}.")
+        cause = f"fails in a step on {self.config.model}: it raised {describe_error(error)}"
+        return Fault(f"The optimiser {self.config.optimizer} {cause}; mend it, or choose another.", error)
+
+    def _network_fault(self, where: str, error: BaseException, remedy: str) -> Fault:
+        start = f"The network {self.config.model} fails {where}"
+        if isinstance(error, _Unfit):
+            return Fault(f"{start}: {error}.")
+        return Fault(f"{start}: it raised {describe_error(error)}; {remedy}.", error)
+
+    def _outcome(self, work: Callable[..., None], *arguments: float) -> BaseException | None:
+        if (key := (work.__name__, *arguments)) not in self._outcomes:
+            self._outcomes[key] = None
+            try:
+                work(*arguments)
+            except (Exception, SystemExit) as error:
+                if not is_out_of_memory(error):  # the run may have more memory than this machine
+                    self._outcomes[key] = error
+        return self._outcomes[key]
+
+    def _forward_and_backward(self, size: int) -> None:
+        self.network.train()
+        with torch.enable_grad(), training_arithmetic(self.config.precision):
+            loss = batch_loss(self.config, self._checked_logits, *self._batch(size))
+            if not loss.requires_grad:
+                raise _Unfit("its logits have no gradient; remove the `detach` or `no_grad` that cuts them off")
+            loss.backward()
+        self.network.zero_grad()
+
+    @torch.no_grad()
+    def _evaluate(self, size: int) -> None:
+        self.network.eval()
+        averaged_logits(self._checked_logits, self._batch(size)[0])
+        for name, value in self.network.state_dict().items():
+            if not isinstance(value, Tensor):
+                raise _Unfit(f"its state_dict has a {type(value).__name__} as {name!r}; keep only tensors there")
+
+    def _two_steps(self, size: int, rate: float) -> None:
+        """The second is the first that reads the optimiser's state."""
+        steps = Steps(replace(self.config, batch_size=size, lr=rate), self.network, self._examples(size))
+        for epoch in (1, 2):
+            steps.run_epoch(epoch)
+        self.network.zero_grad()
+        if not _can_be_stored(steps.optimizer.saved()):
+            raise _Unfit(
+                "has a state_dict that a checkpoint cannot hold; "
+                "keep only tensors, numbers and strings in it, in plain lists, tuples and dicts"
+            )
+
+    def _build_optimizer(self, rate: float) -> None:
+        OwnOptimizer(self.network, replace(self.config, lr=rate), 1)
+
+    def _checked_logits(self, images: Tensor) -> Tensor:
+        logits, wanted = self.network(images), (len(images), self.facts.classes)
+        if not isinstance(logits, Tensor):
+            raise _Unfit(
+                f"it returns {type(logits).__name__}; make it return only the logits, as one tensor "
+                "(torchvision's networks take aux_logits=False)"
+            )
+        if logits.shape != wanted:
+            hint = " (`squeeze()` drops a batch of one, and `flatten(1)` keeps it)" if len(images) == 1 else ""
+            raise _Unfit(f"it gives {tuple(logits.shape)}; make it give {wanted}, a logit an image and class{hint}")
+        return logits
+
+    def _capped(self, size: int) -> int:
+        return min(size, self.most or size)
+
+    def _batch(self, size: int) -> tuple[Tensor, Tensor]:
+        return self._examples(size).batch(torch.arange(size, device=self.device))
+
+    def _examples(self, count: int) -> Examples:
+        draws = generator(0, "trial")
+        images = torch.randn(count, *self.facts.shape, generator=draws).to(self.device)
+        labels = torch.randint(self.facts.classes, (count,), generator=draws).to(self.device)
+        return Examples(images, labels, black=images.new_zeros(images.shape[3])).transformed(self.config, draws)
+
+
+def _full_batch(workload: Workload) -> int:
+    return min(workload.config.batch_size, workload.train_count or workload.config.batch_size)
+
+
+def _can_be_stored(state: object) -> bool:
+    buffer = BytesIO()
+    try:
+        torch.save(state, buffer)
+        torch.load(BytesIO(buffer.getvalue()), weights_only=True)
+    except Exception as error:  # pickle refuses in many ways
+        if is_out_of_memory(error):
+            raise
+        return False
+    return True
