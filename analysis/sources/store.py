@@ -34,7 +34,7 @@ def read_store(store: Location, all_runs: bool) -> Source:
     outcomes = {**results, **progress, **{run_id: {"state": "unreadable"} for run_id in bad_runs}}
 
     earlier = [result for run_id, result in results.items() if run_id not in planned]
-    settings, cells = measure_columns(taken, _distinct(name for names in planned.values() for name in names))
+    settings, cells, column_of = measure_columns(taken, _distinct(name for names in planned.values() for name in names))
     measures = list(settings)
     listed, earlier = _spelt_out(listed, earlier, measures)
     declared = {group: [_column(name, measures) for name in names] for group, names in manifest["axes"].items()}
@@ -47,11 +47,11 @@ def read_store(store: Location, all_runs: bool) -> Source:
         axes=_axes(declared, listed, earlier),
         measures=measures,
         notes=[
-            f"Store {store}: the {counted(len(planned), 'run')} of sweep {manifest['name']!r}, as last launched.",
-            *_coverage(len(listed) - len(planned), len(finished - planned.keys()), all_runs),
-            *([f"Unreadable, and left out: {', '.join(unreadable)}."] if unreadable else []),
+            _heading(store, manifest["name"], len(planned), len(earlier)),
+            *_coverage(len(listed) - len(planned), len(earlier if all_runs else finished - planned.keys()), all_runs),
+            *_unreadable(unreadable),
             *_failures("Failed", progress),
-            *missing_values(trained, planned),
+            *missing_values(trained, planned, column_of),
             *_failures("The last try at measuring failed", read_progress(store, results.keys())),
         ],
         is_store=True,
@@ -138,6 +138,18 @@ def _varying(runs: list[Row]) -> dict[str, list[str]]:
         ]
         for group, members in groups.items()
     }
+
+
+def _heading(store: Location, sweep: str, planned: int, earlier: int) -> str:
+    launched = f"sweep {sweep!r}, as last launched"
+    if earlier:
+        return f"Store {store}: {planned + earlier:,} runs, {planned:,} of {launched}, and {earlier:,} of earlier ones."
+    return f"Store {store}: the {counted(planned, 'run')} of {launched}."
+
+
+def _unreadable(files: list[str]) -> Iterable[str]:
+    if files:
+        yield f"Unreadable, and left out: {', '.join(files)}. Launching the sweep again mends damaged files."
 
 
 def _coverage(repeats: int, earlier: int, all_runs: bool) -> Iterable[str]:

@@ -4,6 +4,7 @@ import json
 import math
 import statistics
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from typing import Any
 
 import pandas as pd
@@ -13,8 +14,10 @@ from analysis.sources.store_files import Row
 from analysis.wording import counted, first_few, first_line
 
 
-def measure_columns(taken: dict[str, list[Row]], planned: list[str]) -> tuple[dict[str, Row], dict[str, Row]]:
-    """Each column's settings, and each run's cells. Different settings of a measure get different columns."""
+def measure_columns(
+    taken: dict[str, list[Row]], planned: list[str]
+) -> tuple[dict[str, Row], dict[str, Row], Callable[[Row], str]]:
+    """Each column's settings, each run's cells, and a row's column. A measure has one for each of its settings."""
     variants: dict[str, list[Row]] = {name: [] for name in planned}
     for rows in taken.values():
         for row in rows:
@@ -22,10 +25,14 @@ def measure_columns(taken: dict[str, list[Row]], planned: list[str]) -> tuple[di
             if row["settings"] not in known:
                 known.append(row["settings"])
     names = {measure: _column_names(measure, known) for measure, known in variants.items()}
+
+    def column_of(row: Row) -> str:
+        return names[row["measure"]][variants[row["measure"]].index(row["settings"])]
+
     cells: dict[str, Row] = defaultdict(dict)
     for run_id, rows in taken.items():
         for row in rows:
-            name = names[row["measure"]][variants[row["measure"]].index(row["settings"])]
+            name = column_of(row)
             cells[run_id][name] = row["value"]
             if row.get("standard_error") is not None:
                 cells[run_id][name + STANDARD_ERROR] = row["standard_error"]
@@ -34,17 +41,19 @@ def measure_columns(taken: dict[str, list[Row]], planned: list[str]) -> tuple[di
         for measure, columns in names.items()
         for name in sorted(columns)
     }
-    return settings, cells
+    return settings, cells, column_of
 
 
-def missing_values(taken: dict[str, list[Row]], planned: dict[str, list[str]]) -> list[str]:
+def missing_values(
+    taken: dict[str, list[Row]], planned: dict[str, list[str]], column_of: Callable[[Row], str]
+) -> list[str]:
     """The measures that some of these runs lack, and why. Those lacking for the same reasons share a sentence."""
     reasons: dict[str, Counter[str]] = defaultdict(Counter)
     added = {row["measure"] for rows in taken.values() for row in rows}.difference(*planned.values())  # afterwards
     for run_id, rows in taken.items():
         for row in rows:
             if row["value"] is None or math.isnan(row["value"]):
-                reasons[row["measure"]][first_line(row.get("reason") or "no reason recorded")] += 1
+                reasons[column_of(row)][first_line(row.get("reason") or "no reason recorded")] += 1
         for name in [*planned.get(run_id, []), *sorted(added)]:
             if all(row["measure"] != name for row in rows):
                 reasons[name]["not measured yet"] += 1

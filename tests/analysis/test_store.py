@@ -95,6 +95,7 @@ def test_earlier_sweeps_count_only_when_asked_for(store, report):
     everything = report(store.path, "--all-runs")
     assert everything.statistics[["group", "runs"]].to_numpy().tolist() == [["control", 18], ["old", 1]]
     assert everything.row("control", "sotl").hparams == "lr,width,depth"
+    assert "19 runs, 9 of sweep 'trial', as last launched, and 10 of earlier ones." in everything.text
 
 
 def test_settings_of_one_measure_are_never_mixed(store, report):
@@ -122,6 +123,15 @@ def test_a_run_without_a_value_is_left_out_of_that_measure_with_the_reason(store
     assert made.row("control", "sotl").tau_gap == pytest.approx(obvious.tau(SOTL[2:], GAPS[2:]))
     assert made.statistics.runs.tolist() == [7, 1]
     assert "sotl has no value for 2 runs: the margin is negative (1); not measured yet (1)" in made.text
+
+
+def test_each_version_of_a_measure_counts_its_own_nulls(store, report):
+    for number in range(9):
+        old = {"measure": "sotl", "settings": {"code": "old"}, "reason": "a bug"}
+        new = {"measure": "sotl", "settings": {"code": "new"}, "value": SOTL[number] if number else None}
+        store.measure(number, old, new)
+    text = report(store.path).text
+    assert "sotl[code=old] has no value for 9 runs" in text and "sotl[code=new] has no value for 1 run:" in text
 
 
 def test_a_measure_that_raised_is_reported_with_its_error_until_a_later_try_succeeds(store, report):
