@@ -1,8 +1,10 @@
 """A file or folder behind a path or URI, through pyarrow.fs."""
 
+import glob
 import os
 import re
 import uuid
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import pyarrow as pa
@@ -55,9 +57,8 @@ class Location:
             with self.filesystem.open_output_stream(self.path) as stream:
                 stream.write(data)
             return
-        folder, name = os.path.split(self.path)
-        os.makedirs(folder, exist_ok=True)
-        draft = os.path.join(folder, f".{name}.{uuid.uuid4().hex}.tmp")
+        os.makedirs(os.path.dirname(self.path), exist_ok=True)
+        draft = _draft(self.path, uuid.uuid4().hex)
         try:
             with open(draft, "wb") as file:
                 file.write(data)
@@ -65,6 +66,17 @@ class Location:
         finally:
             if os.path.exists(draft):
                 os.remove(draft)
+
+    def remove_drafts(self, names: Iterable[str]) -> None:
+        """What a writer that was killed has left of these files of this folder."""
+        for name in names if self.is_local else ():
+            for draft in glob.glob(_draft(glob.escape((self / name).path), "[0-9a-f]" * 32)):
+                os.remove(draft)
+
+
+def _draft(path: str, token: str) -> str:
+    folder, name = os.path.split(path)
+    return os.path.join(folder, f".{name}.{token}.tmp")
 
 
 def locate(address: str) -> Location:

@@ -52,13 +52,16 @@ def job_for(order: Order) -> Job:
     sweep = Sweep(manifest["name"], manifest["axes"], runs)
     chosen = select(sweep, flags.only)
     states = survey(store, (run.run_id for run in chosen), whole=False)
-    finished = tuple(run for run in chosen if states[run.run_id].row)
+    finished = tuple(run for run in chosen if states[run.run_id].row or states[run.run_id].damaged)
     if not finished:
         raise InputError(f"None of these runs has ended in {store.location}; launch the sweep first.")
     if not store.entries(layout.WEIGHTS):
-        raise InputError(f"{store.location} has no weights, as after `fetch`; name the store that was trained into.")
+        raise InputError(
+            f"{store.location} has no weights; if it is a copy from `fetch`, name the store that was trained into, "
+            "and if they were deleted, launch the sweep again, which trains the runs anew."
+        )
     parts = (*order.options.parts, *_parts_of(finished, order.code))
-    if left := sum(not state.row for state in states.values()):
+    if left := sum(not (state.row or state.damaged) for state in states.values()):
         print(f"Left out: {counted(left, 'run')} without a result yet.", file=sys.stderr)
     options = replace(order.options, data=order.options.data or manifest.get("data"), parts=parts)
     return Job(sweep, finished, options, True, flags.device, flags.runs_per_gpu, order.command, flags.mps)

@@ -10,6 +10,7 @@ from analysis.cli import report
 from orchestrator.cluster.records import find_cluster
 from orchestrator.cluster.remote import head_that_has
 from worker.config import Options
+from worker.debugger import is_quit
 from worker.errors import InputError, StoreError
 
 app = typer.Typer(
@@ -222,5 +223,7 @@ def main(arguments: list[str] | None = None) -> None:
     try:
         app(arguments, prog_name="gensweep")
     except (InputError, StoreError) as error:
+        if is_quit(error):  # in the user's code, as it was imported or checked
+            sys.exit(130)
         typer.echo(f"Error: {error}", err=True)
         sys.exit(error.exit_status)

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 from statistics import median
 from typing import NamedTuple
@@ -23,6 +23,8 @@ from worker.store.survey import RunState
 MEASURING_EPOCHS = np.array([2, 5, 9])
 SPREAD = np.array([0.8, 1, 1.3])  # of an epoch's time, between runs and along one
 OWN_PASSES = 3  # a guess at the cost of a user's measure
+
+Work = Callable[[RunConfig], float]  # of an epoch
 
 
 class Timing(NamedTuple):
@@ -100,13 +102,13 @@ def timings(runs: Iterable[Run], states: Mapping[str, RunState]) -> list[Timing]
 
 
 def estimate(
-    runs: Iterable[Run], states: Mapping[str, RunState], timed: list[Timing], data: str | None = None
+    runs: Iterable[Run], states: Mapping[str, RunState], timed: list[Timing], work_of: Work = epoch_work
 ) -> Seconds:
     """The time that unfinished `runs` need, each judged by the timed runs of its group, or failing that by all."""
     by_group: dict[str, list[Timing]] = defaultdict(list)
     for timing in timed:
         by_group[timing.run.group].append(timing)
-    peers = cache(lambda group: _Peers(by_group.get(group) or timed, group in by_group, data))
+    peers = cache(lambda group: _Peers(by_group.get(group) or timed, group in by_group, work_of))
     total, lengths_are_known = np.zeros(3), True
     for run in runs:
         state, known = states[run.run_id], peers(run.group)
@@ -114,7 +116,7 @@ def estimate(
         if not state.is_trained:
             epochs = epochs + np.clip(known.length(run.config), state.epoch + 1, run.config.max_epochs) - state.epoch
             lengths_are_known &= bool(known.lengths) or not can_converge(run.config)
-        total += epochs * known.pace(epoch_work(run.config, data))
+        total += epochs * known.pace(work_of(run.config))
     least, likely, most = total.tolist()
     return Seconds(least, likely, most, lengths_are_known)
 
@@ -122,11 +124,11 @@ def estimate(
 class _Peers:
     """Every figure is an array: least, likely, most."""
 
-    def __init__(self, timed: list[Timing], are_alike: bool, data: str | None) -> None:
+    def __init__(self, timed: list[Timing], are_alike: bool, work_of: Work) -> None:
         paces: dict[float, list[float]] = defaultdict(list)
         lengths: dict[float, list[int]] = defaultdict(list)
         for timing in timed:
-            paces[epoch_work(timing.run.config, data)].append(timing.epoch_seconds)
+            paces[work_of(timing.run.config)].append(timing.epoch_seconds)
             if timing.epochs and are_alike:
                 lengths[timing.run.config.lr].append(timing.epochs)
         self.works = sorted(paces)

@@ -1,11 +1,12 @@
 """What --dry-run says that a sweep will cost, and on what basis."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import torch
 from rich.filesize import decimal
 
-from orchestrator.cost import Timing, disk_bytes, epochs_left, estimate, timings
+from orchestrator.cost import Timing, disk_bytes, epoch_work, epochs_left, estimate, timings
 from orchestrator.footprint import memory_forecast
 from orchestrator.plan import Plan
 from orchestrator.probe import probe
@@ -19,7 +20,7 @@ def forecast(plan: Plan, with_probe: bool) -> Iterator[str]:
     epochs = sum(epochs_left(run.config, plan.states[run.run_id]) for run in plan.missing)
     timed, basis = _probed(plan) if with_probe else _stored(plan)
     if timed:
-        seconds = estimate(plan.missing, plan.states, timed, data)
+        seconds = estimate(plan.missing, plan.states, timed, partial(epoch_work, data=data))
         yield f"Time: {duration(seconds.least)} to {duration(seconds.most)} of one device, at most {epochs:,} epochs."
         yield f"Basis: {basis}."
         if not seconds.lengths_are_known:

@@ -13,6 +13,7 @@ from worker.data.sources import SOURCES
 from worker.data.stored import DamagedCopy, StoredImages, images_at_hand, images_for, is_downloaded
 from worker.data.training_set import clean_size
 from worker.errors import InputError
+from worker.store import layout
 from worker.store.heartbeat import patiently
 from worker.store.manifest import check_fingerprints, read_manifest, write_manifest
 from worker.store.store import Damaged
@@ -81,6 +82,10 @@ class Plan:
         for state in self.states.values():
             for path in state.damaged:
                 store.set_aside(path)
+        if self.job.options.may_train:
+            store.delete_checkpoints(self.job.runs.keys() - {run.run_id for run in self.missing})
+        for pattern in layout.WRITTEN:
+            store.delete_drafts(pattern)
 
 
 def make_plan(job: Job) -> Plan:
@@ -88,7 +93,7 @@ def make_plan(job: Job) -> Plan:
     recorded: set[tuple[str, str]] = set()
     with suppress(Damaged):  # it is written anew, and the runs know their images too
         recorded |= (read_manifest(job.store) or {}).get("fingerprints", {}).items()
-    states = survey(job.store, job.runs)
+    states = states_of(job, job.runs)
     recorded |= {(state.row["dataset"], state.row["fingerprint"]) for state in states.values() if state.row}
     missing = [run for run_id, run in job.runs.items() if not states[run_id].completes(run)]
     for run in missing:
@@ -97,7 +102,16 @@ def make_plan(job: Job) -> Plan:
     to_train = [run.config for run in missing if job.options.may_train and not states[run.run_id].is_trained]
     check_runs(to_train, job.options.data, job.device)
     missing.sort(key=lambda run: (-most_work(run.config, states[run.run_id], job.options.data), run.config.lr))
+    if not job.options.may_train:  # or a measure that fails on a few runs would stop early on those every time
+        missing.sort(key=lambda run: states[run.run_id].attempt.get("updated", 0) * states[run.run_id].has_failed)
     return Plan(job, states, missing, frozenset(recorded))
+
+
+def states_of(job: Job, run_ids: Iterable[str]) -> dict[str, RunState]:
+    return {
+        run_id: state.to_train_again() if state.lacks_weights and job.options.may_train else state
+        for run_id, state in survey(job.store, run_ids).items()
+    }
 
 
 def fingerprints_here(datasets: Iterable[Dataset], options: Options) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """A folder on a disk or in a bucket, whose files appear whole or not at all."""
 
+import glob
 import os
 import re
 import secrets
@@ -23,6 +24,10 @@ def _is_network_failure(location: str, error: Exception) -> bool:
     return (
         location.startswith("s3://") and isinstance(error, OSError) and not re.search("Bucket .* not found", str(error))
     )
+
+
+def _draft(target: Path, token: str) -> Path:
+    return target.with_name(f".{target.name}.{token}")  # Parquet readers skip dot files
 
 
 class Folder:
@@ -96,11 +101,19 @@ class Folder:
         with suppress(FileNotFoundError), self._explained("delete", path):
             self._fs.delete_file(f"{self._root}/{path}")
 
+    def delete_drafts(self, pattern: str) -> None:
+        """Delete what killed writers have left of the files that match a glob. Only a disk has drafts."""
+        if self.is_local:
+            with self._explained("list", ""):
+                drafts = glob.glob(str(_draft(Path(pattern), "[0-9a-f]" * 8)), root_dir=self._root, recursive=True)
+            for draft in drafts:
+                self.delete(draft)
+
     def _write_and_rename(self, target: Path, content: bytes) -> None:
         if not os.path.isdir(self._root):  # making it again would start a second store under an empty mount point
             raise OSError("the folder is gone")
         target.parent.mkdir(parents=True, exist_ok=True)
-        draft = target.with_name(f".{target.name}.{secrets.token_hex(4)}")  # Parquet readers skip dot files
+        draft = _draft(target, secrets.token_hex(4))
         try:
             with draft.open("wb") as file:
                 file.write(content)

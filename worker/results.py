@@ -66,6 +66,15 @@ def with_measures(result: Result, added: list[Row], notes: Iterable[str] = ()) -
     return result | {"runs": [row], "measures": measures}
 
 
+def is_repeated(earlier: Result, result: Result) -> bool:
+    """Whether training again gave every loss as before, to the last bit."""
+
+    def losses(of: Result) -> list[float | None]:
+        return [*(epoch["loss"] for epoch in of["curves"]), *map(of["runs"][0].get, ("train_loss", "test_loss"))]
+
+    return losses(earlier) == losses(result)
+
+
 def _final_scores(trained: TrainedRun) -> Row:
     clean = len(trained.train) - trained.config.confusion_size
     train, test = Scores(*(values[:clean] for values in trained.train_scores)), trained.test_scores

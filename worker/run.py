@@ -1,12 +1,10 @@
 """One run from start to finish: resume or begin, train, measure, commit."""
 
+import traceback
 import warnings
 from contextlib import suppress
 from functools import partial
-from io import BytesIO
 from typing import Any, NamedTuple
-
-import torch
 
 from worker import parts
 from worker.config import MeasureRequest, Options, Run, RunConfig
@@ -15,19 +13,26 @@ from worker.data.examples import Examples, to_device
 from worker.data.sources import Facts
 from worker.data.stored import images_for
 from worker.data.training_set import training_set
+from worker.debugger import is_quit, quit_as_interrupt
 from worker.device import prepare_device
 from worker.errors import StoreError, describe_error
 from worker.measures import TrainedRun, take
-from worker.results import training_note, training_result, with_measures
+from worker.results import is_repeated, training_note, training_result, with_measures
 from worker.store import Store, layout
 from worker.store.attempt import Attempt, Superseded
 from worker.store.heartbeat import Heartbeat, Stopped, patiently
 from worker.store.lease import stop_requested
 from worker.store.manifest import check_fingerprints
 from worker.store.store import Result
-from worker.training.trainer import Trainer
+from worker.store.tensors import dump_tensors, parse_tensors
+from worker.training.trainer import Trainer, Weights
 
 _on_device: dict[str, tuple[Examples, Examples]] = {}  # the last run's data, for the next one in this process
+
+NOT_REPEATED = (
+    "its weights were lost, and training again gave other numbers, as another device or count of threads does; "
+    f"so all its values are new, and the earlier ones are in {layout.REPLACED}/"
+)
 
 
 class Data(NamedTuple):
@@ -41,6 +46,10 @@ class MeasureFailed(Exception):
     """Its cause holds every failed measure's traceback."""
 
 
+class WeightsLost(Exception):
+    """A measure needs weights that the store no longer has."""
+
+
 def execute(run: Run, options: Options) -> None:
     """Do what is still missing of `run`. An error is recorded in the store, then raised."""
     store = patiently(partial(Store, options.store), options.patience)
@@ -48,12 +57,15 @@ def execute(run: Run, options: Options) -> None:
     if patiently(partial(stop_requested, store, options.launch), options.patience):
         return
     attempt = patiently(partial(Attempt, store, run.run_id, options.launch), options.patience)
-    with suppress(Stopped, Superseded), Heartbeat(attempt, options.checkpoint_every, options.patience) as heartbeat:
+    heartbeat = Heartbeat(attempt, options.checkpoint_every, options.patience)
+    with suppress(Stopped, Superseded), heartbeat, quit_as_interrupt():
         data = patiently(partial(_data, run.config, options, heartbeat), options.patience)
-        if result := patiently(attempt.earlier_result, options.patience):
-            trained = _reopen(run, result, heartbeat, data)
+        result = patiently(attempt.earlier_result, options.patience)
+        weights = patiently(partial(_saved_weights, attempt, result), options.patience) if result else {}
+        if result and not (options.may_train and _lacks_weights(result, weights)):
+            trained = _reopen(run, result, weights, data)
         elif options.may_train:
-            trained, result = _train(run, heartbeat, data)
+            trained, result = _train(run, heartbeat, data, earlier=result)
         else:
             raise FileNotFoundError("its result is damaged; launch its sweep again, which trains it anew")
         _measure_and_commit(run, trained, result, heartbeat)
@@ -71,27 +83,33 @@ def _data(config: RunConfig, options: Options, heartbeat: Heartbeat) -> Data:
     return Data(training_set(config, train, facts.classes), test, facts, fingerprint)
 
 
-def _train(run: Run, heartbeat: Heartbeat, data: Data) -> tuple[TrainedRun, Result]:
+def _train(run: Run, heartbeat: Heartbeat, data: Data, earlier: Result | None) -> tuple[TrainedRun, Result]:
+    """An `earlier` result that has lost its weights stands, with all its measures, if training repeats it."""
     attempt, patience = heartbeat.attempt, heartbeat.patience
     trainer = Trainer(run.config, data.train, data.facts)
     if trainer.why_eager:
         warnings.warn(f"Run {run.run_id} takes eager steps, which are slower: {trainer.why_eager}.", stacklevel=1)
-    if checkpoint := patiently(partial(attempt.latest_checkpoint, _load), patience):
+    if checkpoint := patiently(partial(attempt.latest_checkpoint, parse_tensors), patience):
         trainer.resume(checkpoint)
     heartbeat.report(resumed_at=len(trainer.losses), note=training_note(trainer), **_progress(trainer))
     while trainer.state == "running":
         trainer.train_epoch()
-        heartbeat.report(partial(_dump, trainer.checkpoint()), **_progress(trainer))
+        heartbeat.report(partial(dump_tensors, trainer.checkpoint()), **_progress(trainer))
     heartbeat.report(measuring=True)
     patiently(heartbeat.save, patience)
 
     folder = layout.weights_folder(run.run_id, attempt.name)
-    for moment, weights in trainer.weights.items():
-        patiently(partial(attempt.store.write, layout.weights_file(folder, moment), _dump(weights)), patience)
     weights_at = trainer.weights.__getitem__
     trained = TrainedRun(run.config, trainer.losses, weights_at, data.train, data.test, trainer.state, data.facts)
     origin = {"fingerprint": data.fingerprint, "attempt": attempt.name, "weights": folder}
-    return trained, training_result(run, trainer, trained, **origin)
+    result = training_result(run, trainer, trained, **origin)
+    if earlier and is_repeated(earlier, result):
+        result, folder = earlier, layout.weights_folder(run.run_id, earlier["runs"][0]["attempt"])
+    elif earlier:
+        trained.notes.add(NOT_REPEATED)
+    for moment, weights in trainer.weights.items():
+        patiently(partial(attempt.store.write, layout.weights_file(folder, moment), dump_tensors(weights)), patience)
+    return trained, result
 
 
 def _progress(trainer: Trainer) -> dict[str, Any]:
@@ -99,50 +117,58 @@ def _progress(trainer: Trainer) -> dict[str, Any]:
     return {"epoch": len(trainer.losses), "loss": loss, "seconds": sum(trainer.seconds)}
 
 
-def _reopen(run: Run, result: Result, heartbeat: Heartbeat, data: Data) -> TrainedRun:
-    row, store = result["runs"][0], heartbeat.attempt.store
+def _saved_weights(attempt: Attempt, result: Result) -> dict[str, Weights]:
+    """By moment, those that are there and whole."""
+    folder = layout.weights_folder(attempt.run_id, result["runs"][0]["attempt"])
+    read = {m: attempt.store.salvage(layout.weights_file(folder, m), parse_tensors) for m in layout.MOMENTS}
+    attempt.check_ownership()  # a store that is away has not lost them
+    return {moment: weights for moment, weights in read.items() if weights}
 
-    def read_weights(moment: str) -> Any:
-        path = layout.weights_file(layout.weights_folder(run.run_id, row["attempt"]), moment)
-        if weights := store.salvage(path, _load):
-            return weights
-        heartbeat.attempt.check_ownership()  # a store that is away has not lost them
-        raise FileNotFoundError(f"{store.location_of(path)} is missing or damaged, and a new measure needs it")
 
-    def saved_weights(moment: str) -> Any:
-        return patiently(partial(read_weights, moment), heartbeat.patience)
+def _lacks_weights(result: Result, weights: dict[str, Weights]) -> bool:
+    return len(weights) < len(layout.MOMENTS) and result["runs"][0]["state"] != "diverged"
+
+
+def _reopen(run: Run, result: Result, weights: dict[str, Weights], data: Data) -> TrainedRun:
+    def weights_at(moment: str) -> Weights:
+        if moment not in weights:
+            raise WeightsLost(f"its {moment}.pt is missing or damaged; launch its sweep again, which trains it anew")
+        return weights[moment]
 
     losses = [epoch["loss"] for epoch in result["curves"]]
-    return TrainedRun(run.config, losses, saved_weights, data.train, data.test, row["state"], data.facts)
+    return TrainedRun(run.config, losses, weights_at, data.train, data.test, result["runs"][0]["state"], data.facts)
 
 
 def _measure_and_commit(run: Run, trained: TrainedRun, result: Result, heartbeat: Heartbeat) -> None:
     """A measure that raises is left out and tried again later; the others are committed first."""
     taken = {MeasureRequest(row["measure"], row["settings"]) for row in result["measures"]}
-    rows, errors = [], {}
+    rows, errors, lost = [], {}, None
     for request in run.measures:
         if request not in taken:
             heartbeat.report(measuring=True)
             try:
                 rows.append(take(request, trained))
-            except StoreError:
-                raise
+            except WeightsLost as error:
+                lost = error
             except (Exception, SystemExit) as error:
+                if is_quit(error) or isinstance(error, StoreError):
+                    raise
                 errors[request.name] = error
     trained.shared.clear()  # its networks refer back to the run, and would hold a GPU's memory until collected
     patiently(partial(heartbeat.attempt.commit, with_measures(result, rows, trained.notes)), heartbeat.patience)
     if errors:
+        heartbeat.report(failed_measures={name: _traceback(error) for name, error in errors.items()})
         name, first = next(iter(errors.items()))
         others = f" (and {len(errors) - 1} more)" * (len(errors) > 1)
         cause = BaseExceptionGroup(", ".join(errors), list(errors.values()))
         raise MeasureFailed(f"the measure {name}{others} raised {describe_error(first)}") from cause
+    if lost:
+        raise lost
 
 
-def _dump(value: object) -> bytes:
-    buffer = BytesIO()
-    torch.save(value, buffer)
-    return buffer.getvalue()
-
-
-def _load(content: bytes) -> Any:
-    return torch.load(BytesIO(content), map_location="cpu", weights_only=True)
+def _traceback(error: BaseException) -> str:
+    """From the first call that is not gensweep's, if there is one."""
+    calls = error.__traceback__
+    while calls and calls.tb_frame.f_globals.get("__name__", "").startswith("worker."):
+        calls = calls.tb_next
+    return "".join(traceback.format_exception(type(error), error, calls or error.__traceback__))

@@ -34,6 +34,7 @@ def replace_report(files: dict[str, bytes], folder: Location, origin: Location) 
             raise AnalysisError(f"The report would overwrite its source, {origin}; choose another folder with --out.")
         if not earlier >= set(files):  # first, so that an interrupted report leaves no file unlisted
             _list(earlier | set(files), folder)
+        folder.remove_drafts(earlier | set(files) | {_LISTING})
         for name, content in files.items():
             (folder / name).write(content)
         if stale := earlier - set(files):

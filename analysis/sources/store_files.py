@@ -1,5 +1,6 @@
 """The files of a store (docs/store.md), read and checked. Nothing here writes."""
 
+import hashlib
 import json
 import re
 import time
@@ -22,6 +23,7 @@ _RESULT_STATES = ("converged", "max_epochs", "diverged")
 _SILENCE_SECONDS = 120  # an attempt that has not written for longer is taken to be dead
 _DATA_FILE = re.compile(r"([0-9a-f]{16})\.parquet")
 _STATUS_FILE = re.compile(r"([0-9a-f]{16})/\d+-\w+\.status\.json")
+_CHECKSUM_MARK, _CHECKSUM_DIGITS = b"gensweep-sha256:", 64
 _CURVE = pa.schema({"run_id": pa.string(), "epoch": pa.int64(), "loss": pa.float64()})
 _COLUMNS = {
     "runs": {"run_id", "group", "state", "settings", "gap"},
@@ -35,11 +37,13 @@ def read_manifest(store: Location) -> Row:
     if file.kind() != FileType.File:
         raise AnalysisError(f"{store} has no store.json, so it is not a store; give a store's folder or a table file.")
     try:
-        manifest = json.loads(file.read())
+        content = file.read()
+        manifest = json.loads(content)
         if manifest["format"] > _FORMAT:
             raise AnalysisError(
                 f"{store} has store format {manifest['format']}, and this gensweep reads up to {_FORMAT}; upgrade it."
             )
+        _verified(content)
         return {
             "name": manifest.get("name", ""),
             "fingerprints": dict(manifest.get("fingerprints", {})),
@@ -55,7 +59,10 @@ def read_manifest(store: Location) -> Row:
             ],
         }
     except (ValueError, LookupError, TypeError, AttributeError) as error:
-        raise AnalysisError(f"{file} is damaged; restore it from a copy.") from error
+        raise AnalysisError(
+            f"{file} is damaged; launch the sweep again, which writes it anew and keeps every result, "
+            "or if this is a copy, fetch it again."
+        ) from error
 
 
 def finished_runs(store: Location) -> set[str]:
@@ -105,7 +112,7 @@ def read_progress(store: Location, run_ids: Collection[str]) -> dict[str, Row]:
 
     def read(run_id: str) -> Row:
         try:
-            status = json.loads((store / "attempts" / latest[run_id]).read())
+            status = json.loads(_verified((store / "attempts" / latest[run_id]).read()))
             if status["state"] == "failed":
                 return {"state": "failed", "error": status.get("error")}
             if status["state"] == "running" and time.time() - status["updated"] <= _SILENCE_SECONDS:
@@ -123,8 +130,17 @@ def _readers(store: Location) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(4 if store.is_local else 32)
 
 
+def _verified(data: bytes) -> bytes:
+    """A file from before there were checksums has no mark, and passes."""
+    before, mark, rest = data.rpartition(_CHECKSUM_MARK)
+    blanked = before + mark + b"0" * _CHECKSUM_DIGITS + rest[_CHECKSUM_DIGITS:]
+    if mark and hashlib.sha256(blanked).hexdigest().encode() != rest[:_CHECKSUM_DIGITS]:
+        raise ValueError("the checksum does not match")
+    return data
+
+
 def _parquet(data: bytes) -> pa.Table:
-    return pq.ParquetFile(pa.BufferReader(data), page_checksum_verification=True).read(use_threads=False)
+    return pq.ParquetFile(pa.BufferReader(_verified(data)), page_checksum_verification=True).read(use_threads=False)
 
 
 def _checked_rows(data: bytes, data_set: str, run_id: str) -> list[Row]:

@@ -13,7 +13,7 @@ from orchestrator.view.wording import counted, plain_console
 from worker.errors import InputError
 from worker.store import Store, layout
 from worker.store.manifest import read_manifest, require_manifest
-from worker.store.store import parse_object
+from worker.store.store import Damaged, parse_object, parse_rows
 
 Files = Iterator[tuple[str, bytes]]
 _WANTED = re.compile(
@@ -61,6 +61,10 @@ def save(files: Iterable[tuple[str, bytes]], destination: str) -> int:
         if path == layout.MANIFEST:
             _check_same_sweep(copy, parse_object(content))
             copy.create()
+        if not _is_whole(path, content):
+            print(f"Warning: {path} is damaged in the store; launch the sweep again, which mends it.", file=sys.stderr)
+            if copy.exists(path):  # from an earlier fetch, when it may have been whole
+                continue
         copy.write(path, content)
         runs += path.startswith("runs/")
     return runs
@@ -70,8 +74,18 @@ def announce(runs: int, destination: str) -> None:
     plain_console().print(f"Copied {counted(runs, 'finished run')} to {destination}, for `gensweep report`.")
 
 
+def _is_whole(path: str, content: bytes) -> bool:
+    with suppress(Exception):  # each parser has its own ways to refuse broken bytes
+        (parse_rows if path.endswith(".parquet") else parse_object)(content)
+        return True
+    return False
+
+
 def _check_same_sweep(copy: Store, manifest: dict) -> None:
-    earlier = read_manifest(copy)
+    try:
+        earlier = read_manifest(copy)
+    except Damaged:
+        return
     if earlier and not (
         earlier["name"] == manifest["name"] and earlier["fingerprints"].items() <= manifest["fingerprints"].items()
     ):

@@ -67,7 +67,7 @@ def _follow(plan: Plan, is_running: Callable[[], bool], was_stopped_unready: Cal
         return end["exit_status"]
     shutil.rmtree(channel.folder, ignore_errors=True)
     console.file.write(end["report"])
-    return conclude(progress, console, end["interrupted"])
+    return conclude(progress, console, end["interrupted"], end.get("report_error", ""))
 
 
 def _listen(channel: Channel, view: LiveView, is_running: Callable[[], bool]) -> End | None:

@@ -7,7 +7,7 @@ from typing import Any
 
 from rich.table import Table
 
-from orchestrator.view.wording import counted, label, plain_console, progress
+from orchestrator.view.wording import counted, label, plain_console, progress, tally
 from worker.store import Store
 from worker.store.lease import holder
 from worker.store.manifest import require_manifest
@@ -20,13 +20,12 @@ STATES = (*RESULTS, "running", "pending", "failed")
 def show_status(location: str, as_json: bool) -> None:
     store = Store(location)
     manifest = require_manifest(store)
-    states = survey(store, (run["run_id"] for run in manifest["runs"]), whole=False)
+    states = survey(store, (run["run_id"] for run in manifest["runs"]), whole=not as_json)
     if as_json:
         print(json.dumps([_row(run, states[run["run_id"]]) for run in manifest["runs"]], indent=1))
         return
     console, lease = plain_console(), holder(store)
-    done = sum(bool(state.row) for state in states.values())
-    console.print(f"{manifest['name']}: {done:,} of {counted(len(states), 'run')} done. Store: {store.location}")
+    console.print(f"{manifest['name']}: {_headline(list(states.values()))}. Store: {store.location}")
     console.print(f"Process {lease.pid} on {lease.host} is launching it." if lease else "No launch is under way.")
     console.print(_table(manifest["runs"], states), soft_wrap=False)
     for run in manifest["runs"]:
@@ -37,8 +36,17 @@ def show_status(location: str, as_json: bool) -> None:
             console.print(f"{name} ({run['run_id']}) failed on {state.attempt['host']}: {state.attempt['error']}")
         for path in state.damaged:
             console.print(f"{name}: {path} is damaged; the next launch sets it aside, and makes it again.")
+    if lost := sum(state.lacks_weights for state in states.values()):
+        console.print(f"The weights of {counted(lost, 'run')} are not here; a launch makes them by training again.")
     if any(state.has_failed for state in states.values()):
-        console.print("--json has the tracebacks. Launching again tries the failed runs again.")
+        console.print("--json has the tracebacks. The command that failed tries these runs again.")
+
+
+def _headline(states: list[RunState]) -> str:
+    failed = [state for state in states if state.has_failed]
+    if any(state.row for state in failed):
+        return tally(states, failed)
+    return f"{sum(bool(state.row) for state in states):,} of {counted(len(states), 'run')} done"
 
 
 def _table(runs: list[Row], states: dict[str, RunState]) -> Table:

@@ -6,10 +6,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 
+from analysis.errors import AnalysisError
 from analysis.reporting import write_report
 from orchestrator.commands.ending import conclude, interrupt_on_signals, opening_line
+from orchestrator.early_stop import EarlyStop
 from orchestrator.job import Job
-from orchestrator.plan import fingerprints_here, make_plan
+from orchestrator.plan import Plan, fingerprints_here, make_plan
 from orchestrator.view.live import LiveView
 from orchestrator.view.progress import Progress
 from orchestrator.view.wording import plain_console
@@ -36,22 +38,34 @@ def train(job: Job) -> int:
     check_fingerprints(job.store, plan.recorded, fingerprints)
     console.print(opening_line(plan))
     console.print(f"{'Training' if job.options.may_train else 'Measuring'} in this process, on {device_name(device)}.")
-    progress, interrupted = Progress(job, plan.states), False
+    progress, report_error = Progress(job, plan.states), ""
     interrupt_on_signals()
     job.store.create()
     with hold(job.store, job.options.launch):
         options = plan.begin(fingerprints)
         try:
             with _shown(LiveView(progress, console)):
-                for run in plan.missing:
-                    _train_one(run, options)
-                    if interrupted := patiently(partial(stop_requested, job.store, options.launch), options.patience):
-                        break
+                interrupted = _train_all(plan, options)
         except KeyboardInterrupt:
             interrupted = True
         if not interrupted:
-            write_report(job.store.location, None, plain_console(soft_wrap=False))
-    return conclude(progress, console, interrupted)
+            try:
+                write_report(job.store.location, None, plain_console(soft_wrap=False))
+            except AnalysisError as error:
+                report_error = str(error)
+    return conclude(progress, console, interrupted, report_error)
+
+
+def _train_all(plan: Plan, options: Options) -> bool:
+    """Whether it was asked to stop."""
+    early_stop = EarlyStop(options)
+    for run in plan.missing:
+        _train_one(run, options)
+        if patiently(partial(stop_requested, plan.job.store, options.launch), options.patience):
+            return True
+        if patiently(partial(early_stop.is_due_after, run.run_id), options.patience):
+            break
+    return False
 
 
 def _train_one(run: Run, options: Options) -> None:

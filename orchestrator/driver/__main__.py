@@ -34,11 +34,14 @@ def drive(orders: Orders, channel: Channel, told_to_stop: threading.Event) -> No
         return channel.end(interrupted=True)
     with hold(job.store, job.options.launch):
         interrupted = _conduct_until(told_to_stop, orders, channel)
-        report = StringIO()
+        report, report_error = StringIO(), ""
         if not interrupted:
             console = plain_console(False, file=report, width=orders.width, force_terminal=orders.is_terminal)
-            write_report(job.store.location, None, console)
-    channel.end(interrupted, report.getvalue())
+            try:
+                write_report(job.store.location, None, console)
+            except AnalysisError as error:
+                report_error = str(error)
+    channel.end(interrupted, report.getvalue(), report_error)
 
 
 def _conduct_until(told_to_stop: threading.Event, orders: Orders, channel: Channel) -> bool:
@@ -108,8 +111,6 @@ def main(launch: str) -> None:
         drive(orders, channel, told_to_stop)
     except (InputError, StoreError) as error:
         channel.end(error=str(error), exit_status=error.exit_status)
-    except AnalysisError as error:
-        channel.end(error=f"The report was not written. {error}", exit_status=1)
     except BaseException as error:
         traceback.print_exc()
         channel.end(error=f"The driver failed ({error!r}); see {channel.log}, and launch again.", exit_status=1)

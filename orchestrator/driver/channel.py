@@ -1,10 +1,13 @@
 """A folder through which a driver gets its orders, and speaks to the terminals that follow it."""
 
+import fcntl
 import json
 import re
+import shutil
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, BinaryIO
 
 from pydantic import TypeAdapter
 
@@ -31,10 +34,15 @@ class Channel:
     def exists(self) -> bool:
         return self._orders.exists()
 
-    def open(self, orders: Orders) -> None:
+    def open(self, orders: Orders) -> BinaryIO:
+        """Returns the log for the driver, with a lock that lasts for as long as any process has it open."""
+        self._remove_abandoned(orders.job.options.store)
         self.folder.mkdir(parents=True, mode=0o700)
         self._messages.touch()
         self._orders.write_bytes(TypeAdapter(Orders).dump_json(orders))
+        log = self.log.open("wb")
+        fcntl.flock(log, fcntl.LOCK_EX)
+        return log
 
     def orders(self) -> Orders:
         return TypeAdapter(Orders).validate_json(self._orders.read_bytes())
@@ -42,8 +50,11 @@ class Channel:
     def say(self, line: str) -> None:
         self._send(line=line)
 
-    def end(self, interrupted: bool = False, report: str = "", error: str = "", exit_status: int = 0) -> None:
-        self._send(end={"interrupted": interrupted, "report": report, "error": error, "exit_status": exit_status})
+    def end(
+        self, interrupted: bool = False, report: str = "", report_error: str = "", error: str = "", exit_status: int = 0
+    ) -> None:
+        outcome = {"interrupted": interrupted, "report": report, "report_error": report_error}
+        self._send(end=outcome | {"error": error, "exit_status": exit_status})
 
     def listen(self) -> Iterator[dict[str, Any] | None]:
         """Every message from the first on, and None whenever there is no new one."""
@@ -56,6 +67,14 @@ class Channel:
                     line = b""
                 else:
                     yield None
+
+    def _remove_abandoned(self, store: str) -> None:
+        """A kill leaves its channel, and so does an error, for the log. Both last until that store's next launch."""
+        for other in (Channel(folder.name) for folder in self.folder.parent.glob("*")):
+            with suppress(OSError, ValueError, LookupError), other.log.open("r+b") as log:
+                if json.loads(other._orders.read_bytes())["job"]["options"]["store"] == store:
+                    fcntl.flock(log, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    shutil.rmtree(other.folder)
 
     def _send(self, **message: Any) -> None:
         with self._messages.open("a") as file:

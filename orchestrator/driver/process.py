@@ -25,14 +25,13 @@ SOCKET_PATH_BYTES = 103  # the most that macOS allows; Linux allows 107
 def start_driver(orders: Orders) -> subprocess.Popen[bytes]:
     """It stops when its standard input closes, as when this process is killed, unless it was sent CARRY_ON."""
     channel = Channel(orders.job.options.launch)
-    channel.open(orders)
     environment = os.environ | RAY_SETTINGS | ({} if orders.cluster else LOOPBACK_ONLY)
     environment.pop("RAY_ADDRESS", None)
     if not orders.cluster and len(os.fsencode(ray_folder() / LONGEST_SOCKET)) > SOCKET_PATH_BYTES:
         environment["RAY_TMPDIR"] = "/tmp"
     # So that a checkout which was never installed works too.
     environment["PYTHONPATH"] = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
-    with channel.log.open("wb") as log:
+    with channel.open(orders) as log:
         return subprocess.Popen(
             [sys.executable, "-m", "orchestrator.driver", orders.job.options.launch],
             stdin=subprocess.PIPE,

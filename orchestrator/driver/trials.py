@@ -14,7 +14,7 @@ from orchestrator.driver.watcher import Halt, Watcher
 from worker.config import Options, Run
 from worker.errors import InputError, StoreError
 from worker.gpu_support import visible_uuid
-from worker.run import execute
+from worker.run import MeasureFailed, execute
 
 
 def run_trials(runs: list[Run], options: Options, needs: Needs, roster: Roster, scratch: str) -> None:
@@ -54,6 +54,9 @@ def _trial(config: dict[str, str], runs: dict[str, Run], options: Options, needs
     tune.report({"node": node})
     try:
         execute(run, options)
+    except MeasureFailed:
+        if options.may_train:  # `measure` tries once, so that a mistake in a new measure is soon told
+            raise
     except (InputError, StoreError) as error:
         is_cut_off = isinstance(error, StoreError) and not reaches_store(options)
         tune.report(

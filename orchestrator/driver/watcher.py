@@ -2,6 +2,7 @@
 
 import time
 from collections import defaultdict
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -12,6 +13,7 @@ from ray.tune.experiment import Trial
 from orchestrator.driver.checks import Unfit, reaches_store
 from orchestrator.driver.placement import Placement
 from orchestrator.driver.roster import Roster
+from orchestrator.early_stop import EarlyStop
 from worker.config import Options
 from worker.errors import InputError, StoreError
 from worker.store import Store
@@ -36,6 +38,7 @@ class Watcher(tune.Callback):
         self.turned_away: set[str] = set()  # the trials that are about to fail because their node is unfit
         self.disturbed = 0  # how many more may fail to start, having been placed before their node was set aside
         self.looked_at, self.busy_at = 0.0, time.monotonic()
+        self.early_stop = EarlyStop(options)
 
     def on_step_end(self, iteration: int, trials: list[Trial], **info: Any) -> None:
         if len(trials) == self.total and all(trial.is_finished() for trial in trials):
@@ -59,6 +62,11 @@ class Watcher(tune.Callback):
         else:
             error = InputError if result["is_input"] else StoreError
             raise Halt(error(f"Node {result['hostname']}: {result['halt']}"))
+
+    def on_trial_complete(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
+        with suppress(StoreError):  # the runs wait for the store, and tell if it stays away
+            if self.early_stop.is_due_after(trial.config["run_id"]):
+                raise Halt
 
     def on_trial_recover(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
         node = self.nodes.pop(trial.trial_id, None)

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 
-from orchestrator.cost import estimate, timings
+from orchestrator.cost import epoch_work, estimate, timings
 from orchestrator.job import Job
+from orchestrator.plan import states_of
 from orchestrator.view.wording import counted, duration, label, progress
 from worker.errors import StoreError
-from worker.store.survey import RunState, survey
+from worker.store.survey import RunState
 
 
 class Progress:
@@ -14,6 +15,11 @@ class Progress:
         self.job, self.states = job, dict(states)
         self._damaged = job.store.damaged()
         self._said: set[tuple[str, str]] = set()
+        # Now, because this builds networks and loads data: beside a run, that would draw from its random numbers.
+        needed = {run.config.images for run_id, run in job.runs.items() if not states[run_id].completes(run)}
+        runs = [run for run in job.runs.values() if run.config.images in needed]
+        self._work = {run.config: epoch_work(run.config, job.options.data) for run in runs}
+        self._comparable = runs
 
     @property
     def unfinished(self) -> list[str]:
@@ -32,7 +38,7 @@ class Progress:
         """Read the store again, and return the news."""
         if self.job.store.is_local and not self.job.store.exists(""):
             raise StoreError(f"The store {self.job.store.location} is not there; the runs wait for it.")
-        fresh, damaged = survey(self.job.store, self.unfinished), self.job.store.damaged()
+        fresh, damaged = states_of(self.job, self.unfinished), self.job.store.damaged()
         self.states |= fresh
         news = [
             f"{was} was damaged, and is set aside as {now}." for now, was in damaged.items() if now not in self._damaged
@@ -47,9 +53,10 @@ class Progress:
 
     def summary(self) -> str:
         total, running, failed = len(self.job.runs), len(self.running), len(self.failed)
-        line = f"{total - len(self.unfinished):,} of {counted(total, 'run')} done, {running} running, {failed} failed"
-        if running and (timed := timings(self.job.runs.values(), self.states)):
-            left = estimate((self.job.runs[i] for i in self.unfinished), self.states, timed, self.job.options.data)
+        done = "done" if self.job.options.may_train else "measured"
+        line = f"{total - len(self.unfinished):,} of {counted(total, 'run')} {done}, {running} running, {failed} failed"
+        if running and (timed := timings(self._comparable, self.states)):
+            left = estimate((self.job.runs[i] for i in self.unfinished), self.states, timed, self._work.__getitem__)
             line += f"; {'about' if left.lengths_are_known else 'up to'} {duration(left.likely / running)} left"
         return line
 

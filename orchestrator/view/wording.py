@@ -1,9 +1,11 @@
 """Runs, counts and times in words."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from rich.console import Console
+
+from worker.store.survey import RunState
 
 
 def plain_console(soft_wrap: bool = True, **options: Any) -> Console:
@@ -18,6 +20,13 @@ def label(group: str, settings: Mapping[str, Any], axes: Mapping[str, Sequence[s
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def tally(states: Collection[RunState], failed: Collection[RunState]) -> str:
+    """Training and measuring apart, since a run whose measure has failed still has its result."""
+    trained, in_measuring = (sum(bool(state.row) for state in some) for some in (states, failed))
+    words = f"{trained:,} of {counted(len(states), 'run')} trained, but measuring failed for {in_measuring:,}"
+    return words + (f", and training for {len(failed) - in_measuring:,}" if len(failed) > in_measuring else "")
 
 
 def duration(seconds: float) -> str:

@@ -43,6 +43,9 @@ def scale(folder: Path) -> None:
                 rows = [result["measures"][0] | {"measure": r.name, "settings": r.settings} for r in run.measures]
                 store.publish(run.run_id, result | {"measures": rows})
                 store.write_json(layout.attempt_file(run.run_id, "0001-00000000", layout.STATUS), {"state": "done"})
+                weights = layout.weights_folder(run.run_id, result["runs"][0]["attempt"])
+                for moment in layout.MOMENTS:  # a plan only looks whether they are there
+                    store.write(layout.weights_file(weights, moment), b"")
         write_manifest(store, sweep.name, sweep.axes, sweep.runs, {})
         plans = [gensweep("launch", "--set", change, "--store", store.location, "--dry-run") for _ in range(3)]
         assert "0 to go" in plans[0][1]

@@ -1,4 +1,3 @@
-import json
 import shutil
 import subprocess
 import sys
@@ -10,6 +9,8 @@ import pytest
 from orchestrator.commands.fetching import analysis_files, save, unpack
 from tests.orchestrator.lab import ROOT, snapshot
 from worker.errors import InputError
+from worker.store import Store
+from worker.store.manifest import require_manifest
 
 
 def contents(folder):
@@ -46,8 +47,8 @@ def test_fetching_again_adds_the_runs_that_have_ended_since(finished, unbroken_s
 @pytest.mark.parametrize("change", [{"name": "other"}, {"fingerprints": {"digits": "other"}}])
 def test_it_does_not_mix_two_stores(finished, tmp_path, change):
     fetch(finished.store, tmp_path / "copy")
-    before, manifest = snapshot(tmp_path / "copy"), finished.store / "store.json"
-    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | change))
+    before, store = snapshot(tmp_path / "copy"), Store(str(finished.store))
+    store.write_json("store.json", require_manifest(store) | change)
     with pytest.raises(InputError, match="another store"):
         fetch(finished.store, tmp_path / "copy")
     assert snapshot(tmp_path / "copy") == before

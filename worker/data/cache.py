@@ -68,7 +68,9 @@ def cached(name: str, origin: str, decode: Callable[[], Images]) -> tuple[Images
     with held:
         if found := _read_if_whole(path):
             return found
-        Folder(str(path.parent)).write(path.name, pack(decode()))
+        folder = Folder(str(path.parent))
+        folder.delete_drafts(path.name)
+        folder.write(path.name, pack(decode()))
         return _read_cached(path)
 
 

@@ -1,4 +1,4 @@
-"""The store, as docs/store.md describes it. Nothing here loads torch."""
+"""The store, as docs/store.md describes it. Only `tensors` loads torch."""
 
 from worker.store.store import Store
 

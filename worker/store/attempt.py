@@ -10,11 +10,12 @@ import secrets
 import socket
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
 from worker.errors import StoreError
 from worker.store import layout
-from worker.store.store import Result, Row, Store, parse_object, parse_rows
+from worker.store.store import Result, Row, Store, parse_object, parse_rows_of
 
 T = TypeVar("T")
 
@@ -48,10 +49,8 @@ class Attempt:
         """The result that this attempt must keep to, if the run has one."""
         if sealed := self._latest(layout.SEAL, parse_object):
             return sealed
-        published = {
-            data_set: self.store.salvage(layout.table_file(data_set, self.run_id), parse_rows) or []
-            for data_set in reversed(layout.SCHEMAS)  # the row first: the others were written before it
-        }
+        # The row first: the others were written before it.
+        published = {data_set: self._published(data_set) for data_set in reversed(layout.SCHEMAS)}
         if published["runs"] and published["curves"]:
             return published
         if published["runs"]:  # the run is trained anew, and this row must not stand beside the new measures
@@ -67,6 +66,9 @@ class Attempt:
     def commit(self, result: Result) -> None:
         self.store.write_json(self._file(layout.SEAL), result)
         attempts = self.check_ownership()
+        if any(row["attempt"] != result["runs"][0]["attempt"] for row in self._published("runs")):
+            for data_set in reversed(layout.SCHEMAS):  # so that no reader sees rows of both results
+                self.store.set_aside(layout.table_file(data_set, self.run_id), layout.REPLACED)
         self.store.publish(self.run_id, result)
         for name, kinds in attempts.items():
             for kind in kinds & ({layout.CHECKPOINT} if name == self.name else {layout.CHECKPOINT, layout.SEAL}):
@@ -74,6 +76,9 @@ class Attempt:
             if name not in (self.name, result["runs"][0]["attempt"]):
                 for moment in layout.MOMENTS:
                     self.store.delete(layout.weights_file(layout.weights_folder(self.run_id, name), moment))
+
+    def _published(self, data_set: str) -> list[Row]:
+        return self.store.salvage(layout.table_file(data_set, self.run_id), partial(parse_rows_of, self.run_id)) or []
 
     def _latest(self, kind: str, parse: Callable[[bytes], T]) -> T | None:
         for name, kinds in reversed(self.check_ownership().items()):

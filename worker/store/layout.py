@@ -5,10 +5,15 @@ import pyarrow as pa
 FORMAT = 1
 MANIFEST = "store.json"
 ATTEMPTS, WEIGHTS, LEASES, DAMAGED, REPORT = "attempts", "weights", "leases", "damaged", "report"
-IMAGES = "images"
+IMAGES, REPLACED = "images", "replaced"
 STATUS, CHECKPOINT, SEAL = "status.json", "checkpoint.pt", "result.json"
 MOMENTS = ("initial", "epoch1", "final")
 ATTEMPT_NAME = r"\d{4,}-[0-9a-f]{8}"
+# Globs that cover every file that a launch writes, and none of the user's own beside them.
+WRITTEN = (
+    *("*.json", "*/*.json", "*/*.parquet"),
+    *(f"{folder}/**/*" for folder in (ATTEMPTS, WEIGHTS, LEASES, IMAGES, DAMAGED, REPLACED)),
+)
 
 
 def table_file(data_set: str, run_id: str) -> str:

@@ -1,5 +1,6 @@
 """store.json: the format, the sweep last launched, and the fingerprints of its images."""
 
+import json
 from collections.abc import Iterable, Mapping
 
 from worker.config import Run
@@ -10,16 +11,27 @@ from worker.store.store import Damaged, Row, Store, parse_object
 
 def read_manifest(store: Store) -> Row | None:
     """None if the store is new. A damaged store.json raises Damaged."""
-    manifest = store.load(layout.MANIFEST, parse_object)
-    if manifest is None:
+    unchecked = store.load(layout.MANIFEST, lambda content: {**json.loads(content)})  # a newer format may differ
+    if unchecked is None:
         return None
-    if not isinstance(manifest.get("format"), int):
+    if not isinstance(unchecked.get("format"), int) and not store.exists(layout.ATTEMPTS):
         raise InputError(f"{store.location_of(layout.MANIFEST)} was not written by gensweep; choose another --store.")
-    if manifest["format"] > layout.FORMAT:
+    if isinstance(unchecked.get("format"), int) and unchecked["format"] > layout.FORMAT:
         raise InputError(
-            f"{store.location} has format {manifest['format']}, and this gensweep reads formats up to "
+            f"{store.location} has format {unchecked['format']}, and this gensweep reads formats up to "
             f"{layout.FORMAT}; upgrade gensweep."
         )
+    return store.load(layout.MANIFEST, _parse_manifest)
+
+
+def _parse_manifest(content: bytes) -> Row:
+    """Its form is checked too, since one from before there were checksums has nothing else to go by."""
+    manifest = parse_object(content)
+    if not (
+        manifest.keys() >= {"format", "name", "axes", "runs", "fingerprints"}
+        and all(run.keys() >= {"run_id", "group", "settings"} for run in manifest["runs"])
+    ):
+        raise ValueError("keys are missing")
     return manifest
 
 
@@ -28,7 +40,8 @@ def require_manifest(store: Store) -> Row:
         manifest = read_manifest(store)
     except Damaged as error:
         raise InputError(
-            f"{store.location_of(layout.MANIFEST)} is damaged; launch the sweep again, which writes it anew."
+            f"{store.location_of(layout.MANIFEST)} is damaged; launch the sweep again, which writes it anew and keeps "
+            "every result, or if this is a copy, fetch it again."
         ) from error
     if manifest is None:
         raise InputError(f"{store.location} is not a store: it has no {layout.MANIFEST}; give a launch's --store.")
@@ -52,7 +65,7 @@ def write_manifest(
     fingerprints: Mapping[str, str],
     data: str | None = None,
 ) -> None:
-    earlier = store.salvage(layout.MANIFEST, parse_object) or {}
+    earlier = store.salvage(layout.MANIFEST, _parse_manifest) or {}
     listed = [
         {
             "run_id": run.run_id,

@@ -1,9 +1,10 @@
 """Reading and writing a store's files."""
 
 import json
+import os
 import re
 import secrets
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from contextlib import suppress
 from pathlib import PurePosixPath
 from typing import Any, TypeVar
@@ -11,8 +12,9 @@ from typing import Any, TypeVar
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from worker.errors import InputError
 from worker.files import Folder
-from worker.store import layout
+from worker.store import checksum, layout
 
 Row = dict[str, Any]
 Result = dict[str, list[Row]]  # a run's rows in each data set
@@ -24,6 +26,14 @@ class Damaged(Exception):
 
 
 class Store(Folder):
+    def __init__(self, location: str) -> None:
+        super().__init__(location)
+        if self.is_local and os.path.isfile(self._root):
+            raise InputError(
+                f"{self.location} is a file, and a store is a folder; give a launch's --store. "
+                "A table of runs has no networks, so only `gensweep report` takes one."
+            )
+
     def load(self, path: str, parse: Callable[[bytes], T]) -> T | None:
         """The parsed file, or None if there is none."""
         try:
@@ -45,9 +55,9 @@ class Store(Folder):
             self.set_aside(path)
             return None
 
-    def set_aside(self, path: str) -> None:
+    def set_aside(self, path: str, folder: str = layout.DAMAGED) -> None:
         with suppress(FileNotFoundError):
-            self.write(f"{layout.DAMAGED}/{path}.{secrets.token_hex(2)}", self.read(path))
+            self.write(f"{folder}/{path}.{secrets.token_hex(2)}", self.read(path))
             self.delete(path)
 
     def damaged(self) -> dict[str, str]:
@@ -55,8 +65,8 @@ class Store(Folder):
         files = [path for path, info in self.entries(layout.DAMAGED, recursive=True).items() if info.is_file]
         return {f"{layout.DAMAGED}/{path}": str(PurePosixPath(path).with_suffix("")) for path in files}
 
-    def write_json(self, path: str, value: Any) -> None:
-        self.write(path, json.dumps(value).encode())
+    def write_json(self, path: str, value: Row) -> None:
+        self.write(path, checksum.filled_in(json.dumps(value | {"checksum": checksum.BLANK}).encode()))
 
     def attempts(self, run_id: str) -> dict[str, set[str]]:
         """A run's attempts, the earliest first, each with the kinds of file that it has."""
@@ -72,16 +82,38 @@ class Store(Folder):
             return self.load(layout.attempt_file(run_id, attempt, layout.STATUS), parse_object) or {}
         return {}
 
+    def delete_checkpoints(self, run_ids: Container[str]) -> None:
+        """For finished runs, which keep one only if they were killed in their commit."""
+        for path in self.entries(layout.ATTEMPTS, recursive=True):
+            if path.endswith(f".{layout.CHECKPOINT}") and path.partition("/")[0] in run_ids:
+                self.delete(f"{layout.ATTEMPTS}/{path}")
+
     def publish(self, run_id: str, result: Result) -> None:
         for data_set, schema in layout.SCHEMAS.items():
-            buffer = pa.BufferOutputStream()
-            pq.write_table(pa.Table.from_pylist([row | {"run_id": run_id} for row in result[data_set]], schema), buffer)
-            self.write(layout.table_file(data_set, run_id), buffer.getvalue().to_pybytes())
+            table = pa.Table.from_pylist([row | {"run_id": run_id} for row in result[data_set]], schema)
+            self.write(layout.table_file(data_set, run_id), _dump_table(table))
+
+
+def _dump_table(table: pa.Table) -> bytes:
+    buffer = pa.BufferOutputStream()
+    with pq.ParquetWriter(buffer, table.schema, write_page_checksum=True) as writer:
+        writer.write_table(table)
+        writer.add_key_value_metadata({"checksum": checksum.BLANK})
+    return checksum.filled_in(buffer.getvalue().to_pybytes())
 
 
 def parse_object(content: bytes) -> Row:
-    return {**json.loads(content)}
+    return {key: value for key, value in json.loads(checksum.verified(content)).items() if key != "checksum"}
 
 
 def parse_rows(content: bytes, columns: Sequence[str] | None = None) -> list[Row]:
-    return pq.ParquetFile(pa.BufferReader(content)).read(columns, use_threads=False).to_pylist()
+    file = pq.ParquetFile(pa.BufferReader(checksum.verified(content)), page_checksum_verification=True)
+    return file.read(columns, use_threads=False).to_pylist()
+
+
+def parse_rows_of(run_id: str, content: bytes, columns: Sequence[str] | None = None) -> list[Row]:
+    """A whole file under another run's name is damaged too."""
+    rows = parse_rows(content, columns and ["run_id", *columns])
+    if any(row["run_id"] != run_id for row in rows):
+        raise ValueError("another run's rows")
+    return rows

@@ -3,13 +3,13 @@
 import time
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from worker.config import MeasureRequest, Run
 from worker.store import layout
 from worker.store.lease import leases
-from worker.store.store import Damaged, Row, Store, parse_rows
+from worker.store.store import Damaged, Row, Store, parse_rows_of
 
 RESULTS = ("converged", "max_epochs", "diverged")
 SILENCE_SECONDS = 120
@@ -30,11 +30,17 @@ class RunState:
     measures: frozenset[MeasureRequest] = frozenset()
     has_curve: bool = False
     is_active: bool = False
+    lacks_weights: bool = False
     damaged: list[str] = field(default_factory=list)
 
     @property
     def has_failed(self) -> bool:
         return self.attempt.get("state") == "failed"
+
+    @property
+    def failed_measures(self) -> dict[str, str]:
+        """The traceback of each measure that raised in the latest attempt."""
+        return self.attempt.get("failed_measures", {})
 
     @property
     def is_trained(self) -> bool:
@@ -51,6 +57,12 @@ class RunState:
     def completes(self, run: Run) -> bool:
         return bool(self.row) and self.has_curve and not self.damaged and self.measures.issuperset(run.measures)
 
+    def to_train_again(self) -> "RunState":
+        """As a launch sees a run that lacks its weights: without the result, or the progress that led to it."""
+        forgotten = ("measuring", "epoch", "seconds") if self.attempt.get("measuring") and not self.is_active else ()
+        attempt = {key: value for key, value in self.attempt.items() if key not in forgotten}
+        return replace(self, row={}, attempt=attempt, measures=frozenset())
+
 
 def survey(store: Store, run_ids: Iterable[str], whole: bool = True) -> dict[str, RunState]:
     """Each run's state. Unless `whole`, the files of measures and curves are not read."""
@@ -65,6 +77,7 @@ def survey(store: Store, run_ids: Iterable[str], whole: bool = True) -> dict[str
             state.is_active = status.get("state") == "running" and is_fresh and status.get("launch") in live
         if f"{run_id}.parquet" in published or state.attempt.get("state") == "done":  # it may have ended just now
             state.row = next(iter(_rows(store, "runs", run_id, state.damaged)), {})
+            state.lacks_weights = _lacks_weights(store, run_id, state.row)
             if whole:
                 measures = _rows(store, "measures", run_id, state.damaged)
                 state.measures = frozenset(MeasureRequest(row["measure"], row["settings"]) for row in measures)
@@ -76,10 +89,18 @@ def survey(store: Store, run_ids: Iterable[str], whole: bool = True) -> dict[str
         return dict(zip(ids, threads.map(read, ids), strict=True))
 
 
+def _lacks_weights(store: Store, run_id: str, row: Row) -> bool:
+    if not row or row["state"] == "diverged":  # no measure reads those
+        return False
+    folder = layout.weights_folder(run_id, row["attempt"])
+    present = {f"{folder}/{name}" for name in store.entries(folder)}
+    return any(layout.weights_file(folder, moment) not in present for moment in layout.MOMENTS)
+
+
 def _rows(store: Store, data_set: str, run_id: str, damaged: list[str]) -> list[Row]:
     path = layout.table_file(data_set, run_id)
     try:
-        return store.load(path, partial(parse_rows, columns=_COLUMNS[data_set])) or []
+        return store.load(path, partial(parse_rows_of, run_id, columns=_COLUMNS[data_set])) or []
     except Damaged:
         damaged.append(path)
         return []

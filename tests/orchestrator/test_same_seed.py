@@ -1,0 +1,34 @@
+"""Nothing but a run touches its random numbers."""
+
+from orchestrator.job import Flags, make_job
+from orchestrator.plan import make_plan
+from orchestrator.view.progress import Progress
+from worker import parts
+from worker.store.survey import RunState
+
+PARTS = """\
+from torch import nn
+
+
+def watched(width):
+    return nn.Sequential(nn.Flatten(), nn.Linear(64, width), nn.Dropout(0.3), nn.Linear(width, 10))
+"""
+SWEEP = """\
+name: tiny
+base: {dataset: digits, model: parts.py:watched, lr: 0.05, max_epochs: 2, milestone: 0, measures: [sotl]}
+grid: {width: [16, 24]}
+"""
+
+
+def test_telling_the_time_left_runs_none_of_the_users_code(lab, monkeypatch):
+    """It is done in a thread beside the run, where even drawing numbers and putting the state back would tell."""
+    (lab.folder / "parts.py").write_text(PARTS)
+    (lab.folder / "tiny.yaml").write_text(SWEEP)
+    lab.run("train", "tiny.yaml", "--only", "width=16")
+    job = make_job(Flags(str(lab.folder / "tiny.yaml"), str(lab.store), None, [], []))
+    plan = make_plan(job)
+    progress, calls, call = Progress(job, plan.states), [], parts.call
+    monkeypatch.setattr(parts, "call", lambda *given, **named: calls.append(given) or call(*given, **named))
+    progress.states[plan.missing[0].run_id] = RunState(is_active=True)
+    assert progress.summary().endswith("left")
+    assert not calls
