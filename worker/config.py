@@ -26,8 +26,26 @@ OFFERED = {
 }
 # At their defaults these stay out of a run's id, which keeps the ids from before they existed.
 _ADDED = ("train_size", "random_labels", "confusion_size", "dropout", "schedule", "stop_on", "precision")
+# Lists the own settings that a sweep gives as a list and at their default. They stay out of a run's id too.
+AT_DEFAULT = "own.defaults"
 
-Value = bool | int | float | str | None
+Scalar = bool | int | float | str | None
+Value = Scalar | tuple[Any, ...]  # a list is kept as a tuple, which can be hashed
+
+
+def as_tuples(value: Any) -> Any:
+    return tuple(map(as_tuples, value)) if isinstance(value, list | tuple) else value
+
+
+def as_lists(value: Any) -> Any:
+    return list(map(as_lists, value)) if isinstance(value, list | tuple) else value
+
+
+def canonical(value: Any) -> Any:
+    """The one spelling of equal values: 1.0 is 1."""
+    if isinstance(value, list | tuple):
+        return list(map(canonical, value))
+    return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 def _bounded(default: Any, **bounds: float) -> Any:
@@ -48,7 +66,7 @@ class Dataset(NamedTuple):
 
     @property
     def key(self) -> str:
-        listed = ",".join(f"{name}={value}" for name, value in self.settings)
+        listed = ",".join(f"{name}={as_lists(value)}" for name, value in self.settings)
         return f"{self.name}[{listed}]" if listed else self.name
 
 
@@ -87,6 +105,9 @@ class RunConfig:
     own: tuple[tuple[str, Value], ...] = ()
     precision: Literal["float32", "tf32", "bf16"] = "float32"  # of training steps; all else is float32
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "own", as_tuples(self.own))  # JSON gives lists back
+
     @classmethod
     def from_settings(cls, settings: dict[str, Any]) -> "RunConfig":
         offered = {name for slot, names in OFFERED.items() if f"{slot}.code" in settings for name in names}
@@ -105,7 +126,11 @@ class RunConfig:
     def arguments(self, slot: str) -> dict[str, Any]:
         """The `code` and the settings of the user's own dataset, model or optimizer; empty for a built-in one."""
         mine = (pair for pair in self.own if pair[0].startswith(f"{slot}.") or pair[0] in OFFERED[slot])
-        return {key.removeprefix(f"{slot}."): value for key, value in mine}
+        return {key.removeprefix(f"{slot}."): value for key, value in mine if key not in self._at_default}
+
+    @property
+    def _at_default(self) -> Any:
+        return dict(self.own).get(AT_DEFAULT, ())
 
     def settings(self) -> dict[str, Any]:
         """The settings that have an effect on this run, with defaults spelt out."""
@@ -121,14 +146,16 @@ class RunConfig:
         unused += ["momentum"] * (self.optimizer != "sgd")
         unused += ["temperature", "burn_in_steps"] * (self.optimizer != "sgld")
         unused += ["crop_padding", "flip"] * (not self.transforms_images)
-        return {name: value for name, value in values.items() if name not in unused} | dict(self.own)
+        own = {key: as_lists(value) for key, value in self.own}
+        return {name: value for name, value in values.items() if name not in unused} | own
 
     @cached_property
     def run_id(self) -> str:
         """A hash of `settings()`. A user's part counts by its code, whatever its file is called."""
-        settings = self.settings()
+        left_out = (AT_DEFAULT, *self._at_default)
+        settings = {name: value for name, value in self.settings().items() if name not in left_out}
         plain = {
-            name: int(value) if isinstance(value, float) and value.is_integer() else value  # 1.0 is 1
+            name: canonical(value)
             for name, value in settings.items()
             if f"{name}.code" not in settings and not (name in _ADDED and value == getattr(RunConfig, name))
         }

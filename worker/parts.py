@@ -106,5 +106,23 @@ def load(digest: str) -> Callable[..., Any]:
 def call(arguments: Mapping[str, Any], *first: Any, **offered: Any) -> Any:
     """Call the part whose digest is `code` with its other `arguments`, and with what it names of `offered`."""
     function = load(arguments["code"])
-    taken = {name: value for name, value in offered.items() if name in inspect.signature(function).parameters}
-    return function(*first, **taken, **{name: value for name, value in arguments.items() if name != "code"})
+    defaults = {name: argument.default for name, argument in inspect.signature(function).parameters.items()}
+    taken = {name: value for name, value in offered.items() if name in defaults}
+    settings = {name: like_default(value, defaults.get(name)) for name, value in arguments.items() if name != "code"}
+    return function(*first, **taken, **settings)
+
+
+def like_default(value: Any, default: Any) -> Any:
+    """A setting as its function would be given it in Python: a float or a tuple where the default is one.
+
+    A list is a new one each time, so the function may change it.
+    """
+    if not isinstance(value, list | tuple):
+        return float(value) if type(value) is int and isinstance(default, float) else value
+    examples = list(default) if isinstance(default, list | tuple) else []
+    if len(examples) != len(value):  # then places mean nothing, and only a type that all of them have is a guide
+        examples = [examples[0] if len(set(map(type, examples))) == 1 else None] * len(value)
+    items = list(map(like_default, value, examples))
+    if isinstance(default, tuple) and hasattr(default, "_make") and len(items) == len(default):  # a named tuple
+        return default._make(items)
+    return tuple(items) if isinstance(default, tuple) else items

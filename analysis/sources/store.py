@@ -14,6 +14,7 @@ from analysis.sources.store_measures import measure_columns, missing_values, noi
 from analysis.wording import counted, first_few, first_line
 
 LATER_SETTINGS = {"precision": "float32"}  # which older runs lack, and which a user's measure may be named after
+AT_DEFAULT = "own.defaults"  # no setting, but the keys of the lists that are at their function's default
 
 
 def read_store(store: Location, all_runs: bool) -> Source:
@@ -36,7 +37,8 @@ def read_store(store: Location, all_runs: bool) -> Source:
     earlier = [result for run_id, result in results.items() if run_id not in planned]
     settings, cells, column_of = measure_columns(taken, _distinct(name for names in planned.values() for name in names))
     measures = list(settings)
-    listed, earlier = _spelt_out(listed, earlier, measures)
+    every = listed + earlier
+    listed, earlier = _spelt_out(_lists_as_levels(listed, every), _lists_as_levels(earlier, every), measures)
     declared = {group: [_column(name, measures) for name in names] for group, names in manifest["axes"].items()}
     trained = {run_id: rows for run_id, rows in taken.items() if results[run_id]["state"] != "diverged"}
     unreadable = [f"runs/{run_id}.parquet" for run_id in bad_runs]
@@ -73,6 +75,26 @@ def _spelt_out(listed: list[Row], earlier: list[Row], measures: list[str]) -> tu
         return run | {"settings": {_column(name, measures): value for name, value in settings.items()}}
 
     return list(map(spelt_out, listed)), list(map(spelt_out, earlier))
+
+
+def _lists_as_levels(runs: list[Row], every: list[Row]) -> list[Row]:
+    """A list becomes text, as "[16, 8]". A run that left one at its default takes it from a run that wrote it down."""
+    defaults = {
+        (code, settings[code], key): settings[key]
+        for settings in (run["settings"] for run in every)
+        for key in settings.get(AT_DEFAULT, [])
+        if (code := f"{key.partition('.')[0]}.code") in settings
+    }
+
+    def levels(settings: Row) -> Row:
+        its_defaults = {key: value for (code, digest, key), value in defaults.items() if settings.get(code) == digest}
+        return {
+            key: json.dumps(value) if isinstance(value, list) else value
+            for key, value in (settings | its_defaults | settings).items()
+            if key != AT_DEFAULT
+        }
+
+    return [run | {"settings": levels(run["settings"])} for run in runs]
 
 
 def _column(setting: str, measures: list[str]) -> str:

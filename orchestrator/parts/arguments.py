@@ -1,13 +1,14 @@
 """A part's settings, from its function's arguments. A sweep gives them as `model.NAME`, or `MEASURE.NAME`."""
 
 import inspect
+import json
 import math
 from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
 from worker import parts
-from worker.config import OFFERED, RunConfig, Value
+from worker.config import OFFERED, RunConfig, Value, as_tuples, canonical
 from worker.errors import InputError
 from worker.parts import Part
 
@@ -27,11 +28,26 @@ def keys(part: Part, slot: str) -> list[str]:
     return [_key(slot, name) for name in _signature(part, slot)[0]]
 
 
+def default_of(part: Part, slot: str, name: str) -> Any:
+    """None if the argument has no default."""
+    default = _signature(part, slot)[0].get(name)
+    return None if default is REQUIRED else default
+
+
+def lists_at_default(part: Part, slot: str, settings: Mapping[str, Value]) -> list[str]:
+    """The keys of the lists that only repeat a default. Unlike other defaults, they are no part of an id."""
+    return [
+        key
+        for key, value in settings.items()
+        if isinstance(value, tuple) and _spelt(value) == _spelt(default_of(part, slot, key.partition(".")[2]))
+    ]
+
+
 def bind(part: Part, slot: str, point: Mapping[str, Any]) -> dict[str, Value]:
     """The part's digest and every setting that it is called with, by their keys in a sweep."""
     defaults = {_key(slot, name): default for name, default in _signature(part, slot)[0].items()}
     given = {
-        key: float(value) if type(value) is int and isinstance(defaults.get(key), float) else value
+        key: as_tuples(parts.like_default(value, defaults.get(key)))
         for key, value in point.items()
         if key in defaults or (key.startswith(f"{slot}.") and takes(part, slot, key.partition(".")[2]))
     }
@@ -49,6 +65,14 @@ def bind(part: Part, slot: str, point: Mapping[str, Any]) -> dict[str, Value]:
 
 def _key(slot: str, name: str) -> str:
     return name if name in OFFERED.get(slot, ()) else f"{slot}.{name}"
+
+
+def _spelt(value: object) -> str | None:
+    """As JSON, in which true is not 1. None if no sweep can write it."""
+    try:
+        return json.dumps(canonical(value))
+    except TypeError:
+        return None
 
 
 def _is_plain(value: object) -> bool:

@@ -6,9 +6,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from orchestrator.parts.arguments import bind
+from orchestrator.parts.arguments import bind, lists_at_default
+from orchestrator.sweep.ranges import check_together
 from orchestrator.sweep.settings import RUN_SETTINGS, is_own, shapes_weights
-from worker.config import OFFERED, THESIS_MEASURES, MeasureConfig, MeasureRequest, Run, RunConfig
+from worker.config import AT_DEFAULT, OFFERED, THESIS_MEASURES, MeasureConfig, MeasureRequest, Run, RunConfig
 from worker.errors import InputError
 from worker.measures.registry import request, requests
 from worker.parts import Part
@@ -70,6 +71,8 @@ def measure_requests(grid: Grid) -> tuple[MeasureRequest, ...]:
         found += requests(MeasureConfig(tuple(name for name in named if isinstance(name, str)), **built_in))
         for part in (part for part in named if isinstance(part, Part)):
             settings = bind(part, part.function, point)
+            for key in lists_at_default(part, part.function, settings):
+                del settings[key]
             found.append(request(part.function, {key.partition(".")[2]: value for key, value in settings.items()}))
     return tuple(dict.fromkeys(found))
 
@@ -96,7 +99,16 @@ def _runs(group: str, grid: Grid) -> list[Run]:
 
 def _config(point: dict[str, Any]) -> RunConfig:
     own = {slot: part for slot in OFFERED if isinstance(part := point.get(slot), Part)}
-    bound = sorted(pair for slot, part in own.items() for pair in bind(part, slot, point).items())
+    bound: dict[str, Any] = {}
+    at_default: list[str] = []
+    for slot, part in own.items():
+        settings = bind(part, slot, point)
+        bound |= settings
+        at_default += lists_at_default(part, slot, settings)
+    if at_default:
+        bound[AT_DEFAULT] = sorted(at_default)
     built_in = {key: value for key, value in point.items() if key in RUN_SETTINGS}
     built_in.update({slot: part.name for slot, part in own.items()})
-    return RunConfig(**built_in, own=tuple(bound))
+    config = RunConfig(**built_in, own=tuple(sorted(bound.items())))
+    check_together(config)
+    return config

@@ -8,6 +8,7 @@ from typing import Any
 from orchestrator.parts.arguments import keys, takes
 from orchestrator.sweep.document import Node, parse, quoted, unknown_key
 from orchestrator.sweep.grid import Axis, Grid, Sweep, expand, own_parts
+from orchestrator.sweep.lists import AXIS_UNDER_GRID, OwnList, with_lists_read
 from orchestrator.sweep.settings import SETTINGS, Keys, is_own, read_axis, read_value, shapes_weights
 from worker.errors import InputError
 from worker.parts import Part
@@ -33,7 +34,8 @@ def load_sweep(source: str, overrides: Sequence[str] = ()) -> Sweep:
     groups = {group: _group(group, node) for group, node in _entries(sections.get("groups")).items()} or {"all": {}}
     grids = {group: _overlay(shared, own, last) for group, own in groups.items()}
     _check_own_keys(_written(sections) | changes, grids.values())
-    return expand(name, grids, source)
+    parts = [found for grid in grids.values() for found in own_parts(grid)]
+    return expand(name, {group: with_lists_read(grid, parts) for group, grid in grids.items()}, source)
 
 
 def measure_grid(measures: tuple[str | Part, ...], overrides: Sequence[str]) -> Grid:
@@ -44,7 +46,7 @@ def measure_grid(measures: tuple[str | Part, ...], overrides: Sequence[str]) -> 
             raise node.error("only a measure's settings can change once the runs are trained; leave this out.")
     grid = {"measures": measures, **dict(_change(key, node) for key, node in changes.items())}
     _check_own_keys(changes, [grid])
-    return grid
+    return with_lists_read(grid, [])
 
 
 def _written(sections: dict[str, Node]) -> dict[str, Node]:
@@ -59,6 +61,10 @@ def _check_own_keys(written: dict[str, Node], grids: Iterable[Grid]) -> None:
     for key, node in written.items():
         slot, _, name = key.partition(".")
         if is_own(key) and not any(its_slot == slot and takes(part, slot, name) for its_slot, part in parts):
+            if slot == "optimizer" and slot not in dict(parts):
+                raise node.error(
+                    f"there is no key {quoted(key)} for a built-in optimiser; name torch's, as in torch.optim:Adam."
+                )
             known = [known for its_slot, part in parts for known in keys(part, its_slot)]
             raise node.error(unknown_key(key, list(dict.fromkeys([*known, *SETTINGS]))))
 
@@ -106,7 +112,8 @@ def _overlay(*layers: Grid) -> dict[str, Any]:
     grid: dict[str, Any] = {}
     for layer in layers:
         for key, value in layer.items():
-            if not isinstance(grid.get(key), Axis):
+            earlier = grid.get(key)
+            if not (isinstance(earlier, Axis) or (isinstance(earlier, OwnList) and earlier.may_be_axis)):
                 grid.pop(key, None)
             grid[key] = value
     return grid
@@ -125,13 +132,20 @@ def _group(name: str, node: Node) -> Grid:
 
 def _fixed(entries: dict[str, Node]) -> dict[str, Any]:
     for key, node in entries.items():
-        if node.is_list and key != "measures":
-            raise node.error("a list of values is an axis; move it under `grid:`, or give a single value.")
-    return {key: read_value(key, node) for key, node in entries.items()}
+        if node.is_list and key != "measures" and not is_own(key):
+            raise node.error(f"{AXIS_UNDER_GRID}, or give a single value.")
+    return {
+        key: OwnList(node, may_be_axis=False) if node.is_list and is_own(key) else read_value(key, node)
+        for key, node in entries.items()
+    }
 
 
 def _axes(entries: dict[str, Node]) -> dict[str, Any]:
-    return {key: Axis(read_axis(key, node)) for key, node in entries.items()}
+    return {key: _axis(key, node) for key, node in entries.items()}
+
+
+def _axis(key: str, node: Node) -> Axis | OwnList:
+    return OwnList(node, may_be_axis=True) if node.is_list and is_own(key) else Axis(read_axis(key, node))
 
 
 def _overrides(overrides: Sequence[str]) -> dict[str, Node]:
@@ -154,7 +168,7 @@ def _change(key: str, node: Node) -> tuple[str, Any]:
     if key == "seeds":
         return "seed", Axis(read_axis("seed", node))
     if node.is_list and key != "measures":
-        return key, Axis(read_axis(key, node))
+        return key, _axis(key, node)
     return key, read_value(key, node)
 
 

@@ -1,14 +1,15 @@
 """The runs that `--only KEY=V[,V]` picks from a sweep."""
 
 import json
+import os
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import Any
 
-from orchestrator.sweep.document import quoted, unknown_key
+from orchestrator.sweep.document import parse, quoted, unknown_key
 from orchestrator.sweep.grid import Sweep
-from orchestrator.sweep.settings import RUN_SETTINGS, SETTINGS, Keys, is_own, typed
-from worker.config import OFFERED, MeasureRequest, Run
+from orchestrator.sweep.settings import RUN_SETTINGS, SETTINGS, Keys, is_own, read_value, typed
+from worker.config import OFFERED, MeasureRequest, Run, as_tuples
 from worker.errors import InputError
 
 _KEYS = Keys(["group", "run_id", *SETTINGS])
@@ -30,7 +31,10 @@ def select(sweep: Sweep, only: Sequence[str]) -> tuple[Run, ...]:
             raise InputError(
                 f"{origin}: no {'part' if is_own(key) else 'measure'} of this sweep reads {key}; choose by another key."
             )
-        wanted = {_wanted(key, text.strip(), present, origin) for text in _unbracketed(texts).split(",")}
+        if any(isinstance(value, tuple) for value in present):
+            wanted = _wanted_lists(key, texts, present, origin)
+        else:
+            wanted = {_wanted(key, text.strip(), present, origin) for text in _unbracketed(texts).split(",")}
         kept = tuple(run for run in runs if not wanted.isdisjoint(_values(run, key)))
         if not kept:
             left = _listed(_all_values(runs, key)) or "no value"
@@ -60,6 +64,17 @@ def _wanted(key: str, text: str, present: dict[Any, None], origin: str) -> Any:
     return value
 
 
+def _wanted_lists(key: str, texts: str, present: dict[Any, None], origin: str) -> set[Any]:
+    """Where values are lists, [16,8] is one of them, and both [16],[16,8] and [[16],[16,8]] are two."""
+    values = read_value(key, parse(os.fsencode(f"[{texts}]"), origin, numbered=False))
+    if len(values) == 1 and isinstance(inner := values[0], tuple) and inner not in present:
+        values = inner if inner and present.keys() >= set(inner) else values
+    for value in values or [""]:
+        if value not in present:
+            raise InputError(f"{origin}: no run has {_listed([value])} for {key}; choose from {_listed(present)}.")
+    return set(values)
+
+
 def _values(run: Run, key: str) -> Sequence[Any]:
     if key in ("group", "run_id"):
         return [getattr(run, key)]
@@ -77,7 +92,7 @@ def _measured_with(measures: tuple[MeasureRequest, ...], key: str) -> list[Any]:
         return [request.name for request in measures]
     measure, _, name = key.rpartition(".")
     each = [json.loads(request.settings) for request in measures if measure in ("", request.name)]
-    return [settings[name] for settings in each if name in settings]
+    return [as_tuples(settings[name]) for settings in each if name in settings]
 
 
 def _all_values(runs: Iterable[Run], key: str) -> dict[Any, None]:

@@ -13,7 +13,8 @@ from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
 from analysis.names import CIRCUMSTANCES, OUTCOMES
 from orchestrator.parts import name_part
 from orchestrator.sweep.document import Node, quoted
-from worker.config import OFFERED, MeasureConfig, RunConfig, Value
+from orchestrator.sweep.ranges import check_number
+from worker.config import OFFERED, MeasureConfig, RunConfig, Scalar, as_lists
 from worker.errors import InputError
 from worker.measures import MEASURES
 from worker.measures.registry import matching
@@ -51,6 +52,8 @@ def read_value(key: str, node: Node) -> Any:
     """The one value of a setting that `node` holds."""
     if key == "measures":
         return _read_measures(node)
+    if is_own(key) and node.is_list:
+        return tuple(_read_item(key, item) for item in node.items())
     text = node.text()
     with placed(node):
         return name_part(text, node.folder) if key in OFFERED and ":" in text else typed(key, text)
@@ -71,7 +74,9 @@ def read_axis(key: str, node: Node) -> tuple[Any, ...]:
     for item in node.items():
         value = read_value(key, item)
         if value in values:
-            raise item.error(f"the value {value} is on this axis twice; list it once.")
+            raise item.error(
+                f"the value {as_lists(value) if is_own(key) else value} is on this axis twice; list it once."
+            )
         values[value] = None
     if not values:
         raise node.error("this axis is empty, which leaves no runs; give it a value or remove it.")
@@ -83,13 +88,16 @@ def typed(key: str, text: str) -> Any:
     if not text.strip():
         raise ValueError("the value is missing; give one, or remove the key.")
     try:
-        return _checked(key, _meaning(text), text)
+        value = _checked(key, _meaning(text), text)
     except ValueError as error:
         # A word such as `none` may be one of the setting's choices.
         try:
             return _checked(key, text, text)
         except ValueError:
             raise error from None
+    if type(value) in (int, float):
+        check_number(value, text, SETTINGS.get(key))
+    return value
 
 
 def read_measure(name: str, folder: Path) -> str | Part:
@@ -101,6 +109,14 @@ def read_measure(name: str, folder: Path) -> str | Part:
     if part.function in _COLUMNS:
         raise InputError(f"The name {part.function} is taken by a built-in measure or column; rename the function.")
     return part
+
+
+def _read_item(key: str, node: Node) -> Any:
+    """One item of an own setting's list. Here 1.0 stays a float, as it would in Python."""
+    value = read_value(key, node)
+    if isinstance(value, str) and value.count("(") != value.count(")"):
+        raise node.error("a list goes in square brackets, as in [0.9, 0.98], also where Python has a tuple.")
+    return float(value) if type(value) is int and "." in node.text() else value
 
 
 def _read_measures(node: Node) -> tuple[str | Part, ...]:
@@ -150,7 +166,7 @@ def _checked(key: str, value: Any, text: str) -> Any:
 @cache
 def _adapter(key: str) -> TypeAdapter[Any]:
     metadata = SETTINGS[key].metadata if key in SETTINGS else {}
-    kind = Literal[metadata["built_in"]] if key in OFFERED else _TYPES.get(key, Value)
+    kind = Literal[metadata["built_in"]] if key in OFFERED else _TYPES.get(key, Scalar)
     bounded: Any = Annotated[
         kind, Field(**{name: metadata[name] for name in ("gt", "ge", "lt", "le") if name in metadata})
     ]
