@@ -165,3 +165,9 @@ def test_a_train_method_that_returns_nothing_is_named():
 
     with pytest.raises(InputError, match="does not return self"):
         check_runs([own(BASE, model=lambda: Network())])
+
+
+@pytest.mark.filterwarnings("ignore:.*is deprecated")
+def test_a_scripted_network_is_not_blamed_for_our_hook():
+    with pytest.raises(InputError, match="TorchScript; return the plain"):
+        check_runs([own(BASE, model=lambda: torch.jit.script(nn.Linear(8, 10)))])

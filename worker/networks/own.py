@@ -20,8 +20,10 @@ def own_network(config: RunConfig, facts: Facts) -> nn.Module:
         network = parts.call(config.arguments("model"), shape=(channels, height, width), classes=facts.classes)
         if not isinstance(network, nn.Module):
             raise InputError(f"The network {config.model} returns {type(network).__name__}; return an nn.Module.")
+        if isinstance(network, torch.jit.ScriptModule):  # which takes no hooks
+            raise InputError(f"The network {config.model} is compiled by TorchScript; return the plain nn.Module.")
         if network.cpu().eval() is not network:
-            raise InputError(f"The network {config.model} has a `train` method that does not return self; make it.")
+            raise InputError(f"The network {config.model} has a `train` method that does not return self; add that.")
         network.register_forward_pre_hook(_in_torchs_layout, prepend=True)
         use_repeatable_float32()
         float32 = switches()
