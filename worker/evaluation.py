@@ -1,5 +1,6 @@
 """A network's logits, losses and errors on a set of examples."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import torch
@@ -34,9 +35,9 @@ def score(network: Network, examples: Examples, index: Tensor | None = None) -> 
 
 @halving_batches
 @torch.no_grad()
-def predict(network: Network, examples: Examples, index: Tensor | None = None) -> Tensor:
-    batches = examples.batches(batch_images(network, examples, evaluation_batch(examples.device)), index)
-    return torch.cat([averaged_logits(network, inputs) for inputs, _ in batches])
+def predict(network: Network, examples: Examples, index: Tensor | None = None, join_last: bool = False) -> Tensor:
+    """With `join_last`, a last image that would be alone joins the batch before it."""
+    return torch.cat([averaged_logits(network, inputs) for inputs, _ in _batches(network, examples, index, join_last)])
 
 
 def judge(logits: Tensor, labels: Tensor) -> Scores:
@@ -52,9 +53,21 @@ def loss_up_to(limit: float, network: Network, examples: Examples, zero_one: boo
     No loss is negative, so a running sum that has passed limit × examples decides it exactly.
     """
     total = 0.0
-    for inputs, labels in examples.batches(batch_images(network, examples, evaluation_batch(examples.device))):
+    for inputs, labels in _batches(network, examples, None, join_last=True):
         losses, errors = judge(averaged_logits(network, inputs), labels)
         total += (errors.where(losses.isfinite(), losses) if zero_one else losses).sum().item()
         if not total / len(examples) <= limit:
             break
     return total / len(examples)
+
+
+def _batches(
+    network: Network, examples: Examples, index: Tensor | None, join_last: bool
+) -> Iterator[tuple[Tensor, Tensor]]:
+    size = batch_images(network, examples, evaluation_batch(examples.device))
+    index = torch.arange(len(examples), device=examples.device) if index is None else index
+    parts = list(index.split(max(1, size // examples.view_count)))
+    # A user's network may squeeze a batch of one, or take statistics over it.
+    if join_last and size > 1 and len(parts[-1]) * examples.view_count == 1:
+        parts[-2:] = [torch.cat(parts[-2:])]
+    return map(examples.batch, parts)

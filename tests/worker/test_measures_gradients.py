@@ -1,3 +1,4 @@
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
@@ -104,3 +105,24 @@ def test_a_samples_standard_error_is_its_spread_over_seeds(size, model):
     runs = [LinearRun(seed, count=256, **model) for seed in range(100)]
     rows = [measured("final_grad_variance", run, gradient_examples=size) for run in runs]
     assert_calibrated(rows, runs[0].gradient_variance())
+
+
+@pytest.mark.parametrize("sample", [None, 63])
+@pytest.mark.parametrize("offset", [300.0, 3e4])
+def test_the_variance_of_gradients_that_are_much_alike_keeps_its_digits(offset, sample):
+    run = LinearRun(count=64, scale=1e-9, offset=offset)
+    row = measured("final_grad_variance", run, gradient_examples=sample)
+    assert len(set(run.y)) == 1
+    assert row["value"] == pytest.approx(run.gradient_variance(), rel=0.02 if sample else 1e-3)
+
+
+@pytest.mark.parametrize("count", [1, 7])
+@pytest.mark.parametrize("model", ["mlp", "skipinit"])
+def test_the_variance_over_copies_of_one_example_is_not_below_zero(model, count):
+    config, train = small(model=model), digits()[0]
+    weights = build_network(config, CPU).state_dict()
+    for place in range(8):
+        copies = replace(train, images=train.images[[place] * count], labels=train.labels[[place] * count])
+        run = TrainedRun(config, [1.0], lambda moment: weights, copies, copies)
+        squared_norm = measured("implicit_regulariser", run)["value"]
+        assert 0 <= measured("final_grad_variance", run)["value"] < 1e-10 * squared_norm

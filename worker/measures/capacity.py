@@ -7,12 +7,15 @@ from collections.abc import Callable, Iterable
 import torch
 from torch import Tensor
 
+from worker.errors import describe_error
+from worker.measures.copies import require_own_outputs
 from worker.measures.folding import folded
 from worker.measures.outcome import Undefined
 from worker.measures.registry import measure
 from worker.measures.sharpness import NEYSHABUR, flat_weights
 from worker.measures.spectral import spectral_norm
 from worker.measures.trained import TrainedRun
+from worker.memory import is_out_of_memory
 
 
 @measure("capacity", NEYSHABUR)
@@ -30,6 +33,7 @@ def vc_bound(run: TrainedRun) -> float:
 @measure("capacity", NEYSHABUR)
 def margin(run: TrainedRun) -> float:
     """γ: the 5th percentile, over the training set, of the true logit minus the best other."""
+    require_own_outputs(run)
     logits, labels = run.train_logits.double(), run.train.labels[:, None]
     margins = logits.gather(1, labels)[:, 0] - logits.scatter(1, labels, -math.inf).amax(1)
     return margins.quantile(0.05).item()
@@ -84,12 +88,18 @@ def _log_product(factors: Iterable[float]) -> float:
 @torch.no_grad()
 def _log_path_sum(run: TrainedRun, transform: Callable[[Tensor], Tensor]) -> float:
     """One pass of an all-ones image through the transformed weights. Paths start at the pixels, not at biases."""
-    network, layers = copy.deepcopy((folded(run).network, list(folded(run).inputs)))
-    network.double()
+    original = folded(run)
+    ones = torch.ones_like(next(run.train.batches(1))[0][0, :1], dtype=torch.float64)
+    try:
+        network, layers = copy.deepcopy((original.network, list(original.inputs)))
+        network.double()(ones.clone())
+    except Exception as error:  # a network can refuse in any way
+        if is_out_of_memory(error):
+            raise
+        raise Undefined(f"it needs a copy of the network in float64, which fails ({describe_error(error)})") from error
     for layer in layers:
         layer.weight.copy_(transform(layer.weight))
         layer.bias = None
-    ones = torch.ones_like(next(run.train.batches(1))[0][0, :1], dtype=torch.float64)
     if network(0 * ones).any():
         raise Undefined("the network adds constants outside its layers")
     # The sum scales with the input, which so can be moved to keep a deep network's within range.

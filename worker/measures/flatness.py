@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 
+from worker.measures.copies import require_own_outputs
 from worker.measures.noise import weight_noise
 from worker.measures.outcome import Estimate, Undefined
 from worker.measures.registry import measure
@@ -25,6 +26,7 @@ def pac_bayes_sharpness(
     run: TrainedRun, *, pac_bayes_error: float, pac_bayes_target: str, noise_draws: int
 ) -> Estimate:
     """1/σ², for the largest σ at which N(0, σ²) noise raises the expected training error by at most 0.1."""
+    require_own_outputs(run)
     allowed, own_error = pac_bayes_error, run.train_scores.errors.mean().item()
     if pac_bayes_target == "absolute":
         allowed -= own_error

@@ -1,12 +1,14 @@
 """A network as plain weight layers: batch norm and α folded in, and nothing between them that a norm would miss."""
 
 from collections import Counter
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from worker.measures.copies import copy_for_outputs, unused_weights
 from worker.measures.outcome import Undefined
 from worker.measures.trained import TrainedRun, shared
 from worker.networks.residual import SkipInitBlock
@@ -28,20 +30,27 @@ class Folded(NamedTuple):
 
 @shared
 def folded(run: TrainedRun) -> Folded:
-    return fold(run.network(), next(run.train.batches(8))[0].flatten(0, 1))
+    return fold(copy_for_outputs(run), next(run.train.batches(8))[0].flatten(0, 1), unused_weights(run))
 
 
 @torch.no_grad()
-def fold(network: nn.Module, images: Tensor) -> Folded:
-    """Changes `network`, which is in evaluation mode."""
+def fold(network: nn.Module, images: Tensor, unused: Collection[str] = ()) -> Folded:
+    """Changes `network`, which is in evaluation mode. A layer with `unused` weights is left out, even if called."""
     calls: list[tuple[Any, Tensor, Tensor]] = []
     known = [m for m in network.modules() if type(m) in (nn.Linear, nn.Conv2d, nn.BatchNorm1d, nn.BatchNorm2d)]
-    hooks = [layer.register_forward_hook(lambda m, a, z: calls.append((m, a[0], z))) for layer in known]
+
+    def record(layer: nn.Module, arguments: tuple, named: dict[str, Any], output: Tensor) -> None:
+        calls.append((layer, arguments[0] if arguments else named["input"], output))
+
+    hooks = [layer.register_forward_hook(record, with_kwargs=True) for layer in known]
     before = network(images.clone())
     for hook in hooks:
         hook.remove()
-    inputs = {m: torch.Size([1, *a.shape[1:]]) for m, a, _ in calls if isinstance(m, Layer)}
-    if len({id(layer.weight) for layer in inputs}) < sum(isinstance(m, Layer) for m, _, _ in calls):
+    left_out = {id(network.get_parameter(name)) for name in unused}
+    layer_calls = [(m, a) for m, a, _ in calls if isinstance(m, Layer)]
+    used_calls = [(m, a) for m, a in layer_calls if id(m.weight) not in left_out]
+    inputs = {m: torch.Size([1, *a.shape[1:]]) for m, a in used_calls}
+    if len({id(layer.weight) for layer in inputs}) < len(used_calls):
         raise Undefined("the network uses a layer's weights twice")
     makers = {id(z): m for m, _, z in calls if isinstance(m, Layer)}
     for norm, a, _ in calls:
@@ -55,7 +64,7 @@ def fold(network: nn.Module, images: Tensor) -> Folded:
         after = network(images.clone())
     if strange := sorted(operations.counts.keys() - HARMLESS - PRODUCTS):
         raise Undefined(f"it is not defined for a network with {', '.join(strange)}")
-    if not inputs or sum(operations.counts[name] for name in PRODUCTS) != len(inputs):
+    if not inputs or sum(operations.counts[name] for name in PRODUCTS) != len(layer_calls):
         raise Undefined("the network has weights outside plain Linear and Conv2d layers")
     if not (after - before).norm() <= 1e-3 * before.norm():
         raise Undefined("batch norm cannot be folded into the layer before it without changing the outputs")

@@ -1,13 +1,23 @@
 """Measures from one pass of the examples' gradients gᵢ."""
 
-import torch
+import math
 
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from worker.evaluation import averaged_logits
+from worker.measures.copies import copy_for_batch_gradients, copy_for_example_gradients
 from worker.measures.layerwise import Sums, layerwise_sums
 from worker.measures.outcome import Estimate, mean_of
 from worker.measures.per_example import example_gradients, per_example_sums, why_not_vectorised
 from worker.measures.registry import measure
 from worker.measures.trained import TrainedRun, shared
-from worker.networks import NETWORKS
+from worker.measures.usage import gradients_of
+from worker.networks import trainable
+
+LEAST_BATCHES = 100
+CANCELLED = 1e-3  # a difference under this share of its terms has lost half of float32's digits
 
 
 @measure("thesis", "Jiang et al. 2020", passes=4)
@@ -23,15 +33,18 @@ def final_grad_variance(run: TrainedRun, *, gradient_examples: int | None) -> Es
 
 
 @measure("transfer", "Smith et al. 2021", passes=4)
-def implicit_regulariser(run: TrainedRun) -> float:
+def implicit_regulariser(run: TrainedRun) -> Estimate:
     """The mean squared norm of a batch's gradient, over all batches of the run's size.
 
-    That is ‖mean gᵢ‖² plus the variance of a mean of B out of N, so no batch has to be drawn.
+    That is ‖mean gᵢ‖² plus the variance of a mean of B out of N, so no batch has to be drawn, unless an example's
+    output depends on its batch.
     """
     total, size = len(run.train), min(run.config.batch_size, len(run.train))
+    if run.behaviour().depends_on_batch:
+        return _over_drawn_batches(run, size)
     shrinking = (total - size) / size / max(total - 1, 1)
     of_the_mean = (_sums(run, "final", None).total / total).square().sum().item()
-    return of_the_mean + shrinking * _variance(run, "final", None).value
+    return Estimate(of_the_mean + shrinking * _variance(run, "final", None).value)
 
 
 @measure("transfer", "Liang et al. 2019", passes=4)
@@ -41,8 +54,8 @@ def fisher_rao_norm(run: TrainedRun) -> float:
 
 
 @shared
-def needs_loop(run: TrainedRun) -> bool:
-    why = None if run.config.model in NETWORKS else why_not_vectorised(run.network(), run.train)
+def needs_loop(run: TrainedRun, moment: str) -> bool:
+    why = None if run.is_built_in else why_not_vectorised(copy_for_example_gradients(run, moment), run.train)
     if why is not None:
         run.notes.add(f"its gradients are taken an example at a time, which is slower: it cannot be vectorised ({why})")
     return why is not None
@@ -50,11 +63,11 @@ def needs_loop(run: TrainedRun) -> bool:
 
 @shared
 def _sums(run: TrainedRun, moment: str, sample: int | None) -> Sums:
-    network, index = run.network(moment), run.sample(run.train, sample, "gradient examples")
-    if run.config.model in NETWORKS:
+    network, index = copy_for_example_gradients(run, moment), run.sample(run.train, sample, "gradient examples")
+    if run.is_built_in:
         chunks = layerwise_sums(network, run.train, index)
     else:
-        chunks = per_example_sums(network, run.train, index, needs_loop(run))
+        chunks = per_example_sums(network, run.train, index, needs_loop(run, moment))
     squares, along, total = [], [], torch.zeros((), dtype=torch.float64, device=index.device)
     for chunk in chunks:
         squares.append(chunk.squares)
@@ -68,12 +81,37 @@ def _variance(run: TrainedRun, moment: str, sample: int | None) -> Estimate:
     count, total = len(sums.squares), len(run.train)
     mean = sums.total / count
     variance = (sums.squares.mean() - mean.square().sum()).item()
+    is_cancelled = variance < CANCELLED * sums.squares.mean().item()
+    if count == total and not is_cancelled:
+        return Estimate(variance)
+    # The variance is a mean of ‖gᵢ − mean g‖². Now that the mean is known, a second pass gives their spread, and
+    # the digits that the difference loses where the gradients are much alike, or so small that their squares vanish.
+    distances = _distances_from(mean, run, moment, sample, torch.float64 if is_cancelled else None)
+    squares = distances.double().square()
+    if is_cancelled:
+        variance = squares.mean().item()
     if count == total:
         return Estimate(variance)
     # Drawn without replacement, and this takes out the sample's bias.
     unbiased = variance * count / (count - 1) * (total - 1) / total
-    # The variance is a mean of ‖gᵢ − mean g‖², whose spread takes a second pass, now that the mean is known.
+    return Estimate(unbiased, mean_of(squares, total).standard_error)
+
+
+def _distances_from(
+    mean: Tensor, run: TrainedRun, moment: str, sample: int | None, dtype: torch.dtype | None
+) -> Tensor:
     index, centre = run.sample(run.train, sample, "gradient examples"), mean.float()
-    chunks = example_gradients(run.network(moment), run.train, index, needs_loop(run))
-    distances = torch.cat([(torch.cat(chunk, 1) - centre).norm(dim=1) for chunk in chunks])
-    return Estimate(unbiased, mean_of(distances.double().square(), total).standard_error)
+    chunks = example_gradients(copy_for_example_gradients(run, moment), run.train, index, needs_loop(run, moment))
+    return torch.cat([(torch.cat(chunk, 1) - centre).norm(dim=1, dtype=dtype) for chunk in chunks])
+
+
+def _over_drawn_batches(run: TrainedRun, size: int) -> Estimate:
+    """The mean squared norm of the gradients of an epoch's worth of batches, each drawn anew and taken whole."""
+    network, total, draws = copy_for_batch_gradients(run), len(run.train), run.generator("batches")
+    count = 1 if size == total else max(LEAST_BATCHES, total // size)
+    squares = []
+    for _ in range(count):
+        inputs, labels = run.train.batch(torch.randperm(total, generator=draws)[:size].to(run.train.device))
+        gradients = gradients_of(F.cross_entropy(averaged_logits(network, inputs), labels), trainable(network))
+        squares.append(torch.stack([gradient.double().square().sum() for gradient in gradients]).sum())
+    return mean_of(torch.stack(squares), population=1 if size == total else math.inf)

@@ -5,6 +5,7 @@ import math
 import torch
 
 from worker.evaluation import Scores, score
+from worker.measures.copies import copy_for_outputs
 from worker.measures.outcome import Estimate, mean_of
 from worker.measures.trained import TrainedRun, shared
 from worker.networks import trainable
@@ -20,7 +21,7 @@ class WeightNoise:
     """
 
     def __init__(self, run: TrainedRun, draws: int) -> None:
-        self.run, self.network = run, run.network()
+        self.run, self.network = run, copy_for_outputs(run)
         self.weights = trainable(self.network)
         self.clean = [weight.detach().clone() for weight in self.weights]
         count, shuffles = len(run.train), run.generator("slices")

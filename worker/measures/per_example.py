@@ -11,6 +11,7 @@ from torch.nn import functional as F
 from worker.data.examples import Examples
 from worker.evaluation import averaged_logits
 from worker.measures.layerwise import Sums
+from worker.measures.usage import gradients_of
 from worker.memory import batch_images, is_out_of_memory
 from worker.networks import trainable
 
@@ -42,20 +43,30 @@ def example_gradients(
     for inputs, labels in examples.batches(batch_images(network, examples, most, backward=True, copies=2), index):
         if looped:
             value = loss(averaged_logits(network, inputs), labels)
-            gradients = torch.autograd.grad(value, list(weights.values()), materialize_grads=True)
+            gradients = gradients_of(value, list(weights.values()))
         else:
             with torch.no_grad():  # which `grad` overrides for itself alone
-                gradients = tuple(vmap(grad(loss_at), in_dims=(None, 0, 0))(weights, inputs, labels).values())
+                gradients = list(vmap(grad(loss_at), in_dims=(None, 0, 0))(weights, inputs, labels).values())
         yield [gradient.reshape(len(labels), -1) for gradient in gradients]
 
 
 def why_not_vectorised(network: nn.Module, examples: Examples) -> str | None:
+    """A failed try may leave `network` unusable."""
+    index = torch.zeros(2, dtype=torch.long, device=examples.device)
+
+    def first_gradient(looped: bool) -> Tensor:
+        # Of a logit: the loss's gradient is mostly rounding on an example that is fitted well.
+        return torch.cat([part[0] for part in next(example_gradients(network, examples, index, looped, F.nll_loss))])
+
+    expected = first_gradient(looped=True)
     try:
-        next(example_gradients(network, examples, torch.zeros(2, dtype=torch.long, device=examples.device)))
+        found = first_gradient(looped=False)
     except Exception as error:  # a network can refuse in any way
         if is_out_of_memory(error):
             raise
         return str(error).strip().partition("\n")[0].partition(". ")[0]
+    if (found - expected).norm() > 0.01 * expected.norm():  # it misses weights that are also kept in a plain list
+        return "torch.func gives other gradients than a backward pass"
     return None
 
 

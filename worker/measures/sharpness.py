@@ -8,10 +8,12 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from worker.evaluation import averaged_logits, evaluation_batch
+from worker.measures.copies import copy_for_example_gradients, copy_for_weights
 from worker.measures.noise import weight_noise
 from worker.measures.outcome import Estimate, Undefined, WithCurve, mean_of
 from worker.measures.registry import measure
 from worker.measures.trained import TrainedRun, shared
+from worker.measures.usage import gradients_of
 from worker.memory import batch_images
 from worker.networks import trainable
 
@@ -37,7 +39,7 @@ def epsilon_sharpness(
     """max (L(θ + ν) − L(θ)) / (1 + L(θ)) over ‖ν‖ ≤ ε, by projected ascent."""
 
     def farthest(gradient: Tensor) -> Tensor:
-        return sharpness_epsilon * F.normalize(gradient.double(), dim=0, eps=1e-300).float()
+        return sharpness_epsilon * F.normalize(gradient.double(), dim=0, eps=1e-300).to(gradient.dtype)
 
     (rise, error), loss = _ascend(run, farthest, ascent_steps, ascent_examples)
     return Estimate(rise / (1 + loss), error and error / (1 + loss))
@@ -82,7 +84,7 @@ def distance_from_init(run: TrainedRun) -> float:
 
 @shared
 def flat_weights(run: TrainedRun, moment: str = "final") -> Tensor:
-    return torch.cat([weight.detach().flatten() for weight in trainable(run.network(moment))])
+    return torch.cat([weight.detach().flatten() for weight in trainable(copy_for_weights(run, moment))])
 
 
 def _ascend(
@@ -93,7 +95,7 @@ def _ascend(
     `farthest` gives the allowed ν that lies farthest along a gradient, which is where an unbounded step is projected
     to. On a convex loss going there never descends. Where it does, the step goes half as far.
     """
-    network, index, centre = run.network(), run.sample(run.train, sample, "ascent"), flat_weights(run)
+    network, index, centre = copy_for_example_gradients(run), run.sample(run.train, sample, "ascent"), flat_weights(run)
     weights = trainable(network)
     size = batch_images(network, run.train, evaluation_batch(index.device), backward=True)
 
@@ -103,7 +105,7 @@ def _ascend(
         losses, total = [], [torch.zeros_like(weight) for weight in weights]
         for inputs, labels in run.train.batches(size, index):
             each = F.cross_entropy(averaged_logits(network, inputs).double(), labels, reduction="none")
-            torch._foreach_add_(total, torch.autograd.grad(each.sum(), weights, materialize_grads=True))
+            torch._foreach_add_(total, gradients_of(each.sum(), weights))
             losses.append(each.detach())
         return torch.cat(losses), torch.cat([part.flatten() for part in total])
 

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from worker.evaluation import predict
+from worker.measures.copies import copy_for_example_gradients
 from worker.measures.gradients import needs_loop
 from worker.measures.outcome import Estimate, Undefined
 from worker.measures.per_example import example_gradients
@@ -87,7 +88,7 @@ def _log_odds(logits: Tensor, labels: Tensor) -> Tensor:
 
 @shared
 def _products(run: TrainedRun, size: int) -> Products:
-    network, looped = run.network(), needs_loop(run)
+    network, looped = copy_for_example_gradients(run), needs_loop(run, "final")
     samples = [
         (part, run.sample(part, size, f"{name} pairs")) for name, part in (("train", run.train), ("test", run.test))
     ]

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Hashable
+from dataclasses import replace
 from functools import cache, cached_property, wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
@@ -12,10 +13,13 @@ from worker.config import RunConfig
 from worker.data.cache import describe
 from worker.data.examples import Examples
 from worker.data.sources import Facts
-from worker.evaluation import Scores, judge, predict, score
+from worker.evaluation import Scores, evaluation_batch, judge, predict
+from worker.measures.behaviour import LEAST_IMAGES, MOST_IMAGES, Behaviour, pair_lone_images, try_network
 from worker.measures.outcome import Undefined
-from worker.networks import build_network
-from worker.seeds import generator
+from worker.measures.seeding import seeded
+from worker.memory import batch_images, halving_batches
+from worker.networks import NETWORKS, build_network
+from worker.seeds import derived_seed, generator
 from worker.store.layout import MOMENTS
 
 P = ParamSpec("P")
@@ -35,9 +39,10 @@ class TrainedRun:
     ) -> None:
         self.config, self.facts = config, facts or describe(config.images)
         self.losses = losses  # each epoch's mean batch loss
-        self.notes: set[str] = set()  # for the user, on slow paths that were taken
+        self.notes: set[str] = set()  # for the user, on slow paths and on what the numbers depend on
         self.shared: dict[Hashable, Any] = {}
         self._weights_at, self._state = cache(weights_at), state
+        self._behaviours: dict[str, Behaviour] = {}
         # Logit averaging is part of the predictor, and so applies everywhere; augmentation is not.
         if config.views > 1:
             train = train.transformed(config, self.generator("train views"))
@@ -52,6 +57,23 @@ class TrainedRun:
         network.load_state_dict(self._weights_at(moment))
         return network.eval()
 
+    @property
+    def is_built_in(self) -> bool:
+        """Whether the network is one of ours, which need not be tried."""
+        return self.config.model in NETWORKS
+
+    def behaviour(self, moment: str = "final") -> Behaviour:
+        if moment not in self._behaviours:
+            self._behaviours[moment] = Behaviour() if self.is_built_in else self._try_network(moment)
+        return self._behaviours[moment]
+
+    def network_for_any_batch(self, moment: str = "final") -> nn.Module:
+        """A copy that also takes a batch of one."""
+        fails_alone, network = self.behaviour(moment).fails_alone, self.network(moment)
+        if fails_alone:
+            pair_lone_images(network)
+        return network
+
     def generator(self, *labels: object, device: torch.device | str = "cpu") -> torch.Generator:
         """Random numbers that depend on the run's seed and `labels` alone."""
         return generator(self.config.seed, "measure", *labels, device=device)
@@ -62,7 +84,7 @@ class TrainedRun:
 
     @cached_property
     def train_logits(self) -> Tensor:
-        return predict(self.network(), self.train)
+        return self._predict(self.train, "train logits")
 
     @cached_property
     def train_scores(self) -> Scores:
@@ -70,12 +92,40 @@ class TrainedRun:
 
     @cached_property
     def test_scores(self) -> Scores:
-        return score(self.network(), self.test)
+        return judge(self._predict(self.test, "test logits"), self.test.labels)
 
     @property
     def diverged(self) -> bool:
         # The last milestone check may have stopped before it came to an example whose loss is not finite.
         return self._state == "diverged" or not math.isfinite(self.train_scores.losses.sum())
+
+    @halving_batches
+    def _try_network(self, moment: str) -> Behaviour:
+        network, examples = self.network(moment), replace(self.train, views=None)
+        with seeded(0, examples.device):  # sizing runs the network
+            count = max(LEAST_IMAGES, batch_images(network, examples, MOST_IMAGES))
+        images = examples.images[self.sample(examples, count, "trial")]
+        images = torch.cat([images, self.test.images[: max(0, LEAST_IMAGES - len(images))]])
+        return try_network(network, images.movedim(-1, 1))
+
+    @halving_batches
+    def _predict(self, examples: Examples, label: str) -> Tensor:
+        """The logits that the run's accuracies and gap come from."""
+        network, behaviour = self.network_for_any_batch(), self.behaviour()
+        with seeded(derived_seed(self.config.seed, label), examples.device):
+            size = batch_images(network, examples, evaluation_batch(examples.device))
+            logits = predict(network, examples, join_last=not self.is_built_in)
+        if behaviour.depends_on_batch:
+            self.notes.add(
+                "an example's output depends on its batch, even in evaluation mode, so its accuracies, gap and "
+                f"milestone depend on the evaluation batch, which is up to {size} images in the data set's order"
+            )
+        if behaviour.is_random:
+            self.notes.add(
+                "its network's output changes from one pass to the next, even in evaluation mode (does it call "
+                "F.dropout without training=self.training?), so its accuracies, gap and milestone come from one draw"
+            )
+        return logits
 
 
 def shared(work: Callable[Concatenate[TrainedRun, P], T]) -> Callable[Concatenate[TrainedRun, P], T]:

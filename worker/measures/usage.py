@@ -1,0 +1,83 @@
+"""Which of a network's weights its output depends on, in evaluation mode, and which of them a gradient reaches."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from worker.data.examples import Examples
+from worker.errors import describe_error
+from worker.evaluation import predict
+from worker.measures.behaviour import changed, noise_like
+from worker.measures.seeding import seeded
+from worker.memory import is_out_of_memory
+
+FEW, MANY = 4, 256  # examples that clear most weights of suspicion, before the whole sets are tried
+
+
+class Usage(NamedTuple):
+    """Weights by name. The defaults are those of an ordinary network."""
+
+    unused: tuple[str, ...] = ()  # no output depends on them
+    detached: tuple[str, ...] = ()  # trainable, and outputs depend on them, but no gradient reaches them
+    backward_error: str | None = None
+
+
+def find_usage(network: nn.Module, train: Examples, test: Examples) -> Usage:
+    """A weight that gets no gradient may still be used, under `no_grad` or by other examples. So it is changed."""
+    weights = {name: weight for name, weight in network.named_parameters() if weight.is_floating_point()}
+    few, many = (replace(train.first(count), views=None) for count in (FEW, MANY))
+    error = _try_backward(network, few)
+    suspects = [name for name, weight in weights.items() if weight.grad is None]
+    network.zero_grad()
+    unused = _without_effect(network, suspects, few)
+    detached = [name for name in suspects if name not in unused and weights[name].requires_grad]
+    for examples in (many, train, test):
+        unused = _without_effect(network, unused, examples)
+    return Usage(tuple(unused), tuple(detached), error)
+
+
+def gradients_of(loss: Tensor, weights: Sequence[Tensor]) -> list[Tensor]:
+    """Zero for a weight that the loss does not reach. By `backward`, since a reentrant checkpoint refuses `grad`."""
+    for weight in weights:
+        weight.grad = None
+    loss.backward()
+    return [torch.zeros_like(weight) if weight.grad is None else weight.grad for weight in weights]
+
+
+def _try_backward(network: nn.Module, examples: Examples) -> str | None:
+    try:
+        with seeded(0, examples.device), torch.enable_grad():
+            network(examples.images.movedim(-1, 1).clone()).sum().backward()
+    except Exception as error:  # a network can refuse in any way
+        if is_out_of_memory(error):
+            raise
+        return describe_error(error)
+    return None
+
+
+@torch.no_grad()
+def _without_effect(network: nn.Module, names: list[str], examples: Examples) -> list[str]:
+    """Those of the weights that can be changed without changing any of these examples' logits."""
+    if not names:
+        return []
+    weights, draws = dict(network.named_parameters()), torch.Generator().manual_seed(0)
+
+    def logits() -> Tensor:
+        with seeded(0, examples.device):
+            return predict(network, examples, join_last=True).double().nan_to_num()
+
+    expected = logits()
+    allowed = 10 * (logits() - expected).abs().max()  # zero, unless a kernel adds in any order
+
+    def search(group: list[str]) -> list[str]:
+        chosen = [weights[name] for name in group]
+        with changed(chosen, (weight + noise_like(weight, draws) for weight in chosen)):
+            if (logits() - expected).abs().max() <= allowed:
+                return group
+        half = len(group) // 2
+        return search(group[:half]) + search(group[half:]) if half else []
+
+    return search(names)
