@@ -17,7 +17,7 @@ from worker.evaluation import loss_up_to
 from worker.measures import MEASURES, TrainedRun
 from worker.measures.behaviour import Behaviour
 
-pytestmark = pytest.mark.filterwarnings("ignore:None of the inputs have requires_grad")
+pytestmark = pytest.mark.filterwarnings("ignore:None of the inputs have requires_grad", "ignore:There is a performance")
 
 SETTINGS = {"noise_draws": 2, "ascent_steps": 2, "condition_examples": 4}
 WITHOUT_OUTPUTS = {"sotl", "sotl_e50", "tse_ema", "parameters", "pac_bayes_kl", "distance_from_init"}
@@ -175,7 +175,7 @@ def test_a_measure_that_slices_the_data_is_null_where_an_output_depends_on_its_b
 def test_an_ordinary_network_raises_no_alarm(case):
     run = Run(ORDINARY[case], count=100)
     assert not run.diverged and not run.notes
-    assert not run.behaviour().is_random and not run.behaviour().depends_on_batch
+    assert run.behaviour()._replace(fails_alone=False) == Behaviour()  # which would only cost time
 
 
 def test_torchvisions_resnet_raises_no_alarm():
@@ -300,16 +300,17 @@ def listed():
         (net(lambda net, h: net.middle(h), middle=tied), 16 * 16 + 2 * 16),
         (net(lambda net, h: net.middle(h), middle=lambda: nn.Sequential(*[nn.Linear(16, 16)] * 2)), 17 * 16),
         (listed, 16 * 16),
+        (net(lambda net, h: h + net.table(h.argmax(1)), table=lambda: nn.Embedding(16, 16, sparse=True)), 16 * 16),
         (recurrent(batch_first=True), 2 * 4 * (2 * 4 * 4 + 2 * 4)),
     ],
-    ids=["tied", "one layer in two places", "kept in a list", "recurrent"],
+    ids=["tied", "one layer in two places", "kept in a list", "sparse", "recurrent"],
 )
 def test_weights_count_once_and_have_the_gradients_of_a_loop(make, more):
     run = Run(make)
     network, rows, values = run.network(), [], values_of(run)
     for image, label in zip(run.train.images, run.train.labels, strict=True):
         parts = torch.autograd.grad(F.cross_entropy(network(image[None]), label[None]), list(network.parameters()))
-        rows.append(torch.cat([part.flatten() for part in parts]).double())
+        rows.append(torch.cat([part.to_dense().flatten() for part in parts]).double())
     gradients = torch.stack(rows)
     assert values["final_grad_variance"] == pytest.approx(gradients.var(0, correction=0).sum().item(), rel=1e-4)
     assert values["gradient_confusion"] == pytest.approx(max(0, -(gradients @ gradients.T).min().item()), rel=1e-3)
@@ -369,6 +370,19 @@ class Float64(Net):
         return super().forward(images.double())
 
 
+class Caching(Net):
+    cached = None
+
+    def forward(self, images):
+        if self.training or self.cached is None:
+            self.cached = self.first.weight.T.clone()
+        return self.last((images.flatten(1) @ self.cached).relu())
+
+
+def complex_weights():
+    return Net(lambda net, h: (h * net.turn).real, turn=lambda: nn.Parameter(torch.ones((), dtype=torch.cfloat)))
+
+
 OF_GRADIENTS = {
     *(name for name in MEASURES if "stiffness" in name or "grad" in name),
     *["implicit_regulariser", "fisher_rao_norm", "adversarial_sharpness", "epsilon_sharpness"],
@@ -381,6 +395,8 @@ OF_GRADIENTS = {
         (NoGradients, OF_GRADIENTS, "the network's backward pass fails in evaluation mode"),
         (Float32, {"log_l1_path_capacity", "log_l2_path_capacity"}, "a copy of the network in float64"),
         (Float64, OF_LAYERS, "not defined for a network with"),
+        (Caching, MEASURES.keys() - WITHOUT_OUTPUTS - {"margin"}, "caches or rewrites its weights"),
+        (complex_weights, MEASURES.keys() - {"sotl", "sotl_e50", "tse_ema", "margin"}, "complex weights"),
     ],
 )
 def test_what_a_network_cannot_do_costs_only_the_measures_that_need_it(make, nulls, reason, plain):

@@ -1,7 +1,7 @@
 """Whether a network gives each image one output, whatever its batch. Layers' types cannot tell, so it is tried."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from typing import NamedTuple
 
 import torch
@@ -26,16 +26,25 @@ class Behaviour(NamedTuple):
     is_random: bool = False  # the same batch gives other outputs the next time
     depends_on_batch: bool = False
     fails_alone: bool = False  # it raises or goes wrong on a batch of one, as after `squeeze()`
+    caches_weights: bool = False  # it keeps what its first pass made of the weights, and misses a change to them
 
 
 @torch.no_grad()
-def try_network(network: nn.Module, images: Tensor) -> Behaviour:
+def try_network(make_copy: Callable[[], nn.Module], images: Tensor) -> Behaviour:
     """At its weights, and near them: a branch that is shut still has a gradient, and weight noise opens it."""
-    draws, weights = torch.Generator().manual_seed(0), trainable(network)
-    here = _try(network, images, draws)
-    with changed(weights, (weight + GATE_NOISE * noise_like(weight, draws) for weight in weights)):
-        near = _try(network, images, draws)
-    return Behaviour(*(first or second for first, second in zip(here, near, strict=True)))
+    network = make_copy()
+    here = _try(network, images)
+    with _with_noise(network):
+        of_used_copy = _logits(network, images)
+    network = make_copy()
+    with _with_noise(network):
+        of_new_copy = _logits(network, images)
+        near = _try(network, images)
+    found = Behaviour(*(first or second for first, second in zip(here, near, strict=True)))
+    if found.is_random or of_new_copy is None:
+        return found
+    change = _distances(of_used_copy, of_new_copy).max().item()
+    return found._replace(caches_weights=change > SAME_KERNELS * _largest(of_new_copy))
 
 
 def pair_lone_images(network: nn.Module) -> None:
@@ -69,11 +78,16 @@ def noise_like(tensor: Tensor, draws: torch.Generator) -> Tensor:
     return torch.randn(tensor.shape, generator=draws).to(tensor)
 
 
-def _try(network: nn.Module, images: Tensor, draws: torch.Generator) -> Behaviour:
-    logits = _logits(network, images)
+def _with_noise(network: nn.Module) -> AbstractContextManager[None]:
+    weights, draws = trainable(network), torch.Generator().manual_seed(1)
+    return changed(weights, (weight + GATE_NOISE * noise_like(weight, draws) for weight in weights))
+
+
+def _try(network: nn.Module, images: Tensor) -> Behaviour:
+    logits, draws = _logits(network, images), torch.Generator().manual_seed(0)
     if logits is None:  # nothing to compare with
         return Behaviour()
-    size = logits.where(logits != logits[0], 0).abs().max().item()  # leaves out a class that is masked by -1e9
+    size = _largest(logits)
     if _distances(_logits(network, images), logits).max() > SAME_KERNELS * size:
         return Behaviour(is_random=True, fails_alone=_logits(network, images[:1]) is None)  # even under one seed
     rounding = 10 * _response_to_rounding(network, images, logits, draws)
@@ -150,6 +164,11 @@ def _logits(network: nn.Module, images: Tensor, seed: int = 0) -> Tensor | None:
     if logits.ndim != 2 or len(logits) != len(images):
         return None
     return logits.double().nan_to_num(0, 0, 0)
+
+
+def _largest(logits: Tensor) -> float:
+    """Of those that differ between images, which leaves out a class that is masked by -1e9."""
+    return logits.where(logits != logits[0], 0).abs().max().item()
 
 
 def _distances(found: Tensor | None, expected: Tensor) -> Tensor:

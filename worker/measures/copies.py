@@ -23,6 +23,7 @@ def copy_for_weights(run: TrainedRun, moment: str = "final") -> nn.Module:
 def copy_for_outputs(run: TrainedRun, moment: str = "final") -> nn.Module:
     """Each image has one output, in a batch of any size."""
     require_own_outputs(run, moment)
+    _require_no_cache(run, moment)
     return _without_unused(run.network_for_any_batch(moment), _usage(run, moment).unused)
 
 
@@ -34,6 +35,7 @@ def copy_for_example_gradients(run: TrainedRun, moment: str = "final") -> nn.Mod
 def copy_for_batch_gradients(run: TrainedRun, moment: str = "final") -> nn.Module:
     """An image's output may depend on its batch."""
     _require_repeatable(run, moment)
+    _require_no_cache(run, moment)
     found = _usage(run, moment)
     if found.backward_error:
         raise Undefined(f"the network's backward pass fails in evaluation mode ({found.backward_error})")
@@ -52,6 +54,7 @@ def require_own_outputs(run: TrainedRun, moment: str = "final") -> None:
 def unused_weights(run: TrainedRun) -> tuple[str, ...]:
     """For counts and norms, which they would change. So the run's note names them."""
     if unused := _usage(run, "final").unused:
+        _require_no_cache(run, "final")  # behind which a weight only seems to be unused
         run.notes.add(f"the measures leave out {_listed(unused)}, which no output in evaluation mode depends on")
     return unused
 
@@ -64,6 +67,11 @@ def _usage(run: TrainedRun, moment: str) -> Usage:
 def _require_repeatable(run: TrainedRun, moment: str) -> None:
     if run.behaviour(moment).is_random:
         raise Undefined("the network's output changes from one pass to the next, even in evaluation mode")
+
+
+def _require_no_cache(run: TrainedRun, moment: str) -> None:
+    if run.behaviour(moment).caches_weights:
+        raise Undefined("the network caches or rewrites its weights in a forward pass, and so misses a change to them")
 
 
 def _differentiable_copy(run: TrainedRun, moment: str) -> nn.Module:
@@ -79,6 +87,8 @@ def _without_unused(network: nn.Module, unused: Sequence[str]) -> nn.Module:
         network.get_parameter(name).requires_grad_(False)
     if not trainable(network):
         raise Undefined("in evaluation mode, the network's output depends on none of its trainable weights")
+    if any(weight.is_complex() for weight in trainable(network)):
+        raise Undefined("it is not defined for a network with complex weights")
     return network
 
 

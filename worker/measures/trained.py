@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Hashable
 from dataclasses import replace
-from functools import cache, cached_property, wraps
+from functools import cache, cached_property, partial, wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import torch
@@ -101,12 +101,12 @@ class TrainedRun:
 
     @halving_batches
     def _try_network(self, moment: str) -> Behaviour:
-        network, examples = self.network(moment), replace(self.train, views=None)
+        examples = replace(self.train, views=None)
         with seeded(0, examples.device):  # sizing runs the network
-            count = max(LEAST_IMAGES, batch_images(network, examples, MOST_IMAGES))
+            count = max(LEAST_IMAGES, batch_images(self.network(moment), examples, MOST_IMAGES))
         images = examples.images[self.sample(examples, count, "trial")]
         images = torch.cat([images, self.test.images[: max(0, LEAST_IMAGES - len(images))]])
-        return try_network(network, images.movedim(-1, 1))
+        return try_network(partial(self.network, moment), images.movedim(-1, 1))
 
     @halving_batches
     def _predict(self, examples: Examples, label: str) -> Tensor:

@@ -44,7 +44,7 @@ def gradients_of(loss: Tensor, weights: Sequence[Tensor]) -> list[Tensor]:
     for weight in weights:
         weight.grad = None
     loss.backward()
-    return [torch.zeros_like(weight) if weight.grad is None else weight.grad for weight in weights]
+    return [torch.zeros_like(weight) if weight.grad is None else weight.grad.to_dense() for weight in weights]
 
 
 def _try_backward(network: nn.Module, examples: Examples) -> str | None:
