@@ -14,7 +14,7 @@ CASES = Path(__file__).parent / "networks"
 
 
 def sotl_of(case, store, *changes, only=()):
-    """By each run's settings, as JSON."""
+    """Train the case's sweep, and return each run's settings and `sotl`."""
     job = make_job(Flags(str(CASES / case / "sweep.yaml"), str(store), None, list(changes), list(only)))
     job.store.create()
     for run in make_plan(job).missing:
@@ -42,9 +42,10 @@ def test_torchs_lbfgs_trains(case, tmp_path):
 @pytest.mark.parametrize(
     ("case", "only"), [("reentrant-checkpoint", []), ("squeeze", []), ("last-batch-of-one", ["batch_size=20"])]
 )
-def test_a_network_that_can_take_all_of_its_batches_trains(case, only, tmp_path):
-    ((_, sotl),) = sotl_of(case, tmp_path / "store", "measures=[sotl]", only=only)
-    assert sotl > 0
+def test_a_network_that_can_take_all_of_its_batches_trains_and_is_measured(case, only, tmp_path):
+    ((_, sotl),) = sotl_of(case, tmp_path / "store", only=only)
+    measures = pd.read_parquet(tmp_path / "store" / "measures").set_index("measure").value
+    assert sotl > 0 and measures["final_grad_variance"] > 0
 
 
 @pytest.mark.parametrize("command", [["train"], ["launch"], ["launch", "--dry-run"]], ids=" ".join)

@@ -11,7 +11,7 @@ from torch import nn
 
 from tests.worker import own_optimizers as mine
 from tests.worker.own_optimizers import noisy_network, own
-from tests.worker.samples import same, small
+from tests.worker.samples import digits, same, small, trained
 from worker.errors import InputError
 from worker.networks import NETWORKS
 from worker.training.check import check_runs
@@ -42,6 +42,10 @@ def in_groups_of_eight(network, logits):
     return logits.view(-1, 8, 10).flatten(0, 1) if network.training else logits
 
 
+def in_pairs(network, logits):
+    return logits.view(-1, 2, 10).flatten(0, 1)
+
+
 def squeezing(network, logits):
     return logits.squeeze()
 
@@ -66,7 +70,7 @@ REFUSED = {
     "large last batch": (network_that(in_groups_of_eight, train_size=500, batch_size=256), "last batch of 244"),
     "whole data set": (network_that(squeezing, train_size=None, batch_size=37), "last batch of 1 that 1,000"),
     "confusion set": (network_that(squeezing, confusion_size=1), "last batch of 1 that 65"),
-    "evaluation": (network_that(squeezing, train_size=129, batch_size=43), "evaluation mode, on a batch of 1 from"),
+    "evaluation": (network_that(in_pairs), "evaluation mode, on a batch of 29 from the 797 test examples"),
     "built-in": (
         own(small("resnet", train_size=17), dataset=tiny),
         r"resnet fails .* last batch of 1 .* in the layer 'blocks.4.norm1' \(BatchNorm2d\)",
@@ -83,6 +87,7 @@ REFUSED = {
 }
 ACCEPTED = {
     "never a batch of one": network_that(squeezing),
+    "one left over in evaluation": network_that(squeezing, train_size=129, batch_size=43),
     "views of a last example": network_that(squeezing, train_size=65, views=2),
     "a multiple of eight": network_that(in_groups_of_eight, train_size=512, batch_size=256),
     "batch norm over pixels": small("resnet", train_size=17),
@@ -102,6 +107,11 @@ def test_what_would_fail_is_refused_with_the_cause(case):
 @pytest.mark.parametrize("case", ACCEPTED)
 def test_what_would_train_is_accepted(case):
     check_runs([ACCEPTED[case]])
+
+
+def test_and_a_network_that_squeezes_does_train_with_one_left_over_in_evaluation():
+    config = replace(ACCEPTED["one left over in evaluation"], milestone=100)  # so that every batch is evaluated
+    assert trained(config, 1, digits(129)[0]).state == "converged"
 
 
 def test_each_learning_rate_is_offered_to_the_optimiser():

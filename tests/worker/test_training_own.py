@@ -1,6 +1,7 @@
 """A user's optimiser and network train exactly as they do in a plain PyTorch loop."""
 
 from dataclasses import replace
+from io import BytesIO
 
 import pytest
 import torch
@@ -12,10 +13,14 @@ from tests.worker import own_optimizers as mine
 from tests.worker.own_optimizers import noisy_network, own
 from tests.worker.samples import CPU, digits, same, small, trained
 from worker.networks import NETWORKS, build_network
-from worker.run import _dump, _load
 from worker.seeds import derived_seed, generator
 from worker.training.optimizers import share_of_lr
 from worker.training.trainer import Trainer, TrainingFailed
+
+
+def stored(checkpoint):
+    torch.save(checkpoint, buffer := BytesIO())
+    return torch.load(BytesIO(buffer.getvalue()), weights_only=True)
 
 
 def closure_only(optimizer, closure):
@@ -131,21 +136,21 @@ def test_no_batch_is_evaluated_more_often_than_the_optimiser_needs(optimizer, pa
 def test_a_run_resumes_bit_for_bit_from_a_stored_checkpoint(optimizer, network):
     config, examples = own(BASE, optimizer=optimizer, **network), digits()[0]
     resumed, unbroken = Trainer(config, examples), trained(config, 2, examples)
-    resumed.resume(_load(_dump(trained(config, 1, examples).checkpoint())))
+    resumed.resume(stored(trained(config, 1, examples).checkpoint()))
     resumed.train_epoch()
     same(resumed.weights, unbroken.weights)
     assert resumed.losses == unbroken.losses
 
 
 def test_a_numpy_number_in_the_state_is_stored_as_a_plain_one():
-    saved = _load(_dump(trained(own(optimizer=mine.Langevin), 1, digits()[0]).checkpoint()))
+    saved = stored(trained(own(optimizer=mine.Langevin), 1, digits()[0]).checkpoint())
     assert saved["optimizer"]["state"][0]["scale"] == 1e-3
 
 
 def test_a_checkpoint_with_only_a_state_dict_in_the_networks_layout_resumes():
     config, examples = own(BASE, optimizer=lambda w, lr: torch.optim.Adam(w, lr, fused=True)), digits()[0]
     first, resumed = trained(config, 1, examples), Trainer(config, examples)
-    saved = _load(_dump(first.checkpoint() | {"optimizer": first.steps.optimizer.inner.state_dict()}))
+    saved = stored(first.checkpoint() | {"optimizer": first.steps.optimizer.inner.state_dict()})
     for state in saved["optimizer"]["state"].values():
         state |= {key: x.contiguous(memory_format=torch.channels_last) for key, x in state.items() if x.ndim == 4}
     resumed.resume(saved)

@@ -85,8 +85,8 @@ class Trial:
         at_once = batch_images(self.network.eval(), self._examples(2), evaluation_batch(workload.runs_on))
         full = max(1, at_once // self.config.views)
         for name, count in (("training", workload.train_count), ("test", workload.test_count)):
-            for size in (min(count, full), count % full) if count else ():
-                if size and (error := self._outcome(self._evaluate, self._capped(size))):
+            for size in _evaluation_sizes(count, full, self.config.views) if count else ():
+                if error := self._outcome(self._evaluate, self._capped(size)):
                     where = f"in evaluation mode, on a batch of {size} from the {count:,} {name} examples"
                     remedy = "make it take a batch of any size, or change the number of examples"
                     return self._network_fault(where, error, remedy)._replace(is_of_one_size=True)
@@ -183,6 +183,14 @@ class Trial:
 
 def _full_batch(workload: Workload) -> int:
     return min(workload.config.batch_size, workload.train_count or workload.config.batch_size)
+
+
+def _evaluation_sizes(count: int, full: int, views: int) -> list[int]:
+    """As in `worker.evaluation`, where a last image that would be alone joins the batch before it."""
+    if count <= full:
+        return [count]
+    last = count % full or full
+    return [full, full + 1 if last * views == 1 < full else last]
 
 
 def _can_be_stored(state: object) -> bool:
