@@ -23,6 +23,10 @@ class Unclear:
         return self.text
 
 
+class Text(str):
+    """Text from a table with types, which stays text even if it looks like a number."""
+
+
 def label(cell: Any) -> str:
     return "" if cell is None or cell != cell else unicodedata.normalize("NFC", str(cell).strip())
 
@@ -84,7 +88,7 @@ def _refuse_unclear(column: pd.Series) -> None:
 
 
 def _number(cell: Any) -> float | None:
-    if isinstance(cell, bool | Unclear):
+    if isinstance(cell, bool | Unclear) or (isinstance(cell, Text) and not is_missing(cell)):
         return None
     text = label(cell)
     if text.lower() in _NO_NUMBER:

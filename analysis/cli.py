@@ -15,7 +15,8 @@ def report(
     source: Annotated[
         str,
         typer.Argument(
-            metavar="SOURCE", help="A store, a CSV, TSV, xlsx or Parquet table, or 'thesis' for the published runs."
+            metavar="SOURCE",
+            help="A store, a CSV, TSV, xlsx, Parquet or JSON table, or 'thesis' for the published runs.",
         ),
     ],
     out: Annotated[

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from analysis.cells import numbers
 from analysis.columns import find, no_such_column
 from analysis.errors import AnalysisError
 
@@ -30,14 +29,6 @@ def gap_columns(text: str, columns: Sequence[str]) -> list[str]:
     raise no_such_column("--gap", text, columns)
 
 
-def gap_values(runs: pd.DataFrame, columns: Sequence[str]) -> pd.Series:
-    first, *others = (numbers(runs[name]) for name in columns)
-    if not others:
-        return first
-    (second,) = others
-    low, high = sorted((first, second), key=pd.Series.max)
-    if all(re.search("acc", name, re.IGNORECASE) for name in columns) and low.max() <= 1 < high.median():
-        raise AnalysisError(
-            f"{high.name!r} seems to be in percent and {low.name!r} a fraction; put both on one scale to subtract them."
-        )
-    return first - second
+def gap_values(operands: pd.DataFrame) -> pd.Series:
+    first, *others = (values for _, values in operands.items())
+    return first - others[0] if others else first

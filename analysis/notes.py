@@ -8,16 +8,18 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from analysis.cells import is_missing, level
+from analysis.cells import is_missing, label, level
 from analysis.columns import folded
 from analysis.options import Options
-from analysis.sources.source import Source
+from analysis.sources.roles import is_named_like_a_setting
+from analysis.sources.source import UNGROUPED, Source
 from analysis.states import NO_GAP
 from analysis.wording import counted, first_few
 
 if TYPE_CHECKING:
     from analysis.study import Group
 
+_MOST_NAMES = 40
 _HELD_OUT = re.compile(r"(?<![a-z])(test|val|valid|validation|gap)(?![a-z])")
 
 
@@ -26,14 +28,58 @@ def binned(hparam: str, group: Group) -> str:
     return f"Binned by quantile within its group, as few runs share a value: {hparam}, into {bins} bins."
 
 
-def choices(source: Source, options: Options, groups: list[Group], gap: pd.Series) -> Iterable[str]:
+def columns_taken(source: Source, options: Options, groups: list[Group], operands: list[str]) -> Iterable[str]:
+    """What each column of a table was taken for."""
+    filled = [str(name) for name, cells in source.runs.items() if any(map(label, cells))]
+    hparams = list(dict.fromkeys(str(name) for group in groups for name in group.hparams))
+    measures = list(dict.fromkeys(str(name) for group in groups for name in group.measures))
+    by = options.group or "group"
+    taken = {
+        "the gap": [options.gap],
+        "the groups": [by] if [group.name for group in groups] != [UNGROUPED] else [],
+        "the seed": [name for name in source.seeds if name in filled],
+        "the state": [name for name in source.states if name in filled],
+        "measures": measures,
+    }
+    remedy = "" if options.hparams else "; --hparams names others"
+    yield f"Taken as hyper-parameters: {', '.join(hparams) or 'none'}{remedy}."
+    yield " ".join(f"Taken as {role}: {first_few(names, _MOST_NAMES)}." for role, names in taken.items() if names)
+    used = {"group", by, *operands, *hparams, *measures, *source.seeds, *source.states}
+    unused = [name for name in filled if name not in used]
+    passed_over = {
+        "Other settings, not scored": [name for name in unused if name in source.settings],
+        "Ignored as bookkeeping": [name for name in unused if name in source.bookkeeping],
+        "Not scored, as outcomes or text": [
+            name for name in unused if name not in {*source.settings, *source.bookkeeping, *source.measures}
+        ],
+    }
+    yield from (f"{why}: {first_few(names, _MOST_NAMES)}." for why, names in passed_over.items() if names)
+
+
+def table_doubts(source: Source, options: Options, groups: list[Group]) -> Iterable[str]:
+    """Columns that may have been taken for the wrong thing."""
+    runs = source.runs.loc[[row for group in groups for row in group.gap.index]]
+    counts = {name: values.value_counts() for name, values in pd.concat(group.measures for group in groups).items()}
+    gridded = [str(name) for name, count in counts.items() if len(count) > 1 and count.min() >= 3]
+    if gridded and not options.measures and not source.axes:
+        yield f"Scored as measures, though runs share their values as they would a setting's: {first_few(gridded, 8)}."
+    if not source.seeds and not options.hparams:
+        for name in dict.fromkeys(str(name) for group in groups for name in group.hparams):
+            values = set(runs[name].map(level))
+            is_count = len(values) > 2 and values in (set(range(len(values))), set(range(1, len(values) + 1)))
+            if is_count and not is_named_like_a_setting(name):
+                yield f"If {name} only numbers the repeats of a configuration, rename it 'seed'."
+    if "done" in source.bookkeeping:
+        done = runs["done"].map(lambda cell: label(cell).lower() == "true")
+        if done.any() and not done.all():
+            yield f"Counted, though not marked as done: {counted((~done).sum(), 'run')}; delete any that failed."
+
+
+def choices(options: Options, groups: list[Group], gap: pd.Series) -> Iterable[str]:
     if gapless := sum((group.left_out == NO_GAP).sum() for group in groups):
         yield f"No finite value of {options.gap}: {counted(gapless, 'run')}, left out."
     if moved := sum((group.gap != gap[group.gap.index]).sum() for group in groups):
         yield f"Counted as tied: {counted(moved, 'gap')} that only floating-point rounding set apart from another."
-    if not source.is_store and not source.in_appendix_scales and not options.hparams:
-        assumed = ", ".join(dict.fromkeys(name for group in groups for name in group.hparams)) or "none"
-        yield f"Taken as hyper-parameters: {assumed}; --hparams names others."
     partly_set = {name for group in groups for name, cells in group.hparams.items() if {""} < set(cells)}
     if partly_set:
         yield f"Empty in some runs, which counts as a value of its own: {', '.join(sorted(partly_set))}."
@@ -41,7 +87,7 @@ def choices(source: Source, options: Options, groups: list[Group], gap: pd.Serie
         yield "NCMI is computed as published, so it depends on the order of the rows."
 
 
-def doubts(options: Options, groups: list[Group], gap: pd.Series, measures: list[str]) -> list[str]:
+def doubts(runs: pd.DataFrame, options: Options, groups: list[Group], gap: pd.Series, measures: list[str]) -> list[str]:
     """What may be meant, but is more often a slip."""
     found = []
     if (gap < 0).sum() > (gap > 0).sum():
@@ -52,8 +98,8 @@ def doubts(options: Options, groups: list[Group], gap: pd.Series, measures: list
     spellings = pd.Series([group.name for group in groups], dtype=object)
     if len(alike := spellings[spellings.map(folded).duplicated(keep=False)]):
         found.append(f"Separate groups, though their names are nearly the same: {first_few(alike, 8)}.")
-    for name, raw in (column for group in groups for column in group.raw_hparams.items()):
-        cells = raw.map(level)
+    for name, rows in ((name, group.gap.index) for group in groups for name in group.hparams):
+        cells = runs.loc[rows, name].map(level)
         words = cells[[isinstance(cell, str) and not is_missing(cell) for cell in cells]]
         if len(words) and any(isinstance(cell, float) for cell in cells):
             found.append(f"Row {words.index[0]} of {name} holds {words.iloc[0]!r} among numbers, a value of its own.")

@@ -1,26 +1,75 @@
 """Which states count towards the statistics, and the sentences that say so."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterator
 
-from analysis.wording import counted
+import pandas as pd
+
+from analysis.cells import label
+from analysis.columns import folded
+from analysis.errors import AnalysisError
+from analysis.trackers import FINISHED, UNFINISHED
+from analysis.wording import counted, first_few
 
 NO_GAP = "without a gap"
+_TRAINED = ("converged", "max_epochs", "diverged")
 _NO_RESULT = ("pending", "running", "failed", "unreadable")
+_COUNTING = {"converged", "max_epochs", *FINISHED}
+_KNOWN = {*_TRAINED, *_NO_RESULT, *FINISHED, *UNFINISHED}
 
 
-def is_left_out(state: str, converged_only: bool) -> bool:
-    return state != "converged" if converged_only else state == "diverged" or state in _NO_RESULT
+def reasons_by_state(states: pd.DataFrame, converged_only: bool) -> pd.Series:
+    """Why each run is left out, or "". Where there are several columns of states, a run must pass in each."""
+    columns = [cells.map(_state) for _, cells in states.items() if any(map(label, cells))]
+    if converged_only and len(states) and not columns:
+        raise AnalysisError("The table has no 'state' column to say which runs converged; leave out --converged-only.")
+    reasons = pd.Series("", states.index, object)
+    for column in [column for column in columns if _KNOWN & set(column)] or columns:
+        present = set(column)
+        why = {state: state or "without a state" for state in present if _is_left_out(state, present, converged_only)}
+        reasons = reasons.where(reasons != "", [why.get(state, "") for state in column])
+    return reasons
 
 
-def describe_states(states: Iterable[str], converged_only: bool) -> list[str]:
+def describe_states(cells: pd.Series, reasons: pd.Series, is_store: bool, converged_only: bool) -> Iterator[str]:
+    """`reasons` is what `reasons_by_state` gave."""
+    states = cells.map(_state)
     counts = Counter(states)
-    kept = "left out (--converged-only)" if converged_only else "kept (--converged-only leaves them out)"
-    lines = [
-        f"Converged: {counted(counts.pop('converged', 0), 'run')}.",
-        f"Missed the milestone (max_epochs): {counted(counts.pop('max_epochs', 0), 'run')}, {kept}.",
-        f"Diverged: {counted(counts.pop('diverged', 0), 'run')}, left out.",
-    ]
-    if missing := [f"{counts.pop(state)} {state}" for state in _NO_RESULT if state in counts]:
-        lines.append(f"Missing: {', '.join(missing)}. The tables cover the other runs only.")
-    return lines + [f"State {state!r}: {counted(count, 'run')}, {kept}." for state, count in counts.items()]
+    if not any(counts):
+        return
+    if is_store or counts.keys() & set(_TRAINED):
+        kept = "left out (--converged-only)" if converged_only else "kept (--converged-only leaves them out)"
+        yield f"Converged: {counted(counts['converged'], 'run')}."
+        yield f"Missed the milestone (max_epochs): {counted(counts['max_epochs'], 'run')}, {kept}."
+        yield f"Diverged: {counted(counts['diverged'], 'run')}, left out."
+    if finished := sum(counts[state] for state in FINISHED):
+        caveat = ", taken as converged, though that state does not say so" if converged_only else ""
+        yield f"Finished: {counted(finished, 'run')}{caveat}."
+    without_result = dict.fromkeys([*_NO_RESULT, *sorted(UNFINISHED)])
+    missing = ", ".join(f"{counts[state]} {state}" for state in without_result if counts[state])
+    if missing and is_store:
+        yield f"Missing: {missing}. The tables cover the other runs only."
+    elif missing:
+        yield f"Left out, as they did not finish: {missing}."
+    unknown = cells[~states.isin(_KNOWN)].map(label)
+    is_kept = reasons[unknown.index] == ""
+    for fate, names in (("kept", unknown[is_kept]), ("left out", unknown[~is_kept])):
+        if len(names):
+            listed = (f"{name!r} ({counted(count, 'run')})" for name, count in Counter(names).items())
+            yield (
+                f"Unknown state in column {cells.name}, {fate}: {first_few(listed, 12)}; "
+                "write 'finished' or 'failed' there to decide."
+            )
+
+
+def _state(cell: object) -> str:
+    return folded(label(cell)).removeprefix("trialstate.")  # as Python prints Optuna's
+
+
+def _is_left_out(state: str, present: Collection[str], converged_only: bool) -> bool:
+    if converged_only:
+        return state != "converged" and state not in FINISHED
+    if state in _KNOWN:
+        return state not in _COUNTING
+    # Where the table says which runs finished, one in an unknown state is not among them.
+    return bool(state) and not _COUNTING.isdisjoint(present)

@@ -1,22 +1,33 @@
 """A source with the user's choices applied: the groups, and the runs and columns that count in each."""
 
-from collections.abc import Iterable
+from collections import Counter
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from analysis.cells import label, levels, numbers
-from analysis.columns import choose, folded, require, variants
+from analysis.cells import is_numeric, label, level, levels, numbers
+from analysis.columns import choose, find, require, variants
+from analysis.data import THESIS_HPARAMS
 from analysis.design import configurations, drawn_at_random, quantile_bins, raw_values
 from analysis.errors import AnalysisError
 from analysis.gaps import gap_columns, gap_values
-from analysis.notes import binned, choices, doubts
+from analysis.notes import binned, choices, columns_taken, doubts, table_doubts
 from analysis.options import Options
+from analysis.repeats import EARLIER_STEP, earlier_steps, names_each_run, revise_settings
+from analysis.scales import check_scales
 from analysis.sources.source import Source
-from analysis.states import NO_GAP, describe_states, is_left_out
+from analysis.states import NO_GAP, describe_states, reasons_by_state
 from analysis.statistics import restore_ties
+from analysis.trackers import without_prefix
+from analysis.wording import first_few
+
+_LOOKED_UP = (
+    *THESIS_HPARAMS,
+    *("dataset", "model", "optimizer", "augment", "train_size", "random_labels", "confusion_size"),
+    *("test_accuracy", "train_examples", "test_examples"),
+)
 
 
 @dataclass(frozen=True)
@@ -48,33 +59,39 @@ class Study:
 
 
 def make_study(source: Source, options: Options) -> Study:
-    runs, columns = source.runs, list(source.runs.columns)
+    columns = list(source.runs.columns)
     by = require("--group", options.group or "group", columns)
     operands = gap_columns(options.gap, columns)
-    gap = gap_values(runs, operands)
+    parts = pd.concat([numbers(source.runs[name]) for name in operands], axis="columns")
+    gap = gap_values(parts)
     options = replace(options, gap=" - ".join(operands), group=options.group and by)
+    runs = _with_plain_names(source)
     if len(operands) > 1:
         runs = runs.assign(**{options.gap: gap})
-    asked = choose("--hparams", options.hparams, columns, columns)
+    may_be_hparams = [name for name in columns if name not in source.seeds + source.bookkeeping]
+    asked = choose("--hparams", options.hparams, columns, may_be_hparams, columns)
     names = runs[by].map(lambda cell: label(cell) or "(none)")
     members = {name: _once_each(rows, source) for name, rows in runs.groupby(names, sort=False)}
-    hparams = {name: asked or _axes(runs.loc[names == name, "group"], source) for name in members}
+
+    reasons, left_out_notes = _why_left_out(source, options, gap, given=[by, *asked])
+    counting = {name: rows[reasons[rows] == ""] for name, rows in members.items()}
+    is_foreign = not source.is_store and not source.in_appendix_scales  # its columns had to be recognised
+    if is_foreign and not source.axes:
+        named = [column for name in options.measures if (column := find(name, columns))]
+        source = revise_settings(source, runs.index[reasons == ""], [by, *asked], scored=[*operands, *named])
+    hparams = {name: asked or _axes(runs.loc[names == name], rows, source) for name, rows in counting.items()}
     measures = _measures(source, options, taken={by, *operands}.union(*hparams.values()))
     tse_ema = variants("tse_ema", measures) or variants("tse_ema", columns)
     values = pd.DataFrame({name: numbers(runs[name]) for name in measures + tse_ema}, index=runs.index)
-    sizes = _test_examples(source, options)
+    sizes = _test_examples(runs, source, options)
 
-    states = _states(runs, options)
-    reasons = pd.Series([_why_left_out(*run, options) for run in zip(states, gap, strict=True)], runs.index, object)
-    groups, assumptions = [], []
-    for name, rows in members.items():
-        used = rows[reasons[rows] == ""]
+    assumptions = list(check_scales(parts[reasons == ""], values[measures], counting.values())) if is_foreign else []
+    groups = []
+    for name, used in counting.items():
         cells = pd.DataFrame({hparam: levels(runs.loc[used, hparam]) for hparam in hparams[name]}, index=used)
         # A sweep's axes are grids, however many values they have.
         drawn = [hparam for hparam in drawn_at_random(cells) if not (source.is_store and hparam in source.settings)]
-        settings = list(dict.fromkeys(source.settings + [hparam for hparam in cells if hparam != "seed"]))
-        codes, assumed = configurations(runs.loc[used], settings, complete=source.is_store)
-        assumptions.append(assumed)
+        codes, assumed = configurations(runs.loc[used], hparams[name], source.settings, source.seeds, source.is_store)
         groups.append(
             Group(
                 name=str(name),
@@ -82,18 +99,18 @@ def make_study(source: Source, options: Options) -> Study:
                 hparams=cells.assign(**{hparam: quantile_bins(cells[hparam]) for hparam in drawn}),
                 measures=values.loc[used, measures],
                 tse_ema=values.loc[used, tse_ema],
-                left_out=reasons[rows.difference(used)],
+                left_out=reasons[members[name].difference(used)],
                 raw_hparams=raw_values(cells),
                 configurations=codes,
                 test_examples=sizes[used] if len(used) and sizes[used].notna().all() else None,
             )
         )
-        assumptions += [binned(hparam, groups[-1]) for hparam in drawn]
-    notes = list(source.notes)
-    if any(states):
-        notes += describe_states(states[_once_each(runs, source)], options.converged_only)
-    notes += [*choices(source, options, groups, gap), *filter(None, dict.fromkeys(assumptions))]
-    notes += doubts(options, groups, gap, measures)
+        assumptions += [*assumed, *(binned(hparam, groups[-1]) for hparam in drawn)]
+    notes = [*source.notes, *left_out_notes]
+    if is_foreign:
+        notes += [*columns_taken(source, options, groups, operands), *table_doubts(source, options, groups)]
+    notes += [*choices(options, groups, gap), *dict.fromkeys(assumptions)]
+    notes += doubts(runs, options, groups, gap, measures)
     return Study(
         runs,
         groups,
@@ -107,27 +124,44 @@ def make_study(source: Source, options: Options) -> Study:
     )
 
 
+def _with_plain_names(source: Source) -> pd.DataFrame:
+    """The runs, with `config/lr` copied to `lr` and so on, for the parts of a report that look a column up by name."""
+    runs = source.runs
+    usable = [name for name in runs if name not in source.bookkeeping]
+    found = {name: variants(name, usable) for name in _LOOKED_UP} | {"seed": source.seeds, "state": source.states}
+    sources = {name: each[0] for name, each in found.items() if len(each) == 1 and name not in runs}
+    return runs.assign(**{name: runs[column] for name, column in sources.items() if column in runs})
+
+
 def _once_each(runs: pd.DataFrame, source: Source) -> pd.Index:
     """A store lists a shared run for each of its groups, and --group can bring those rows together."""
     return runs.drop_duplicates("run_id").index if source.is_store else runs.index
 
 
-def _axes(groups: Iterable[object], source: Source) -> list[str]:
-    axes = (axis for group in groups for axis in source.axes.get(label(group), []))
-    return [axis for axis in dict.fromkeys(axes) if axis in source.runs]
+def _axes(members: pd.DataFrame, counting: pd.Index, source: Source) -> list[str]:
+    """A sweep's own axes, or else the settings that vary, in an order that owes nothing to that of the columns."""
+    if source.axes or source.is_store:
+        axes = (axis for group in members["group"] for axis in source.axes.get(label(group), []))
+        return [axis for axis in dict.fromkeys(axes) if axis in source.runs]
+    runs = members.loc[counting]
+    usual = [column for name in THESIS_HPARAMS for column in variants(name, source.settings)]
+    varying = [name for name in source.settings if runs[name].map(level).nunique() > 1]
+    others = [name for name in varying if name not in usual and not names_each_run(runs[name])]
+    return usual + sorted(others, key=without_prefix)
 
 
 def _measures(source: Source, options: Options, taken: set[str]) -> list[str]:
     candidates = [name for name in source.measures if name not in taken]
     if options.measures:
-        return choose("--measures", options.measures, list(source.runs.columns), candidates)
+        unused = [name for name in source.settings + source.bookkeeping if name not in taken and not source.is_store]
+        passed_over = [name for name in unused if is_numeric(source.runs[name])]
+        return choose("--measures", options.measures, list(source.runs.columns), candidates, passed_over)
     if not candidates and not source.is_store:
         raise AnalysisError("The table has no other column of numbers to score; name some with --measures.")
     return candidates
 
 
-def _test_examples(source: Source, options: Options) -> pd.Series:
-    runs = source.runs
+def _test_examples(runs: pd.DataFrame, source: Source, options: Options) -> pd.Series:
     if options.test_size is not None and source.is_store:
         raise AnalysisError("--test-size is for tables, since a store knows its own; leave the flag out.")
     if options.test_size is not None or "test_examples" not in runs:
@@ -138,14 +172,18 @@ def _test_examples(source: Source, options: Options) -> pd.Series:
     return sizes
 
 
-def _states(runs: pd.DataFrame, options: Options) -> pd.Series:
-    states = runs["state"].map(lambda cell: folded(label(cell))) if "state" in runs else pd.Series("", runs.index)
-    if options.converged_only and len(runs) and not any(states):
-        raise AnalysisError("The table has no 'state' column to say which runs converged; leave out --converged-only.")
-    return states
-
-
-def _why_left_out(state: str, gap: float, options: Options) -> str:
-    if is_left_out(state, options.converged_only):
-        return state or "without a state"
-    return "" if np.isfinite(gap) else NO_GAP
+def _why_left_out(source: Source, options: Options, gap: pd.Series, given: list[str]) -> tuple[pd.Series, list[str]]:
+    """The reason for each run, or "" if it counts, and the notes that go with them."""
+    states = source.runs[[name for name in source.states if name in source.runs]]
+    by_state = reasons_by_state(states, options.converged_only)
+    reasons = by_state.mask((by_state == "") & ~np.isfinite(gap), NO_GAP)
+    earlier, notes = earlier_steps(source, given)
+    reasons[earlier] = EARLIER_STEP
+    for _, cells in states.loc[_once_each(source.runs, source).difference(earlier)].items():
+        notes += describe_states(cells, by_state, source.is_store, options.converged_only)
+    # A store may be reported on before its first result.
+    if all(reasons) and (not source.is_store or "max_epochs" in set(reasons)):
+        counts = first_few((f"{count} {why}" for why, count in Counter(reasons).items()), 8)
+        remedy = "leave out --converged-only" if "max_epochs" in set(reasons) else "give finished runs that have a gap"
+        raise AnalysisError(f"No run is left to score (left out: {counts}); {remedy}.")
+    return reasons, notes

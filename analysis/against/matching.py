@@ -105,7 +105,7 @@ def _side_by_side(study: Study, published: pd.DataFrame) -> pd.DataFrame:
 
 def _column(study: Study, quantity: str) -> str | None:
     """The user's column for one of the appendix's, if there is exactly one that was measured in the same way."""
-    if quantity == "gap" and "gap" not in study.runs:
+    if quantity == "gap" and not variants("gap", list(study.runs)):
         return study.options.gap if study.options.gap.lower().count("acc") == 2 else None
     alike = [
         name

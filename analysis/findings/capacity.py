@@ -11,6 +11,7 @@ from analysis.cells import numbers
 from analysis.statistics import kendall_tau
 from analysis.statistics.uncertainty import LEVEL
 from analysis.study import Group, Study
+from analysis.trackers import without_prefix
 from analysis.wording import first_few
 
 RISE = 0.1
@@ -37,14 +38,15 @@ class Experiment:
 def experiments(study: Study) -> Iterator[Experiment]:
     for group in study.groups:
         runs = study.runs.loc[group.gap.index]
-        varies = {name for name, values in group.raw_hparams.items() if values.nunique(dropna=False) > 1}
+        counts = group.raw_hparams.nunique(dropna=False)
+        varies = {without_prefix(name) for name in counts.index[counts > 1]}
         applies = {
-            ("random-labels", "train_size"): "random_labels" in varies,
+            ("random-labels", "train_size"): "random_labels" in varies and "random_labels" in runs,
             ("confusion", "confusion_size"): True,
             ("hidden-units", "width"): "model" in runs and set(runs["model"]) == {"shallow"},
         }
         for (test, axis), holds in applies.items():
-            if holds and axis in varies and {"test_accuracy", "state"} <= set(runs):
+            if holds and axis in varies and {axis, "test_accuracy", "state"} <= set(runs):
                 yield Experiment(test, group, axis, _design(runs, test, axis), _with_joint(study, group, runs))
 
 
@@ -55,7 +57,7 @@ def judge_capacity(study: Study) -> Iterator[dict[str, Any]]:
         unmet = _unmet_premise(test, runs)
         for measure, values in experiment.measures.items():
             known = runs.assign(value=values[runs.index]).dropna(subset="value")
-            passes, evidence = (None, unmet) if unmet else _judge(test, str(measure), known)
+            passes, evidence = (None, unmet) if unmet else _judge(test, without_prefix(measure), known)
             row = {"group": experiment.group.name, "test": test, "measure": measure, "runs": len(known)}
             yield row | {"passes": passes, "evidence": evidence}
 

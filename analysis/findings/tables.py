@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from analysis.columns import variants
 from analysis.findings.sample import Layout, Sample
 from analysis.findings.schema import Table
 from analysis.findings.verdicts import column_of
@@ -76,9 +77,10 @@ def within_learning_rates(study: Study, layouts: list[Layout]) -> Iterator[Table
     has_control = any(group.name == "control" for group in study.groups)
     for number, (group, layout) in enumerate(zip(study.groups, layouts, strict=True), 1):
         variance = column_of(group, "initial_grad_variance")
-        if (has_control and group.name != "control") or "lr" not in group.hparams or isinstance(variance, Undefined):
+        rates = variants("lr", list(group.hparams))
+        if (has_control and group.name != "control") or len(rates) != 1 or isinstance(variance, Undefined):
             continue
-        frame = _by_learning_rate(group, layout, variance)
+        frame = _by_learning_rate(group, rates[0], layout, variance)
         scored = frame.dropna(subset="tau_gap")
         if len(scored) > 1:
             first, last = scored.to_dict("records")[0], scored.to_dict("records")[-1]
@@ -90,10 +92,10 @@ def within_learning_rates(study: Study, layouts: list[Layout]) -> Iterator[Table
             yield Table(f"within_lr_{number}", title, frame, reading)
 
 
-def _by_learning_rate(group: Group, layout: Layout, variance: np.ndarray) -> pd.DataFrame:
-    speed, rates = column_of(group, "tse_ema"), group.hparams["lr"]
+def _by_learning_rate(group: Group, lr: str, layout: Layout, variance: np.ndarray) -> pd.DataFrame:
+    speed, rates = column_of(group, "tse_ema"), group.hparams[lr]
     rows = []
-    for rate in rates.loc[group.raw_hparams["lr"].sort_values().index].unique():
+    for rate in rates.loc[group.raw_hparams[lr].sort_values().index].unique():
         inside = np.where(rates == rate, variance, np.nan)
         row = {"lr": f"{rate:g}" if isinstance(rate, float) else str(rate), "runs": int((~np.isnan(inside)).sum())}
         row["tau_gap"] = _tau(layout, inside, layout.gap)

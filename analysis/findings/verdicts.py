@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from analysis.columns import variants
 from analysis.findings.sample import Layout, Sample
 from analysis.statistics.counts import Undefined
 from analysis.statistics.kendall import tau_of
@@ -21,7 +22,7 @@ _MECHANISMS = {FLATNESS: "pac_bayes_sharpness", TRANSFER: "initial_grad_variance
 def column_of(group: Group, measure: str) -> np.ndarray | Undefined:
     """The values of one of the thesis's measures, under whichever setting it was taken."""
     table = group.tse_ema if measure == "tse_ema" else group.measures
-    names = [name for name in table if name == measure or str(name).startswith(f"{measure}[")]
+    names = variants(measure, list(table))
     if not names:
         return Undefined(f"there is no {measure} column")
     present = [name for name in names if table[name].notna().any()]
@@ -36,7 +37,7 @@ def judge(group: Group, layout: Layout) -> list[dict[str, Any]]:
     speed = column_of(group, "tse_ema")
     verdicts = {SPEED: _speed(layout, speed)}
     for verdict, measure in _MECHANISMS.items():
-        if any(str(name).partition("[")[0] == measure for name in group.measures):
+        if variants(measure, list(group.measures)):
             verdicts[verdict] = _mechanism(verdict, layout, column_of(group, measure), speed, verdicts[SPEED][0])
     words = {True: "holds", False: "is not shown", None: "cannot be judged"}
     return [

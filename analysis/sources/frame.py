@@ -1,44 +1,66 @@
 """A source as a DataFrame for the user, and back."""
 
+import json
 from dataclasses import replace
+from typing import Any
 
 import pandas as pd
 
-from analysis.cells import label, typed
-from analysis.sources.layout import Grid
+from analysis.cells import Text, label, typed
 from analysis.sources.limits import check_cells
 from analysis.sources.source import Source
-from analysis.sources.table import table_source
+from analysis.sources.table import measures_among, typed_source
 
 _KEY = "gensweep"  # in DataFrame.attrs, which pandas carries through selections and copies
 _CARRIED = ("axes", "measures", "settings", "is_store", "provenance", "in_appendix_scales", "measure_settings")
 
 
 def to_frame(source: Source) -> pd.DataFrame:
-    columns = {
-        name: column.map(label) if name in ("run_id", "group") else typed(column)
-        for name, column in source.runs.items()
+    frame = pd.DataFrame({name: _column(source, name) for name in source.runs}).reset_index(drop=True)
+    frame.attrs[_KEY] = {
+        "columns": list(frame),
+        **{name: getattr(source, name) for name in _CARRIED},
+        # As text, since pandas copies and compares attrs at every step, and saves them as JSON.
+        "noise_curves": json.dumps(source.noise_curves.to_dict("list")),
     }
-    frame = pd.DataFrame(columns).reset_index(drop=True)
-    frame.attrs[_KEY] = {"columns": list(frame), **{name: getattr(source, name) for name in _CARRIED}}
     return frame
 
 
 def from_frame(frame: pd.DataFrame) -> Source:
-    """Rows are numbered as `iloc` counts them. A frame from `to_frame` keeps its source's axes and measures."""
+    """Rows are numbered as `iloc` counts them. A frame from `to_frame` keeps its store's axes and measures."""
     check_cells("The DataFrame", frame.size)
-    carried = dict(frame.attrs.get(_KEY, {}))
-    if named := [name for name in frame.index.names if name is not None and name not in frame]:
-        frame = frame.reset_index(named)
-    cells = frame.astype(object).where(frame.notna(), None)
-    source = table_source(Grid(list(map(str, frame)), dict(enumerate(cells.to_numpy().tolist()))), "DataFrame")
-    if not carried:
+    source = typed_source(frame, "DataFrame", first_row=0)
+    if not (carried := frame.attrs.get(_KEY)):
         return source
-    loaded, runs = carried.pop("columns"), source.runs
-    added = [name for name in source.measures if name not in loaded]
-    carried["measures"] = [name for name in carried["measures"] if name in runs] + added
-    carried["settings"] = [name for name in carried["settings"] if name in runs]
+    source = replace(source, provenance=carried["provenance"], in_appendix_scales=carried["in_appendix_scales"])
+    return _with_sweep(source, carried) if carried["axes"] or carried["is_store"] else source
+
+
+def _column(source: Source, name: str) -> pd.Series:
+    column = source.runs[name]
+    if name in ("run_id", "group"):
+        return column.map(label)
+    if name not in source.dtypes:
+        return typed(column)
+    cells = pd.Series([str(cell) if isinstance(cell, Text) else cell for cell in column], column.index, object)
+    dtype = source.dtypes[name]
+    return cells.infer_objects() if pd.api.types.is_object_dtype(dtype) else cells.astype(dtype)
+
+
+def _with_sweep(source: Source, carried: dict[str, Any]) -> Source:
+    runs = source.runs
+    is_store = carried["is_store"] and "run_id" in runs
+    added = measures_among(runs[[name for name in runs if name not in carried["columns"] and name in source.dtypes]])
     every_axis = list(dict.fromkeys(axis for axes in carried["axes"].values() for axis in axes))
-    carried["axes"] = {group: carried["axes"].get(group, every_axis) for group in source.axes}
-    carried["is_store"] &= "run_id" in runs
-    return replace(source, **carried)
+    return replace(
+        source,
+        axes={group: carried["axes"].get(group, every_axis) for group in runs["group"].map(label)},
+        measures=[name for name in carried["measures"] if name in runs] + added,
+        settings=[name for name in carried["settings"] if name in runs],
+        seeds=["seed"],
+        states=["state"],
+        bookkeeping=[],
+        is_store=is_store,
+        measure_settings=carried["measure_settings"],
+        noise_curves=pd.DataFrame(json.loads(carried.get("noise_curves", "{}")) if is_store else {}),
+    )

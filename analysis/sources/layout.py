@@ -35,8 +35,8 @@ def find_table(lines: Mapping[int, Sequence[Any]], name: str, semicolons: bool =
     body = {number: row for number, row in rows.items() if number > top}
     skipped |= {number: "the header again" for number, row in body.items() if row == rows[top]}
     body = {number: row for number, row in body.items() if number not in skipped}
-    while len(body) > 1 and (what := _footer(body, name)):
-        skipped[body.popitem()[0]] = what
+    skipped |= _between_runs(body, len(_filled(header)), name)
+    body = {number: row for number, row in body.items() if number not in skipped}
     listed = first_few((f"row {number} ({what})" for number, what in sorted(skipped.items())), 8)
     header = _fitted(header, body, name)
     return Grid(header, body, [f"Not read as runs: {listed}."] if skipped else [], semicolons)
@@ -63,6 +63,27 @@ def _header_row(rows: Rows, name: str) -> int:
     if top is None:
         raise AnalysisError(f"{name} has no header; put the columns' names in a row above the runs.")
     return top
+
+
+def _between_runs(body: Rows, width: int, name: str) -> dict[int, str]:
+    """The headings, which are rows of one text, and the rows that close each part of the table."""
+    skipped: dict[int, str] = {}
+    parts: list[Rows] = [{}]
+    last = max(body, default=0)
+    for number, row in body.items():
+        cells = _filled(row)
+        if width > 2 and len(cells) == 1 and not looks_like_number(cells[0]) and number != last:
+            skipped[number] = f"a heading, {cells[0][:40]!r}"
+            parts.append({})
+        else:
+            parts[-1][number] = row
+    above: Rows = {}
+    for part in parts:
+        above |= part
+        while part and len(above) > 1 and (what := _footer(above, name)):
+            skipped[above.popitem()[0]] = what
+            part.popitem()
+    return skipped
 
 
 def _footer(body: Rows, name: str) -> str:

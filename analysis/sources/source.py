@@ -18,7 +18,7 @@ class Source:
     """The runs as they were found, and the columns to use where the user names none."""
 
     runs: pd.DataFrame  # cells as they were read; always has `group`; the index is the row's number in messages
-    axes: dict[str, list[str]]  # each group's hyper-parameters
+    axes: dict[str, list[str]]  # each group's hyper-parameters; empty unless the runs are a sweep's
     measures: list[str]
     notes: list[str]  # what the source covers, and what it lacks
     is_store: bool
@@ -28,3 +28,7 @@ class Source:
     settings: list[str] = field(default_factory=list)  # the columns known to shape a run, other than its seed
     measure_settings: dict[str, dict[str, Any]] = field(default_factory=dict)  # by column; a store's only
     in_appendix_scales: bool = False  # true of the published runs alone
+    seeds: list[str] = field(default_factory=lambda: ["seed"])  # these and `states` may name a column that is absent
+    states: list[str] = field(default_factory=lambda: ["state"])
+    bookkeeping: list[str] = field(default_factory=list)  # a tracker's clocks, counters and names
+    dtypes: dict[str, Any] = field(default_factory=dict)  # of the columns that came with a type

@@ -1,6 +1,8 @@
 """A table with a row a run, from anywhere."""
 
 import re
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import PurePosixPath
 
 import pandas as pd
@@ -16,17 +18,17 @@ from analysis.names import CIRCUMSTANCES, OUTCOMES
 from analysis.sources.delimited import read_delimited
 from analysis.sources.layout import Grid
 from analysis.sources.limits import check_bytes, check_cells
+from analysis.sources.nested import spread
 from analysis.sources.notation import respell
+from analysis.sources.records import read_records
+from analysis.sources.roles import Role, assign_roles
 from analysis.sources.source import STANDARD_ERROR, UNGROUPED, Source
+from analysis.sources.typed import keep_text, python_cells, with_plain_header
+from analysis.trackers import without_prefix
 from analysis.wording import counted, first_few, first_line
 
 _NOT_MEASURES = {"run_id", "group", "seed", "index", "id", *OUTCOMES, *CIRCUMSTANCES}
 _KNOWN = {*_NOT_MEASURES, *THESIS_HPARAMS, *THESIS_MEASURES, "dataset", "model", "optimizer"}
-# Runs that differ in one of these are not seeds of one configuration, even if --hparams leaves it out.
-_SETTING = re.compile(
-    r"group|lr|learning_rate|width|depth|wd|weight_decay|dropout|momentum|batch_size|optimi[sz]er|model|arch"
-    r"|architecture|dataset|augment|(hp|hparams|config|params)[._/].+"
-)
 _UNNAMED = re.compile(r"|Unnamed: \d+(\.\d+)?|__index_level_\d+__")  # such as the index that pandas saves
 
 
@@ -34,31 +36,59 @@ def read_table(file: Location) -> Source:
     parse = _PARSERS.get(PurePosixPath(file.path).suffix.lower())
     if parse is None:
         raise AnalysisError(
-            f"{file} is not a .csv, .tsv, .xlsx or .parquet file; save it as one, or give a store's folder."
+            f"{file} is not a .csv, .tsv, .xlsx or .parquet file, nor .json or .jsonl; "
+            "save it as one, or give a store's folder."
         )
     check_bytes(str(file), file.size())
-    return table_source(parse(file), str(file))
+    table = parse(file)
+    return _written_source(table, str(file)) if isinstance(table, Grid) else typed_source(table, str(file), first_row=1)
 
 
-def table_source(grid: Grid, name: str) -> Source:
-    if not grid.rows:
-        raise AnalysisError(f"{name} has no runs; it needs a header, and then a row a run.")
-    runs, notes = respell(_named_columns(grid, name), grid.semicolons)
+def typed_source(frame: pd.DataFrame, name: str, first_row: int) -> Source:
+    frame = with_plain_header(frame)
+    rows = range(first_row, first_row + len(frame))
+    columns = {place: pd.Series(python_cells(column), rows, object) for place, (_, column) in enumerate(frame.items())}
+    cells = pd.DataFrame(columns, rows)
+    places = _places(list(map(str, frame)), cells, name)
+    runs = spread(cells[list(places.values())].set_axis(list(places), axis="columns"), name)
+    runs = pd.DataFrame({column: keep_text(runs[column]) for column in runs}, rows)
+    dtypes = {column: frame.dtypes.iloc[place] for column, place in places.items()}
+    return replace(_source(runs, name, []), dtypes=dtypes)
+
+
+def _written_source(grid: Grid, name: str) -> Source:
+    cells = pd.DataFrame(list(grid.rows.values()), index=list(grid.rows), dtype=object)
+    places = _places(grid.header, cells, name)
+    runs, notes = respell(cells[list(places.values())].set_axis(list(places), axis="columns"), grid.semicolons)
+    return _source(spread(runs, name), name, [*grid.notes, *notes])
+
+
+def _source(runs: pd.DataFrame, name: str, notes: list[str]) -> Source:
     if repeats := [str(row) for row in runs.index[runs.map(label).duplicated()]]:
         notes.append(f"The same as an earlier row in every cell, and counted as a run: row {first_few(repeats, 8)}.")
-    if "group" not in runs:
-        runs = runs.assign(group=UNGROUPED)
-    swept = _sweep_settings(list(runs))
-    others = [column for column in runs if column not in _NOT_MEASURES and not folded(column).endswith(STANDARD_ERROR)]
-    return Source(
-        runs=runs,
-        axes={str(group): _axes(members, swept) for group, members in runs.groupby(runs["group"].map(label))},
-        measures=[column for column in others if column not in swept and is_numeric(runs[column])],
-        notes=[f"Table {name}: {counted(len(runs), 'run')}.", *grid.notes, *notes],
-        is_store=False,
-        provenance={"source": name},
-        settings=[column for column in runs if column in swept or _SETTING.fullmatch(folded(column))],
+    runs = _with_group(runs)
+    notes = [f"Table {name}: {counted(len(runs), 'run')}.", *notes]
+    source = Source(runs=runs, axes={}, measures=[], notes=notes, is_store=False, provenance={"source": name})
+    if swept := _sweep_settings(list(runs)):
+        return _as_reported(source, swept)
+    roles = assign_roles(runs)
+    having = {role: [column for column in roles if roles[column] is role] for role in Role}
+    return replace(
+        source,
+        measures=having[Role.MEASURE],
+        settings=having[Role.SETTING],
+        seeds=having[Role.SEED],
+        states=having[Role.STATE],
+        bookkeeping=having[Role.BOOKKEEPING],
     )
+
+
+def _with_group(runs: pd.DataFrame) -> pd.DataFrame:
+    """W&B exports a column `Group` even where no run has one."""
+    for column in sorted(runs, key=lambda column: column != "group"):
+        if folded(without_prefix(column)) == "group" and not set(runs[column].map(label)) <= {"", "-"}:
+            return runs.assign(group=runs[column])
+    return runs.assign(group=UNGROUPED)
 
 
 def _sweep_settings(columns: list[str]) -> list[str]:
@@ -68,37 +98,47 @@ def _sweep_settings(columns: list[str]) -> list[str]:
     return [column for column in columns[2 : columns.index("state")] if column != "seed"]
 
 
-def _axes(members: pd.DataFrame, swept: list[str]) -> list[str]:
-    if swept:
-        return [column for column in swept if members[column].map(level).nunique() > 1]
-    return [column for column in THESIS_HPARAMS if column in members]
+def _as_reported(source: Source, swept: list[str]) -> Source:
+    """The runs.csv of a store's report, with the roles that its columns had in the store."""
+    runs = source.runs
+    axes = {
+        str(group): [column for column in swept if members[column].map(level).nunique() > 1]
+        for group, members in runs.groupby(runs["group"].map(label))
+    }
+    others = [column for column in runs if column not in swept]
+    return replace(source, axes=axes, measures=measures_among(runs[others]), settings=swept)
 
 
-def _named_columns(grid: Grid, name: str) -> pd.DataFrame:
-    """The columns under their own names, but for those with a meaning here: `Test Accuracy` is `test_accuracy`."""
-    cells = pd.DataFrame(list(grid.rows.values()), index=list(grid.rows), dtype=object)
-    header = [" ".join(text.split()) for text in grid.header]
-    columns: dict[str, pd.Series] = {}
+def measures_among(runs: pd.DataFrame) -> list[str]:
+    """Where the settings are known, the other columns of numbers are measures whatever their names."""
+    named = [column for column in runs if column not in _NOT_MEASURES and not folded(column).endswith(STANDARD_ERROR)]
+    return [column for column in named if is_numeric(runs[column])]
+
+
+def _places(header: Sequence[str], cells: pd.DataFrame, name: str) -> dict[str, int]:
+    """Where each column is. It keeps its name, unless that has a meaning here: `Test Accuracy` is `test_accuracy`."""
+    if not len(cells):
+        raise AnalysisError(f"{name} has no runs; it needs a header, and then a row a run.")
+    header = [" ".join(text.split()) for text in header]
+    places: dict[str, int] = {}
     for place, text in enumerate(header):
         if _UNNAMED.fullmatch(text):
             continue
         column = folded(text) if folded(text) in _KNOWN and folded(text) not in header else text
-        if column in columns and not columns[column].map(label).equals(cells[place].map(label)):
+        if column in places and not cells[places[column]].map(label).equals(cells[place].map(label)):
             raise AnalysisError(f"{name} has more than one column named {column!r}, and they differ; rename one.")
-        columns[column] = cells[place]
-    return pd.DataFrame(columns, index=cells.index)
+        places[column] = place
+    return places
 
 
-def _read_parquet(file: Location) -> Grid:
+def _read_parquet(file: Location) -> pd.DataFrame:
     data = file.read()
     try:
-        parquet = pq.ParquetFile(pa.BufferReader(data))
+        parquet = pq.ParquetFile(pa.BufferReader(data), page_checksum_verification=True)
         check_cells(str(file), parquet.metadata.num_rows * parquet.metadata.num_columns)
-        table = parquet.read()
-    except (OSError, pa.ArrowException) as error:
+        return parquet.read().to_pandas(integer_object_nulls=True, maps_as_pydicts="strict")
+    except (OSError, ValueError, LookupError, TypeError, pa.ArrowException) as error:
         raise AnalysisError(f"{file} cannot be read as Parquet ({first_line(error)}); write it again.") from error
-    rows = zip(*(column.to_pylist() for column in table.columns), strict=True)
-    return Grid(table.column_names, dict(enumerate(rows, 1)))
 
 
 def _read_xlsx(file: Location) -> Grid:
@@ -107,10 +147,13 @@ def _read_xlsx(file: Location) -> Grid:
     return read_workbook(file)
 
 
-_PARSERS = {
+_PARSERS: dict[str, Callable[[Location], Grid | pd.DataFrame]] = {
     ".csv": read_delimited,
     ".tsv": read_delimited,
     ".txt": read_delimited,
     ".xlsx": _read_xlsx,
     ".parquet": _read_parquet,
+    ".json": read_records,
+    ".jsonl": read_records,
+    ".ndjson": read_records,
 }

@@ -1,10 +1,12 @@
 """Short seeded simulations. Their bounds allow for the few trials; docs/statistics.md has the rates of longer ones."""
 
 import numpy as np
+import pytest
 
-from analysis.findings.sample import Sample
+from analysis.findings.sample import Layout, Sample
 from analysis.statistics.kendall import tau_of
 from analysis.statistics.uncertainty import chance_and_p, percentile_interval
+from tests.analysis.seed_spellings import SPELLINGS, group_of, noise
 from tests.analysis.simulations import Design, coverage, false_leads, trials
 
 
@@ -15,6 +17,23 @@ def test_noise_that_seeds_share_is_significant_as_often_as_the_level_says():
         shuffled = sample.shuffled(sample.columns[0])[:100]
         significant.append(chance_and_p(tau_of(sample.counts(shuffled, sample.gap)))[1] <= 0.05)
     assert 0.02 <= np.mean(significant) <= 0.085
+
+
+def test_noise_in_a_table_beats_chance_as_often_as_the_level_says_whatever_its_seed_is_called():
+    significant = []
+    for trial, spelling in enumerate(list(SPELLINGS) * 4):
+        group = group_of(noise(trial, spelling))
+        sample = Sample(Layout.of(group), group.measures.noise.to_numpy())
+        shuffled = sample.shuffled(sample.columns[0])[:100]
+        significant.append(chance_and_p(tau_of(sample.counts(shuffled, sample.gap)))[1] <= 0.05)
+    assert 0.015 <= np.mean(significant) <= 0.09
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_each_name_for_the_seed_gives_the_same_design(spelling):
+    group = group_of(noise(0, spelling))
+    assert group.configurations.tolist() == [run // 5 for run in range(60)]
+    assert (group.hparams.shape[1], list(group.measures)) == (2, ["noise"])
 
 
 def test_the_interval_covers_a_known_tau():

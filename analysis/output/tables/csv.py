@@ -5,6 +5,8 @@ from typing import Any
 
 import pandas as pd
 
+from analysis.cells import Unclear
+
 _NUMBER = re.compile(r"\s*[+-]((\d+\.?\d*|\.\d+)(e[+-]?\d+)?%?|inf|infinity)\s*", re.IGNORECASE)
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\n]")
 
@@ -19,7 +21,7 @@ def to_csv(values: pd.DataFrame) -> str:
 
 
 def _as_text(value: Any) -> Any:
-    if not isinstance(value, str):
+    if not isinstance(value, str | Unclear):
         return value
-    text = value.replace("\r\n", "\n").replace("\r", "\n")  # a bare return would go unquoted, and begin a row
+    text = str(value).replace("\r\n", "\n").replace("\r", "\n")  # a bare return would go unquoted, and begin a row
     return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
