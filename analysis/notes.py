@@ -63,12 +63,13 @@ def table_doubts(source: Source, options: Options, groups: list[Group]) -> Itera
     gridded = [str(name) for name, count in counts.items() if len(count) > 1 and count.min() >= 3]
     if gridded and not options.measures and not source.axes:
         yield f"Scored as measures, though runs share their values as they would a setting's: {first_few(gridded, 8)}."
-    if not source.seeds and not options.hparams:
-        for name in dict.fromkeys(str(name) for group in groups for name in group.hparams):
-            values = set(runs[name].map(level))
-            is_count = len(values) > 2 and values in (set(range(len(values))), set(range(1, len(values) + 1)))
-            if is_count and not is_named_like_a_setting(name):
-                yield f"If {name} only numbers the repeats of a configuration, rename it 'seed'."
+    for name in dict.fromkeys(str(name) for group in groups for name in group.hparams if not options.hparams):
+        values = set(runs[name].map(level))
+        is_count = len(values) > 2 and values in (set(range(len(values))), set(range(1, len(values) + 1)))
+        if is_count and (not source.seeds or len(values) == len(runs)) and not is_named_like_a_setting(name):
+            yield f"If {name} only numbers the repeats of a configuration, rename it to end in '_seed'."
+    if len(groups) > 1 and not options.group and all(group.configurations.nunique() <= 1 for group in groups):
+        yield "Each group has one configuration, so only seeds are compared; to pool them, delete the group column."
     if "done" in source.bookkeeping:
         done = runs["done"].map(lambda cell: label(cell).lower() == "true")
         if done.any() and not done.all():

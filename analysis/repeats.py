@@ -90,17 +90,22 @@ def _labels(runs: pd.DataFrame, settings: list[str], given: Sequence[str], seeds
     """Settings such as a folder or a job's number, which would make each run a configuration of its own."""
     unknown = [name for name in settings if name not in given and not is_named_like_a_setting(name)]
     texts = [name for name in unknown if names_each_run(runs[name])]
-    if not _are_reused(seeds):
+    kept = [name for name in dict.fromkeys([*given, *settings]) if name not in texts]
+    before = codes_of(runs[kept])
+    if not _are_reused(seeds) or _are_reused(before):
         return texts
+    # Seeds recur, yet configurations do not. A setting whose loss makes no two runs alike tells nothing new.
+    repeats = repeated_seeds(before, seeds).sum()
     cells = {name: codes_of(runs[[name]]) for name in unknown if name not in texts}
-    suspects = [
-        name
-        for name, codes in cells.items()
-        if codes.is_unique or (codes.nunique() > 1 and codes.groupby(seeds).nunique().max() == 1)
-    ]
-    rest = [name for name in (*given, *settings) if name not in texts + suspects]
-    is_a_design = not codes_of(runs[rest]).is_unique and not _clashes(runs, rest, seeds)
-    return texts + suspects if is_a_design else texts
+    varying = [name for name, codes in cells.items() if codes.nunique() > 1]
+    for name in sorted(varying, key=lambda name: -cells[name].nunique()):
+        fewer = [other for other in kept if other != name]
+        if repeated_seeds(codes_of(runs[fewer]), seeds).sum() == repeats:
+            kept = fewer
+    after = codes_of(runs[kept])
+    if not _are_reused(after):
+        return texts
+    return texts + [name for name in varying if cells[name].groupby(after).nunique().max() > 1]
 
 
 def _unnamed_settings(runs: pd.DataFrame, known: list[str], others: list[str], seeds: pd.Series) -> list[str]:
@@ -118,8 +123,8 @@ def _unnamed_settings(runs: pd.DataFrame, known: list[str], others: list[str], s
     return found
 
 
-def _are_reused(seeds: pd.Series) -> bool:
-    return 1 < seeds.nunique() <= len(seeds) / 2
+def _are_reused(codes: pd.Series) -> bool:
+    return 1 < codes.nunique() <= len(codes) / 2
 
 
 def _clashes(runs: pd.DataFrame, settings: Sequence[str], seeds: pd.Series) -> bool:

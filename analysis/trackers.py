@@ -56,11 +56,12 @@ TRACKERS = {
         "checkpoint_dir_name training_iteration time_this_iter_s time_total_s *_since_restore timesteps_total "
         "timesteps_this_iter episodes_total episodes_this_iter",
     ),
-    "people's own scripts": Tracker(
+    "training scripts": Tracker(
         setting_prefixes="hp hparams hyperparameters args cfg",
         finished="completed done ok success succeeded",
         unfinished="cancelled canceled aborted errored failure timeout oom queued",
-        bookkeeping="index run trial job_id step epoch global_step */step */epoch */global_step *[/_]runtime wall_time",
+        bookkeeping="index run trial job_id step epoch global_step */step */epoch */global_step *[/_]runtime wall_time "
+        "lr-* *_per_second *total_flos",  # as Lightning and Transformers log them
     ),
 }
 

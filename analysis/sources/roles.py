@@ -140,7 +140,7 @@ def _role(runs: pd.DataFrame, name: str, is_reported: bool) -> Role:
 def _is_seed(column: pd.Series) -> bool:
     name = str(column.name)
     spellings = _last_part(name), _snake_case(without_prefix(name))
-    return name == "seed" or (any(map(_SEED.fullmatch, spellings)) and _has_no_fractions(column))
+    return without_prefix(name) == "seed" or (any(map(_SEED.fullmatch, spellings)) and _has_no_fractions(column))
 
 
 def _has_no_fractions(column: pd.Series) -> bool:

@@ -1,7 +1,6 @@
 """How often noise beats chance under each name for the seed: `python -m tests.analysis.seed_spellings`."""
 
 import logging
-import sys
 
 import numpy as np
 import pandas as pd
@@ -35,12 +34,17 @@ def group_of(runs):
     return make_study(from_frame(runs), Options()).groups[0]
 
 
-def main(trials):
+def main(tables):
+    """Each spelling gets tables of its own."""
     logging.disable()
-    for spelling in SPELLINGS:
-        passed = sum(evaluate(noise(trial, spelling)).statistics.beats_chance.any() for trial in range(trials))
-        print(f"{spelling}: {passed} of {trials}", flush=True)
+    total = 0
+    for number, spelling in enumerate(SPELLINGS):
+        trials = range(number * tables, (number + 1) * tables)
+        passed = sum(evaluate(noise(trial, spelling)).statistics.beats_chance.any() for trial in trials)
+        total += passed
+        print(f"{spelling}: {passed} of {tables}", flush=True)
+    print(f"all {len(SPELLINGS)} spellings: {total} of {tables * len(SPELLINGS)}")
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 200)
+    main(tables=40)

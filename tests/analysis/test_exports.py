@@ -220,6 +220,28 @@ def test_a_setting_of_unknown_name_is_found_by_the_seeds_that_it_sets_apart():
     assert "set apart runs that share a seed: rho" in " ".join(study.notes)
 
 
+@pytest.mark.parametrize(
+    "label", [NUMBER % 7, PLAIN.seed + 100, [f"{run.lr}-{run.seed}" for run in PLAIN.itertuples()]]
+)
+def test_a_label_among_the_settings_does_not_split_a_configuration(label):
+    study = study_of(joined("config/", "").rename(columns={"config/width": "config/rho"}).assign(**{"config/x": label}))
+    assert list(study.groups[0].hparams) == ["config/lr", "config/rho"]
+    assert study.groups[0].configurations.tolist() == CONFIGURATIONS
+    assert "Ignored as bookkeeping: config/x." in study.notes
+
+
+def test_real_settings_are_not_taken_for_labels():
+    drawn = pd.DataFrame(np.random.default_rng(0).integers(4, size=(60, 4)), columns=["a", "b", "c", "seed"])
+    own_seeds = SETTINGS.assign(a=NUMBER % 5 < 2)  # each value was run with other seeds
+    for settings in drawn, own_seeds:
+        (group,) = study_of(RESULTS.join(settings.add_prefix("config/"))).groups
+        assert set(group.hparams) == {f"config/{name}" for name in settings if name != "seed"}
+
+
+def test_groups_that_only_gather_seeds_are_pointed_out():
+    assert "only seeds are compared" in " ".join(study_of(PLAIN.assign(Group=CONFIGURATIONS)).notes)
+
+
 def test_one_run_launched_twice_does_not_make_all_seeds_independent():
     study = study_of(pd.concat([PLAIN, PLAIN[:1].assign(sharp=2.5)]))
     assert study.groups[0].configurations.tolist() == [*CONFIGURATIONS, 0]

@@ -143,6 +143,12 @@ def test_a_formula_without_a_result_is_not_an_empty_cell(workbook):
         study_of(workbook(Runs=[*CELLS, ["b", 0.1, "=B2-B3", 1]]))
 
 
+def test_an_unused_formula_stays_text_in_runs_csv(workbook, report):
+    rows = [[*row, "=1+1" if number else "remark"] for number, row in enumerate(CELLS)]
+    made = report(workbook(Runs=rows), "--measures", "norm")
+    assert set(made.runs.remark) == {"'=1+1"}
+
+
 def test_a_file_past_the_limit_is_refused_unread(tmp_path, monkeypatch):
     with open(tmp_path / "t.csv", "wb") as file:
         file.truncate(101_000_000)
