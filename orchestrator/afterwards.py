@@ -9,8 +9,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from orchestrator.job import Flags, Job, make_options, this_command
+from orchestrator.parts import find_code
+from orchestrator.parts.adoption import StoredDigests, renamed_measures
 from orchestrator.parts.digest import digest
-from orchestrator.parts.gathering import gather
 from orchestrator.sweep import Sweep, select
 from orchestrator.sweep.grid import measure_requests
 from orchestrator.sweep.loading import measure_grid
@@ -38,7 +39,7 @@ def make_order(names: Sequence[str], code: Sequence[str], flags: Flags) -> Order
     if not measures:
         raise InputError("No measure is named; `gensweep measures` lists them.")
     own = tuple(part for part in measures if isinstance(part, Part))
-    named = (*(part.code for part in own), *(gather(place.partition(":")[0], Path()) for place in code))
+    named = (*(part.code for part in own), *(find_code(place.partition(":")[0], Path()) for place in code))
     options = replace(make_options(flags, ""), parts=own, may_train=False)
     return Order(measure_requests(measure_grid(measures, flags.changes)), named, flags, options, this_command())
 
@@ -46,9 +47,11 @@ def make_order(names: Sequence[str], code: Sequence[str], flags: Flags) -> Order
 def job_for(order: Order) -> Job:
     store, flags = Store(order.options.store), order.flags
     manifest = require_manifest(store)
-    runs = tuple(
-        Run(RunConfig.from_settings(run["settings"]), run["group"], order.measures) for run in manifest["runs"]
-    )
+    options = replace(order.options, data=order.options.data or manifest.get("data"))
+    stored = StoredDigests(options)
+    own_measures = stored.name_all(options.parts)
+    measures = renamed_measures(order.measures, stored.chosen)
+    runs = tuple(Run(RunConfig.from_settings(run["settings"]), run["group"], measures) for run in manifest["runs"])
     sweep = Sweep(manifest["name"], manifest["axes"], runs)
     chosen = select(sweep, flags.only)
     states = survey(store, (run.run_id for run in chosen), whole=False)
@@ -60,14 +63,14 @@ def job_for(order: Order) -> Job:
             f"{store.location} has no weights; if it is a copy from `fetch`, name the store that was trained into, "
             "and if they were deleted, launch the sweep again, which trains the runs anew."
         )
-    parts = (*order.options.parts, *_parts_of(finished, order.code))
+    options = replace(options, parts=(*own_measures, *_parts_of(finished, order.code, stored)))
     if left := sum(not (state.row or state.damaged) for state in states.values()):
         print(f"Left out: {counted(left, 'run')} without a result yet.", file=sys.stderr)
-    options = replace(order.options, data=order.options.data or manifest.get("data"), parts=parts)
-    return Job(sweep, finished, options, True, flags.device, flags.runs_per_gpu, order.command, flags.mps)
+    job = Job(sweep, finished, options, True, flags.device, flags.runs_per_gpu, order.command, flags.mps)
+    return replace(job, digests=stored.chosen)
 
 
-def _parts_of(runs: Iterable[Run], named: Sequence[Code]) -> Iterator[Part]:
+def _parts_of(runs: Iterable[Run], named: Sequence[Code], stored: StoredDigests) -> Iterator[Part]:
     """The runs' own networks and data sets. What a store mentions is only ever matched with code that was named."""
     needed = {
         (slot, getattr(run.config, slot), arguments["code"])
@@ -77,9 +80,11 @@ def _parts_of(runs: Iterable[Run], named: Sequence[Code]) -> Iterator[Part]:
     }
     for slot, name, wanted in sorted(needed):
         place, _, function = name.rpartition(":")
-        if not (found := next((code for code in named if digest(code, function) == wanted), None)):
+        parts = (Part(name, digest(code, function), code, slot) for code in named)
+        candidates = (stored.name(part) for part in parts if stored.may_be(part, wanted))
+        if not (found := next((part for part in candidates if part.digest == wanted), None)):
             raise InputError(
                 f"The runs' {slot} is {name!r}, and no code that you named has it as it was when they were trained; "
                 f"give that version of {place!r} with --code."
             )
-        yield Part(name, wanted, found)
+        yield found

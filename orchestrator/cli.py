@@ -68,7 +68,7 @@ def launch(
     """Train what is missing through Ray Tune, then write the report. Run it again to resume, or to attach."""
     output, cluster = _plan_output(dry_run, json, probe), find_cluster(address, cluster_file)
     from orchestrator.commands import launching, planning, relaying
-    from orchestrator.job import Flags, make_job
+    from orchestrator.job import Flags, for_store, make_job
 
     flags = Flags(
         sweep, store, data, changes or [], only or [], allow_cpu, checkpoint_every, patience, device, runs_per_gpu, mps
@@ -76,6 +76,7 @@ def launch(
     job = make_job(flags, cluster)
     if cluster and not cluster.address:
         raise typer.Exit(relaying.send(job, cluster, output))
+    job = for_store(job)
     raise typer.Exit(planning.show_plan(job, output) if output else launching.launch(job, cluster))
 
 
@@ -96,9 +97,10 @@ def train(
     """As `launch`, but one run after another in this process, with no Ray."""
     output = _plan_output(dry_run, json, probe)
     from orchestrator.commands import planning, training
-    from orchestrator.job import Flags, make_job
+    from orchestrator.job import Flags, for_store, make_job
 
-    job = make_job(Flags(sweep, store, data, changes or [], only or [], allow_cpu, checkpoint_every, patience))
+    flags = Flags(sweep, store, data, changes or [], only or [], allow_cpu, checkpoint_every, patience)
+    job = for_store(make_job(flags))
     raise typer.Exit(planning.show_plan(job, output) if output else training.train(job))
 
 

@@ -1,11 +1,14 @@
 """What one `launch`, `train` or `measure` has been asked to do."""
 
+import re
 import shlex
 import sys
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from orchestrator.cluster.records import Cluster
+from orchestrator.parts.adoption import StoredDigests, renamed
+from orchestrator.parts.interference import interferences
 from orchestrator.sweep import Sweep, load_sweep, select
 from worker.config import Options, Run
 from worker.errors import InputError
@@ -49,6 +52,8 @@ class Job:
     runs_per_gpu: int
     command: str  # as it was typed
     mps: bool = False
+    only: tuple[str, ...] = ()  # as they were typed
+    digests: dict[str, str] = field(default_factory=dict)  # each part's own -> the store's, once `for_store` has run
 
     def __post_init__(self) -> None:
         admit(self.options.parts)  # in whichever process the job has been sent to
@@ -70,11 +75,26 @@ class Job:
 
 def make_job(flags: Flags, cluster: Cluster | None = None) -> Job:
     sweep = load_sweep(flags.sweep, flags.changes)
+    for warning in interferences(sweep.parts):
+        print(warning, file=sys.stderr)
     default = (cluster and cluster.store_for(sweep.name)) or f"runs/{sweep.name}"
     options = replace(make_options(flags, default), parts=sweep.parts)
     may_take_weeks = flags.allow_cpu or bool(flags.only)
-    selected = select(sweep, flags.only)
-    return Job(sweep, selected, options, may_take_weeks, flags.device, flags.runs_per_gpu, this_command(), flags.mps)
+    by_digest = [only for only in flags.only if sweep.parts and re.match(r"\s*(run_id|\w+\.code)\s*=", only)]
+    selected = select(sweep, [only for only in flags.only if only not in by_digest])  # those wait for `for_store`
+    job = Job(sweep, selected, options, may_take_weeks, flags.device, flags.runs_per_gpu, this_command(), flags.mps)
+    return replace(job, only=tuple(flags.only))
+
+
+def for_store(job: Job) -> Job:
+    """The job with its parts under the store's digests. Call it where the store can be seen, which may be a head."""
+    if not job.sweep.parts:
+        return job
+    stored = StoredDigests(job.options, job.sweep.runs)
+    parts = stored.name_all(job.sweep.parts)
+    sweep = replace(job.sweep, runs=tuple(renamed(run, stored.chosen) for run in job.sweep.runs), parts=parts)
+    options = replace(job.options, parts=parts)
+    return replace(job, sweep=sweep, selected=select(sweep, job.only), options=options, digests=stored.chosen)
 
 
 def make_options(flags: Flags, default_store: str) -> Options:

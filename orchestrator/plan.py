@@ -15,7 +15,7 @@ from worker.data.training_set import clean_size
 from worker.errors import InputError
 from worker.store import layout
 from worker.store.heartbeat import patiently
-from worker.store.manifest import check_fingerprints, read_manifest, write_manifest
+from worker.store.manifest import check_fingerprints, read_manifest, record_digests, write_manifest
 from worker.store.store import Damaged
 from worker.store.survey import RunState, survey
 from worker.training.check import check_runs
@@ -76,6 +76,7 @@ class Plan:
 
     def _record(self, fingerprints: Mapping[str, str]) -> None:
         store, sweep = self.job.store, self.job.sweep
+        record_digests(store, self.job.digests)
         if self.job.options.may_train:
             known = dict(self.recorded) | dict(fingerprints)
             write_manifest(store, sweep.name, sweep.axes, sweep.runs, known, self.job.options.data)

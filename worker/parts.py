@@ -4,6 +4,8 @@ Their source travels with a launch and is imported from memory, so every node ru
 meanwhile. A store only holds a part's digest, which leads nowhere unless the user has named that code again.
 """
 
+import ast
+import builtins
 import importlib
 import inspect
 import sys
@@ -12,6 +14,7 @@ from dataclasses import dataclass
 from importlib.abc import ExecutionLoader, MetaPathFinder
 from importlib.machinery import ModuleSpec
 from importlib.util import spec_from_loader
+from types import ModuleType
 from typing import Any
 
 from worker.errors import InputError, describe_error
@@ -28,6 +31,7 @@ class Code:
     module: str
     files: dict[str, File]  # by module: it and those of the user's that it imports; none if it is a library's
     version: str = ""  # of the library
+    hidden: tuple[str, ...] = ()  # those of the files that it only finds as it runs, by `sys.path` or `importlib`
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +39,7 @@ class Part:
     name: str  # `file.py:function`, with no folder
     digest: str  # of the code that the function reaches
     code: Code
+    slot: str = ""  # dataset, model or optimizer; none for a measure
 
     @property
     def function(self) -> str:
@@ -51,20 +56,55 @@ class Part:
 
 
 class _Importer(MetaPathFinder, ExecutionLoader):
+    """Modules that parts can share, so that a measure knows a network's classes. One importer is in use at a time."""
+
     def __init__(self) -> None:
         self.files: dict[str, File] = {}
+        self._mains: dict[str, str] = {}  # by slot
+        self._put_away: dict[str, ModuleType] = {}
+        self._builtins = dict(vars(builtins))
 
-    def add(self, files: Mapping[str, File]) -> None:
-        """Parts share the modules that they have in common, so a measure can know a network's classes."""
-        if any(self.files.get(name, file) != file for name, file in files.items()):
+    def accepts(self, code: Code, slot: str) -> bool:
+        """Two networks' files are kept apart, since each may change the modules that both import."""
+        is_rival = bool(slot) and self._mains.get(slot, code.module) != code.module
+        return not is_rival and all(self.files.get(name, file) == file for name, file in code.files.items())
+
+    def add(self, code: Code, slot: str) -> None:
+        self.use()
+        has_run = code.module in self.files
+        for name in code.files.keys() - self.files.keys():
+            if not (has_run and name in code.hidden):  # which it has imported from disk just now
+                sys.modules.pop(name, None)
+        self.files |= code.files
+        self._mains[slot] = code.module
+
+    def use(self) -> None:
+        if _importers and _importers[0] is not self:
+            _importers[0]._step_aside()
             for name in self.files:
                 sys.modules.pop(name, None)
-            self.files = {}
-        for name in files.keys() - self.files.keys():
-            sys.modules.pop(name, None)
-        self.files |= files
+            sys.modules.update(self._put_away)
+        _importers[:] = [self, *(other for other in _importers if other is not self)]
+        self._builtins["__import__"] = builtins.__import__
         if self not in sys.meta_path:
             sys.meta_path.insert(0, self)
+
+    def _step_aside(self) -> None:
+        self._put_away = {name: sys.modules.pop(name) for name in self.files if name in sys.modules}
+        sys.meta_path[:] = [finder for finder in sys.meta_path if finder is not self]
+        self._builtins["__import__"] = self._come_back_and_import
+
+    def _come_back_and_import(self, *arguments: Any, **named: Any) -> ModuleType:
+        self.use()
+        return builtins.__import__(*arguments, **named)
+
+    def create_module(self, spec: ModuleSpec) -> ModuleType:
+        """An import inside a function may run while another importer is in use, and must still get these modules."""
+        module, tree = ModuleType(spec.name), ast.parse(self.files[spec.name].text)
+        inner = (node for each in ast.walk(tree) if isinstance(each, ast.FunctionDef) for node in ast.walk(each))
+        if any(isinstance(node, ast.Import | ast.ImportFrom) for node in inner):
+            vars(module)["__builtins__"] = self._builtins
+        return module
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
         return spec_from_loader(name, self) if name in self.files else None
@@ -79,9 +119,8 @@ class _Importer(MetaPathFinder, ExecutionLoader):
         return self.files[name].text if name in self.files else None
 
 
-_importer = _Importer()
+_importers: list[_Importer] = []  # the last used first
 _named: dict[str, Part] = {}
-_loaded: dict[str, Callable[..., Any]] = {}
 
 
 def admit(parts: Iterable[Part]) -> None:
@@ -89,18 +128,22 @@ def admit(parts: Iterable[Part]) -> None:
     _named.update((part.digest, part) for part in parts)
 
 
+def import_code(code: Code, slot: str) -> ModuleType:
+    """Its module, with the others of its own in `sys.modules`. Each is run only the first time."""
+    if code.files:
+        next((each for each in _importers if each.accepts(code, slot)), _Importer()).add(code, slot)
+    return importlib.import_module(code.module)
+
+
 def load(digest: str) -> Callable[..., Any]:
-    if digest not in _loaded:
-        part = _named[digest]
-        _importer.add(part.code.files)
-        try:
-            module = importlib.import_module(part.code.module)
-        except (Exception, SystemExit) as error:
-            raise InputError(f"{part} cannot be imported ({describe_error(error)}); mend or install it.") from error
-        if not callable(function := getattr(module, part.function, None)):
-            raise InputError(f"{part.name.rpartition(':')[0]} has no function {part.function!r}; check the name.")
-        _loaded[digest] = function
-    return _loaded[digest]
+    part = _named[digest]
+    try:
+        module = import_code(part.code, part.slot)
+    except (Exception, SystemExit) as error:
+        raise InputError(f"{part} cannot be imported ({describe_error(error)}); mend or install it.") from error
+    if not callable(function := getattr(module, part.function, None)):
+        raise InputError(f"{part.name.rpartition(':')[0]} has no function {part.function!r}; check the name.")
+    return function
 
 
 def call(arguments: Mapping[str, Any], *first: Any, **offered: Any) -> Any:

@@ -14,7 +14,7 @@ from orchestrator.cluster.remote import Head
 from orchestrator.commands.launching import launch
 from orchestrator.commands.planning import Output, show_plan
 from orchestrator.identity import code_here
-from orchestrator.job import Job
+from orchestrator.job import Job, for_store
 from worker.errors import InputError
 
 
@@ -37,7 +37,7 @@ def receive() -> int:
         request = TypeAdapter(Request).validate_json(stdin.readline())
     except ValidationError as error:
         raise InputError("The cluster's gensweep differs from yours; run `ray up` again to update it.") from error
-    job = job_for(request.job) if isinstance(request.job, Order) else request.job
+    job = job_for(request.job) if isinstance(request.job, Order) else for_store(request.job)
     if request.plan_only:
         return show_plan(job, request.plan_only)
 

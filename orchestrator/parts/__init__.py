@@ -1,5 +1,8 @@
 """`file.py:function` -> a part that can travel: its source (`gathering`), `digest`, and `arguments`."""
 
+import re
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from orchestrator.parts.digest import digest
@@ -7,14 +10,27 @@ from orchestrator.parts.gathering import gather
 from worker import parts
 from worker.errors import InputError
 
+_CHANGES_PATH = re.compile(r"\bsys\b.*\bpath\b|addsitedir")
 
-def name_part(reference: str, folder: Path) -> parts.Part:
+
+def name_part(reference: str, folder: Path, slot: str = "") -> parts.Part:
     """Import what the user has named. A relative path starts at `folder`."""
     place, _, function = reference.rpartition(":")
     if not (place and function.isidentifier()):
         raise InputError(f"{reference!r} names no function; write file.py:function or package.module:function.")
-    code = gather(place, folder)
-    part = parts.Part(f"{Path(place).name}:{function}", digest(code, function), code)
+    code = find_code(place, folder, slot)
+    part = parts.Part(f"{Path(place).name}:{function}", digest(code, function), code, slot)
     parts.admit([part])
     parts.load(part.digest)
     return part
+
+
+def find_code(place: str, folder: Path, slot: str = "") -> parts.Code:
+    """Code that extends `sys.path` is imported first, since only then can the modules there be found."""
+    first = gather(place, folder)
+    if not any(_CHANGES_PATH.search(file.text) for file in first.files.values()):
+        return first
+    with suppress(Exception, SystemExit):  # loading a part of it will say so
+        parts.import_code(first, slot)
+    code = gather(place, folder)
+    return replace(code, hidden=tuple(sorted({*first.hidden, *code.files.keys() - first.files.keys()})))

@@ -2,128 +2,152 @@
 
 Editing a network must make new runs, and editing a measure in the same file must not. So the hash leaves out
 comments, layout, and the definitions that nothing reached refers to. In doubt, a statement counts.
+For a single file with nothing unusual in it, it equals `old_digest`.
 """
 
 import ast
-import copy
-import hashlib
-import re
 from collections.abc import Iterator
 
-from orchestrator.parts.gathering import origin, with_packages
+from orchestrator.parts.effects import Effects, names_on_import
+from orchestrator.parts.gathering import imported, origin, with_packages
+from orchestrator.parts.syntax import Definition, Import, defined, hashed, names_in, statements_of, text_of
 from worker.parts import Code
 
 EVERY_NAME = "*"
-LOOKS_UP_NAMES = {"eval", "exec", "globals", "vars", "__name__"}
-# Any other decorator may enter its function in a registry, where a network finds it without naming it.
-PLAIN_DECORATORS = {"cache", "contextmanager", "dataclass", "enable_grad", "inference_mode", "lru_cache", "no_grad"}
-FINDS_SUBCLASSES = re.compile(r"__init_subclass__|__subclasses__|metaclass")
-Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
+USED_BY_PYTHON = {"__builtins__", "__getattr__", "__package__", "__path__"}  # in a module, with nobody naming them
+LOOKS_IN_ITS_MODULE = {"globals", "vars", "__name__"}
+LOOKS_ANYWHERE = {
+    *("eval", "exec", "builtins", "__builtins__", "__import__", "import_module", "resolve_name", "runpy", "pydoc"),
+    *("__globals__", "f_globals", "f_locals", "getmodule", "get_type_hints", "get_objects", "hydra"),
+}
+READS_DOCSTRINGS = {"__doc__", "getdoc", "getsource", "getsourcelines", "pydoc"}
+
 Need = tuple[str, str | None]  # a module, and a name in it; None is only what importing it does
+Modules = dict[str, list[ast.stmt]]
+Counted = dict[str, dict[int, ast.AST]]  # by module and place: a statement, or the part of it that acts
 
 
 def digest(code: Code, function: str) -> str:
-    reached = _reached(code, function) if code.files else [code.module, code.version]
-    return hashlib.sha256(repr((function, reached)).encode()).hexdigest()[:16]
+    return hashed(function, _texts(code, function) if code.files else [code.module, code.version])
 
 
-def _reached(code: Code, function: str) -> list[str]:
-    modules = {name: _statements(file.text) for name, file in code.files.items()}
-    counted: dict[str, set[int]] = {name: set() for name in modules}
-    acting = {name: _acting(code, name, statements) for name, statements in modules.items()}
-    waiting: list[Need] = [(code.module, function), *((name, None) for name in with_packages(code.module))]
-    met: set[Need] = set()
+def _texts(code: Code, function: str) -> list[str]:
+    """One for each module that matters, with its name unless it is the function's own."""
+    modules = {name: statements_of(file.text) for name, file in code.files.items()}
+    counted = _reach(code, modules, [(code.module, function), *((name, None) for name in with_packages(code.module))])
+    words = _words(counted)
+    if words & LOOKS_ANYWHERE or {"sys", "modules"} <= words:
+        counted = {name: dict(enumerate(statements)) for name, statements in modules.items()}
+        words = _words(counted)
+    matter, texts = _that_matter(code, modules, counted), []
+    for module, statements in modules.items():
+        lines: list[str] = []
+        for place, statement in enumerate(statements):
+            # Where a module is first imported decides what it sees and what it overwrites, also if it is never used.
+            imports = dict.fromkeys(f"import {name}" for name in _runs(code, module, statement) if name in matter)
+            lines += [line for line in imports if line not in lines]
+            lines += [text_of(counted[module][place])] if place in counted[module] else []
+        if words & READS_DOCSTRINGS:
+            lines += _docstrings(code.files[module].text, counted[module])
+        if module in matter or (words & READS_DOCSTRINGS and lines):
+            texts.append(str(lines if module == code.module else (module, lines)))
+    return sorted(texts)
+
+
+def _reach(code: Code, modules: Modules, waiting: list[Need]) -> Counted:
+    effects, met = Effects(code, modules), set[Need]()
+    binds = {module: [_binds(statement) for statement in statements] for module, statements in modules.items()}
+    counted: Counted = {name: {} for name in modules}
     while waiting:
         module, name = need = waiting.pop()
         if need in met or module not in modules:
             continue
         met.add(need)
+        if name is None:
+            waiting += [(module, special) for special in USED_BY_PYTHON]
+        else:  # a package has its modules as names
+            waiting += _all_of(code, f"{module}.{name}")
         for place, statement in enumerate(modules[module]):
-            if name is None and isinstance(statement, ast.Import | ast.ImportFrom):  # it runs, used or not
-                waiting += [(other, None) for other, _ in _needs(code, module, statement)]
-            if place in acting[module] if name is None else name == EVERY_NAME or name in _defined(statement):
-                counted[module].add(place)
+            if name is None:
+                waiting += [(other, None) for other in _runs(code, module, statement)]
+                if effect := effects.of(module, statement):
+                    counted[module].setdefault(place, effect)
+                    waiting += _needs(code, module, effect)
+            elif name == EVERY_NAME or name in binds[module][place]:
+                counted[module][place] = statement
                 waiting += _needs(code, module, statement)
-    return sorted(str([_text(modules[m][p]) for p in sorted(places)]) for m, places in counted.items() if places)
+    return counted
 
 
-def _statements(text: str) -> list[ast.stmt]:
-    """With an import for each name, and without `if __name__ == "__main__"`."""
-    statements: list[ast.stmt] = []
-    for statement in ast.parse(text).body:
-        if isinstance(statement, ast.Import | ast.ImportFrom):
-            for alias in statement.names:
-                statements.append(single := copy.copy(statement))
-                single.names = [alias]
-        elif isinstance(statement, ast.If) and ast.unparse(statement.test) == "__name__ == '__main__'":
-            statements += statement.orelse
-        elif not _is_docstring(statement):
-            statements.append(statement)
-    return statements
+def _binds(statement: ast.stmt) -> set[str]:
+    declared = (name for node in ast.walk(statement) if isinstance(node, ast.Global) for name in node.names)
+    return defined(statement).union(declared)
 
 
-def _defined(statement: ast.stmt) -> set[str]:
-    if isinstance(statement, Definition):
-        return {statement.name}
-    if isinstance(statement, ast.Import | ast.ImportFrom):
-        return {(alias.asname or alias.name).partition(".")[0] for alias in statement.names} - {"*"}
-    if isinstance(statement, ast.Assign | ast.AnnAssign):
-        targets = statement.targets if isinstance(statement, ast.Assign) else [statement.target]
-        if not any(isinstance(node, ast.Attribute | ast.Subscript) for target in targets for node in ast.walk(target)):
-            return _names(*targets)
-    return set()
-
-
-def _acting(code: Code, module: str, statements: list[ast.stmt]) -> set[int]:
-    """The statements that may do more than define a name."""
-    own = {
-        name
-        for statement in statements
-        for name in _defined(statement)
-        if not isinstance(statement, ast.Import | ast.ImportFrom)
-        or any(other in code.files for other, _ in _needs(code, module, statement))
-    }
-
-    finds_subclasses = any(FINDS_SUBCLASSES.search(file.text) for file in code.files.values())
-
-    def acts(statement: ast.stmt) -> bool:
-        if isinstance(statement, Definition):
-            decorators = {ast.unparse(node).partition("(")[0].rpartition(".")[2] for node in statement.decorator_list}
-            return not decorators <= PLAIN_DECORATORS or (finds_subclasses and isinstance(statement, ast.ClassDef))
-        calls = [node.func for node in ast.walk(statement) if isinstance(node, ast.Call)]
-        return not _defined(statement) or not own.isdisjoint(_names(*calls))
-
-    return {place for place, statement in enumerate(statements) if acts(statement)}
-
-
-def _needs(code: Code, module: str, statement: ast.stmt) -> Iterator[Need]:
-    yield from ((module, EVERY_NAME if name in LOOKS_UP_NAMES else name) for name in _names(statement))
+def _needs(code: Code, module: str, statement: ast.AST) -> Iterator[Need]:
+    names = names_in(statement)
+    yield from ((module, name) for name in names)
+    if names & LOOKS_IN_ITS_MODULE or "locals" in names_on_import(statement):
+        yield module, EVERY_NAME
     for node in ast.walk(statement):
-        whole: list[str] = []  # modules that are bound to a name, through which anything in them can be reached
+        yield from ((other, None) for other in _runs(code, module, node))
         if isinstance(node, ast.Import):
-            whole = [alias.name if alias.asname else alias.name.partition(".")[0] for alias in node.names]
+            for alias in node.names:
+                yield from _all_of(code, alias.name if alias.asname else alias.name.partition(".")[0])
         elif isinstance(node, ast.ImportFrom) and (base := origin(node, module, code.files[module])):
-            yield from ((base, alias.name) for alias in node.names)
-            yield from ((package, None) for package in with_packages(base))
-            whole = [f"{base}.{alias.name}" for alias in node.names]
-        for other in code.files:
-            if not set(whole).isdisjoint(with_packages(other)):
-                yield from ((other, EVERY_NAME), (other, None))
+            for alias in node.names:
+                yield from _all_of(code, base) if alias.name == "*" else [(base, alias.name)]
+        elif isinstance(node, ast.ClassDef):  # in which Python reads __name as _Class__name
+            yield from ((module, f"_{node.name.lstrip('_')}{name}") for name in names if name.startswith("__"))
 
 
-def _names(*nodes: ast.AST) -> set[str]:
-    return {part.id for node in nodes for part in ast.walk(node) if isinstance(part, ast.Name)}
+def _all_of(code: Code, bound: str) -> Iterator[Need]:
+    """Through a module that is bound to a name, anything in it can be reached."""
+    for module in code.files:
+        if bound in with_packages(module):
+            yield from ((module, EVERY_NAME), (module, None))
 
 
-def _is_docstring(node: object) -> bool:
-    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+def _runs(code: Code, module: str, node: ast.AST) -> list[str]:
+    """The user's modules that an import runs, in that order."""
+    named = imported(node, module, code.files[module]) if isinstance(node, Import) else []
+    return [package for name in named for package in with_packages(name) if package in code.files]
 
 
-def _text(node: object) -> str:
-    """As `ast.dump`, but the same in every version of Python, each of which adds empty fields."""
-    if isinstance(node, list):
-        return f"[{','.join(_text(item) for item in node if not _is_docstring(item))}]"
-    if not isinstance(node, ast.AST):
-        return repr(node)
-    fields = (f"{name}={_text(value)}" for name, value in ast.iter_fields(node) if value is not None and value != [])
-    return f"{type(node).__name__}({','.join(fields)})"
+def _that_matter(code: Code, modules: Modules, counted: Counted) -> set[str]:
+    """The modules with a statement that counts, and those through which they are imported."""
+    imports = {
+        module: {name for statement in statements for name in _runs(code, module, statement)}
+        for module, statements in modules.items()
+    }
+    running, matter = set(with_packages(code.module)), {module for module in modules if counted[module]}
+    for _ in modules:
+        running = running.union(matter, *(imports.get(module, ()) for module in running))
+    for _ in modules:
+        matter |= {module for module in running if imports.get(module, set()) & matter}
+    return matter
+
+
+def _words(counted: Counted) -> set[str]:
+    """The names, attributes and imports in the statements, and the special names in their strings."""
+    nodes = [node for statements in counted.values() for each in statements.values() for node in ast.walk(each)]
+    called = {node.func for node in nodes if isinstance(node, ast.Call)}
+    words: set[str] = set()
+    for node in nodes:
+        if isinstance(node, ast.Name):
+            words.add(node.id)
+        elif isinstance(node, ast.Attribute) and not (node in called and node.attr in ("eval", "modules")):  # torch's
+            words.add(node.attr)
+        elif isinstance(node, Import):
+            names = [getattr(node, "module", None) or "", *(alias.name for alias in node.names)]
+            words.update(word for name in names for word in name.split("."))
+        elif isinstance(node, ast.Constant) and str(node.value).startswith(("__", "f_", "modules")):
+            words.add(str(node.value))
+    return words
+
+
+def _docstrings(source: str, counted: dict[int, ast.AST]) -> list[str]:
+    inner = [node for place in sorted(counted) for node in ast.walk(counted[place]) if isinstance(node, Definition)]
+    holders: list[ast.Module | Definition] = [ast.parse(source), *inner]
+    texts = [ast.get_docstring(node, clean=False) for node in holders]
+    return list(map(repr, texts)) if any(texts) else []

@@ -1,9 +1,11 @@
 """A module's source, with that of the user's other modules which it imports. Libraries are left to be installed."""
 
 import ast
+import pkgutil
 import re
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache
 from importlib import metadata
 from importlib.machinery import PathFinder
@@ -45,9 +47,8 @@ def imported(node: ast.Import | ast.ImportFrom, module: str, file: File) -> Iter
 
 
 def origin(node: ast.ImportFrom, module: str, file: File) -> str | None:
-    package = module if file.path.endswith("__init__.py") else module.rpartition(".")[0]
     try:
-        return resolve_name("." * node.level + (node.module or ""), package)
+        return resolve_name("." * node.level + (node.module or ""), _package(module, file))
     except ImportError:  # importing it will say so
         return None
 
@@ -57,22 +58,92 @@ def with_packages(module: str) -> list[str]:
     return [".".join(words[: count + 1]) for count in range(len(words))]
 
 
+def _package(module: str, file: File) -> str:
+    return module if file.path.endswith("__init__.py") else module.rpartition(".")[0]
+
+
 def _with_imports(main: str, path: Path, folders: list[Path], roots: dict[str, Path | None]) -> Code:
-    files, waiting, size = {}, {main: path}, 0
+    files: dict[str, File] = {}
+    _add(files, {main: path}, folders, roots)
+    stated, examined = set(files), set[str]()
+    while module := min(files.keys() - examined, default=None):
+        examined.add(module)
+        for name in _imported_by_name(module, files[module], folders):
+            with suppress(InputError):  # it is only a candidate
+                found = _own_files(name, files, folders, roots)
+                _add(files, {name: file for name, file in found.items() if file != path}, folders, roots)
+    return Code(main, files, hidden=tuple(sorted(files.keys() - stated)))
+
+
+def _add(files: dict[str, File], waiting: dict[str, Path], folders: list[Path], roots: dict[str, Path | None]) -> None:
+    size = sum(len(file.text) for file in files.values())
     while waiting:
         module, path = waiting.popitem()
         file, tree = _read(path, MOST_BYTES - size)
         files[module], size = file, size + len(file.text)
         statements = [node for node in ast.walk(tree) if isinstance(node, ast.Import | ast.ImportFrom)]
         for wanted in (module, *(name for node in statements for name in imported(node, module, file))):
-            top = wanted.partition(".")[0]
-            if top not in roots:
-                root = _root(top, folders)
-                roots[top] = None if root is None or _is_installed(root) else root
-            for name in with_packages(wanted):
-                if name not in files and (root := roots[top]) and (found := _file(root, name)):
-                    waiting[name] = found
-    return Code(main, files)
+            waiting |= _own_files(wanted, files, folders, roots)
+
+
+def _own_files(
+    module: str, known: dict[str, File], folders: list[Path], roots: dict[str, Path | None]
+) -> dict[str, Path]:
+    """The files of a module and its packages, unless they are known already or a library's."""
+    top = module.partition(".")[0]
+    if top not in roots:
+        root = _root(top, folders)
+        roots[top] = None if root is None or _is_installed(root) else root
+    new = [name for name in with_packages(module) if name not in known]
+    return {name: found for name in new if (root := roots[top]) and (found := _file(root, name))}
+
+
+def _imported_by_name(module: str, file: File, folders: list[Path]) -> Iterator[str]:
+    """What `import_module` or `__import__` may import: where the name is computed, every module that it can be."""
+    nodes = list(ast.walk(ast.parse(file.text)))
+    aliases = [node.asname for node in nodes if isinstance(node, ast.alias) and node.name == "import_module"]
+    for call in nodes:
+        called = ast.unparse(call.func).rpartition(".")[2] if isinstance(call, ast.Call) else ""
+        if not (isinstance(call, ast.Call) and called in ("import_module", "__import__", *aliases)):
+            continue
+        name, *others = [*call.args, *(word.value for word in call.keywords)] or [call]
+        start = _known_start(name)
+        if dots := len(start) - len(start.lstrip(".")):
+            package = (_known_start(others[0]) if others else "") or _package(module, file)
+            start = f"{package.rsplit('.', dots - 1)[0]}.{start[dots:]}"
+        if isinstance(name, ast.Constant) and all(word.isidentifier() for word in start.split(".")):
+            yield start
+            if called == "__import__" and others:  # its `fromlist` may name modules too
+                yield from _modules_under(f"{start}.", folders)
+        else:
+            yield from (found for found in _modules_under(start, folders) if found.startswith(start))
+
+
+def _known_start(name: ast.expr) -> str:
+    """Of "nets.wide", f"nets.{kind}", "nets." + kind, "nets.%s" % kind or "nets.{}".format(kind)."""
+    if isinstance(name, ast.Call) and isinstance(name.func, ast.Attribute) and name.func.attr == "format":
+        return _known_start(name.func.value).partition("{")[0]
+    if isinstance(name, ast.JoinedStr) and name.values:
+        return _known_start(name.values[0])
+    if isinstance(name, ast.BinOp):
+        return _known_start(name.left).partition("%")[0]
+    return name.value if isinstance(name, ast.Constant) and isinstance(name.value, str) else ""
+
+
+def _modules_under(start: str, folders: list[Path]) -> Iterator[str]:
+    """The modules in the package that `start` names, or else in the folders, and in their packages."""
+    package = start.rpartition(".")[0]
+    if package and not all(word.isidentifier() for word in package.split(".")):
+        return
+    if package:
+        root = _root(package.partition(".")[0], folders)
+        folders = [root.joinpath(*package.split("."))] if root and not _is_installed(root) else []
+    waiting = [(folder, f"{package}." if package else "") for folder in folders]
+    while waiting:
+        folder, prefix = waiting.pop()
+        for found in pkgutil.iter_modules([str(folder)]):
+            yield prefix + found.name
+            waiting += [(folder / found.name, f"{prefix}{found.name}.")] if found.ispkg else []
 
 
 def _read(path: Path, room: int) -> tuple[File, ast.Module]:

@@ -56,7 +56,7 @@ def read_value(key: str, node: Node) -> Any:
         return tuple(_read_item(key, item) for item in node.items())
     text = node.text()
     with placed(node):
-        return name_part(text, node.folder) if key in OFFERED and ":" in text else typed(key, text)
+        return name_part(text, node.folder, key) if key in OFFERED and ":" in text else typed(key, text)
 
 
 @contextmanager

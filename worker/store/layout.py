@@ -3,7 +3,7 @@
 import pyarrow as pa
 
 FORMAT = 1
-MANIFEST = "store.json"
+MANIFEST, DIGESTS = "store.json", "digests.json"
 ATTEMPTS, WEIGHTS, LEASES, DAMAGED, REPORT = "attempts", "weights", "leases", "damaged", "report"
 IMAGES, REPLACED = "images", "replaced"
 STATUS, CHECKPOINT, SEAL = "status.json", "checkpoint.pt", "result.json"

@@ -1,7 +1,8 @@
-"""store.json: the format, the sweep last launched, and the fingerprints of its images."""
+"""store.json: the format, the sweep last launched, and the fingerprints of its images, and its parts' digests."""
 
 import json
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 
 from worker.config import Run
 from worker.errors import InputError
@@ -57,6 +58,31 @@ def check_fingerprints(store: Store, recorded: Iterable[tuple[str, str]], found:
             )
 
 
+def read_digests(store: Store) -> dict[str, str]:
+    """For each of the user's parts so far, the digest under which the store knows it, by its own.
+
+    store.json has a copy, because without them an edit could pass for the code of an old run.
+    """
+    digests: dict[str, str] = {}
+    for path in (layout.MANIFEST, layout.DIGESTS):
+        with suppress(Damaged):
+            digests |= store.load(path, _parse_digests) or {}
+    return digests
+
+
+def _parse_digests(content: bytes) -> dict[str, str]:
+    return dict(parse_object(content).get("digests", {}))
+
+
+def record_digests(store: Store, digests: Mapping[str, str]) -> None:
+    known = read_digests(store)
+    merged = known | dict(digests)
+    if not known.items() <= merged.items() or len(set(merged.values())) < len(merged):
+        raise InputError(f"Another launch has just used {store.location} with other code; run the command again.")
+    if merged and merged != store.salvage(layout.DIGESTS, _parse_digests):
+        store.write_json(layout.DIGESTS, {"digests": merged})
+
+
 def write_manifest(
     store: Store,
     name: str,
@@ -77,5 +103,7 @@ def write_manifest(
     ]
     known = {**earlier.get("fingerprints", {}), **fingerprints}
     manifest = {"format": layout.FORMAT, "name": name, "axes": axes, "runs": listed, "fingerprints": known}
+    if digests := read_digests(store):
+        manifest["digests"] = digests
     path = None if "://" in (data or "") else data  # a URI may hold a key
     store.write_json(layout.MANIFEST, manifest | {"data": path})
