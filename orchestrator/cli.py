@@ -10,7 +10,7 @@ from analysis.cli import report
 from orchestrator.cluster.records import find_cluster
 from orchestrator.cluster.remote import head_that_has
 from worker.config import Options
-from worker.debugger import is_quit
+from worker.debugger import quit_as_interrupt
 from worker.errors import InputError, StoreError
 
 app = typer.Typer(
@@ -223,9 +223,10 @@ def _plan_output(dry_run: bool, json: bool, probe: bool) -> Literal["table", "pr
 
 def main(arguments: list[str] | None = None) -> None:
     try:
-        app(arguments, prog_name="gensweep")
+        with quit_as_interrupt():  # in the user's code, as it is imported or checked
+            app(arguments, prog_name="gensweep")
+    except KeyboardInterrupt:
+        sys.exit(130)
     except (InputError, StoreError) as error:
-        if is_quit(error):  # in the user's code, as it was imported or checked
-            sys.exit(130)
         typer.echo(f"Error: {error}", err=True)
         sys.exit(error.exit_status)

@@ -59,8 +59,8 @@ def _image_work(config: RunConfig, facts: Facts) -> float:
     if config.model not in NETWORKS:
         network = build_network(config, torch.device("cpu"), facts).eval()
         with FlopCounterMode(display=False) as counter:
-            network(torch.ones(1, channels, height, width))
-        return max(1, counter.get_total_flops() / 2)
+            network(torch.ones(2, channels, height, width))  # it may not take a single image
+        return max(1, counter.get_total_flops() / 4)  # two images, and two operations a multiply-add
     # With convolutions the three stages cost the same, and the last has 16/21 of the weights and 1/16 of the pixels.
     return count_parameters(config, facts) * (1 if config.model in FULLY_CONNECTED else height * width / 7)
 

@@ -11,6 +11,7 @@ from analysis.names import CIRCUMSTANCES, OUTCOMES
 from analysis.sources.source import STANDARD_ERROR, Source
 from analysis.sources.store_files import Row, finished_runs, read_curves, read_manifest, read_progress, read_rows
 from analysis.sources.store_measures import measure_columns, missing_values, noise_curves
+from analysis.sources.store_remarks import remarks, versions
 from analysis.wording import counted, first_few, first_line
 
 LATER_SETTINGS = {"precision": "float32"}  # which older runs lack, and which a user's measure may be named after
@@ -53,6 +54,7 @@ def read_store(store: Location, all_runs: bool) -> Source:
             *_coverage(len(listed) - len(planned), len(earlier if all_runs else finished - planned.keys()), all_runs),
             *_unreadable(unreadable),
             *_failures("Failed", progress),
+            *remarks(results),
             *missing_values(trained, planned, column_of),
             *_failures("The last try at measuring failed", read_progress(store, results.keys())),
         ],
@@ -107,16 +109,9 @@ def _provenance(store: Location, manifest: Row, results: list[Row]) -> dict[str,
         "sweep": [str(manifest["name"])],
         "fingerprints": [f"{dataset} {digest}" for dataset, digest in manifest["fingerprints"].items()],
         "devices": [str(result["device"]) for result in results if result.get("device")],
-        "versions": [version for result in results for version in _versions(result)],
+        "versions": [f"{library} {version}" for result in results for library, version in versions(result).items()],
     }
     return {heading: ", ".join(sorted(set(texts))) for heading, texts in facts.items() if any(texts)}
-
-
-def _versions(result: Row) -> list[str]:
-    try:
-        return [f"{library} {version}" for library, version in json.loads(result["versions"]).items() if version]
-    except (ValueError, LookupError, TypeError, AttributeError):
-        return []  # no statistic depends on them
 
 
 def _table(runs: list[Row], outcomes: dict[str, Row], measures: list[str], cells: dict[str, Row]) -> pd.DataFrame:

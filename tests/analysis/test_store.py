@@ -125,6 +125,16 @@ def test_a_run_without_a_value_is_left_out_of_that_measure_with_the_reason(store
     assert "sotl has no value for 2 runs: the margin is negative (1); not measured yet (1)" in made.text
 
 
+@pytest.mark.parametrize(("version", "is_doubted"), [("0.1.0", True), ("0.2.0", False)])
+def test_notes_and_the_first_releases_faults_reach_the_report(store, report, version, is_doubted):
+    path = store.file(f"runs/{run_id(0)}.parquet")
+    made_with = {"settings": '{"optimizer.code": "a"}', "versions": f'{{"gensweep": "{version}"}}', "note": "one\ntwo"}
+    pd.read_parquet(path).assign(**made_with).to_parquet(path)
+    text = report(store.path).text
+    assert f"The note on 1 run ({run_id(0)}): two." in text and "your own network" not in text
+    assert ("made 1 run of your own optimiser, and gave no closure" in text) == is_doubted
+
+
 def test_each_version_of_a_measure_counts_its_own_nulls(store, report):
     for number in range(9):
         old = {"measure": "sotl", "settings": {"code": "old"}, "reason": "a bug"}

@@ -2,10 +2,13 @@ import re
 
 import pytest
 import torch
+from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 
 from orchestrator.cost import Timing, disk_bytes, epoch_work, epochs_left, estimate
 from orchestrator.sweep import load_sweep
+from tests.worker.own_optimizers import own
+from tests.worker.samples import small
 from worker.config import THESIS_MEASURES, MeasureRequest, Run, RunConfig
 from worker.networks import build_network
 from worker.store.survey import RunState
@@ -75,3 +78,11 @@ def test_a_dry_run_gives_the_basis_of_its_estimate(finished):
     assert re.search(hours, probed)
     assert "Basis: a probe of 2 networks" in probed
     assert not (finished.folder / "new").exists()
+
+
+def test_the_work_of_a_network_that_cannot_take_one_image_is_its_multiply_adds():
+    class Squeezing(nn.Linear):
+        def forward(self, x):
+            return super().forward(x.flatten(1)).squeeze().log_softmax(1)
+
+    assert epoch_work(own(small(train_size=50), model=lambda: Squeezing(64, 10))) == 50 * 64 * 10

@@ -13,7 +13,7 @@ from tests.worker import own_optimizers as mine
 from tests.worker.own_optimizers import noisy_network, own
 from tests.worker.samples import digits, same, small, trained
 from worker.errors import InputError
-from worker.networks import NETWORKS
+from worker.networks import NETWORKS, count_parameters
 from worker.training.check import check_runs
 
 BASE = small(train_size=64)
@@ -140,28 +140,30 @@ def test_for_a_gpu_elsewhere_only_what_cannot_be_due_to_the_device_is_refused(mo
             check_runs([config], device=device)
 
 
-def test_it_leaves_generators_and_a_network_that_is_shared_as_they_were():
+def test_it_leaves_the_generators_as_they_were():
     def draws():
         return random.random(), np.random.rand(), torch.rand(()).item()
 
     def seed():
         random.seed(1), np.random.seed(1), torch.manual_seed(1)
 
-    network = noisy_network()
-    network.register_forward_hook(lambda *_: draws() and None)
-    before = {name: tensor.clone() for name, tensor in network.state_dict().items()}
+    def drawing_network():
+        network = noisy_network()
+        network.register_forward_hook(lambda *_: draws() and None)
+        return network
+
     seed()
-    check_runs([own(replace(BASE, init="torch"), model=lambda: network, optimizer=mine.SharpnessAware)])
+    check_runs([own(replace(BASE, init="torch"), model=drawing_network, optimizer=mine.SharpnessAware)])
     after = draws()
     seed()
     assert after == draws()
-    same(dict(network.state_dict()), before)
-    assert all(weight.grad is None for weight in network.parameters())
 
 
 def test_270_runs_cost_no_more_than_one():
     passes = []
     config = network_that(lambda _, logits: passes.append(len(logits)) or logits)
+    count_parameters(config)  # which a process does once
+    passes.clear()
     check_runs([config])
     for_one = len(passes)
     check_runs(replace(config, lr=0.01 * (1 + rate), seed=seed) for rate in range(9) for seed in range(30))

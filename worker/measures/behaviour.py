@@ -7,9 +7,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from worker.measures.seeding import next_draws, seeded
-from worker.memory import is_out_of_memory
 from worker.networks import trainable
+from worker.networks.own import is_refusal
+from worker.seeds import next_draws, seeded
 
 LEAST_IMAGES, MOST_IMAGES = 4, 128
 FEW = 5  # images that are tried one by one
@@ -157,8 +157,8 @@ def _logits(network: nn.Module, images: Tensor, seed: int = 0) -> Tensor | None:
     try:
         with seeded(seed, images.device):
             logits = network(images.clone())
-    except Exception as error:  # a network can refuse in any way
-        if is_out_of_memory(error):
+    except Exception as error:
+        if not is_refusal(error):
             raise
         return None
     if logits.ndim != 2 or len(logits) != len(images):

@@ -15,7 +15,7 @@ from worker.measures.registry import measure
 from worker.measures.sharpness import NEYSHABUR, flat_weights
 from worker.measures.spectral import spectral_norm
 from worker.measures.trained import TrainedRun
-from worker.memory import is_out_of_memory
+from worker.networks.own import is_refusal
 
 
 @measure("capacity", NEYSHABUR)
@@ -93,8 +93,8 @@ def _log_path_sum(run: TrainedRun, transform: Callable[[Tensor], Tensor]) -> flo
     try:
         network, layers = copy.deepcopy((original.network, list(original.inputs)))
         network.double()(ones.clone())
-    except Exception as error:  # a network can refuse in any way
-        if is_out_of_memory(error):
+    except Exception as error:
+        if not is_refusal(error):
             raise
         raise Undefined(f"it needs a copy of the network in float64, which fails ({describe_error(error)})") from error
     for layer in layers:

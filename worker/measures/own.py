@@ -10,10 +10,9 @@ from torch import Tensor, nn
 
 from worker import parts
 from worker.measures.outcome import Estimate, Undefined
-from worker.measures.seeding import seeded
 from worker.measures.trained import TrainedRun
 from worker.precision import use_repeatable_float32
-from worker.seeds import derived_seed
+from worker.seeds import derived_seed, seeded
 
 
 class RunView:

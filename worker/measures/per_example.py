@@ -12,8 +12,9 @@ from worker.data.examples import Examples
 from worker.evaluation import averaged_logits
 from worker.measures.layerwise import Sums
 from worker.measures.usage import gradients_of
-from worker.memory import batch_images, is_out_of_memory
+from worker.memory import batch_images
 from worker.networks import trainable
+from worker.networks.own import is_refusal
 
 GRADIENT_BYTES = {"cpu": 64 << 20, "cuda": 2 << 30}  # of per-example gradients held at a time
 MOST_IMAGES = {"cpu": 64, "cuda": 512}  # more are no faster
@@ -61,8 +62,8 @@ def why_not_vectorised(network: nn.Module, examples: Examples) -> str | None:
     expected = first_gradient(looped=True)
     try:
         found = first_gradient(looped=False)
-    except Exception as error:  # a network can refuse in any way
-        if is_out_of_memory(error):
+    except Exception as error:
+        if not is_refusal(error):
             raise
         return str(error).strip().partition("\n")[0].partition(". ")[0]
     if (found - expected).norm() > 0.01 * expected.norm():  # it misses weights that are also kept in a plain list

@@ -16,10 +16,9 @@ from worker.data.sources import Facts
 from worker.evaluation import Scores, evaluation_batch, judge, predict
 from worker.measures.behaviour import LEAST_IMAGES, MOST_IMAGES, Behaviour, pair_lone_images, try_network
 from worker.measures.outcome import Undefined
-from worker.measures.seeding import seeded
 from worker.memory import batch_images, halving_batches
 from worker.networks import NETWORKS, build_network
-from worker.seeds import derived_seed, generator
+from worker.seeds import derived_seed, generator, seeded
 from worker.store.layout import MOMENTS
 
 P = ParamSpec("P")

@@ -11,8 +11,8 @@ from worker.data.examples import Examples
 from worker.errors import describe_error
 from worker.evaluation import predict
 from worker.measures.behaviour import changed, noise_like
-from worker.measures.seeding import seeded
-from worker.memory import is_out_of_memory
+from worker.networks.own import is_refusal
+from worker.seeds import seeded
 
 FEW, MANY = 4, 256  # examples that clear most weights of suspicion, before the whole sets are tried
 
@@ -51,8 +51,8 @@ def _try_backward(network: nn.Module, examples: Examples) -> str | None:
     try:
         with seeded(0, examples.device), torch.enable_grad():
             network(examples.images.movedim(-1, 1).clone()).sum().backward()
-    except Exception as error:  # a network can refuse in any way
-        if is_out_of_memory(error):
+    except Exception as error:
+        if not is_refusal(error):
             raise
         return describe_error(error)
     return None

@@ -13,8 +13,9 @@ from worker.networks.mlp import MLP, mlp, shallow
 from worker.networks.own import own_network
 from worker.networks.residual import resnet, skipinit
 from worker.networks.vgg import vgg
-from worker.seeds import derived_seed
+from worker.seeds import derived_seed, seeded
 
+CPU = torch.device("cpu")
 NETWORKS: dict[str, Callable[[tuple[int, int, int], int, int, int, float], nn.Module]] = {
     "skipinit": skipinit,
     "resnet": resnet,
@@ -26,9 +27,11 @@ NETWORKS: dict[str, Callable[[tuple[int, int, int], int, int, int, float], nn.Mo
 
 def build_network(config: RunConfig, device: torch.device, facts: Facts | None = None) -> nn.Module:
     """The run's network at its initial weights, which are drawn on the CPU and so the same on every device."""
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(derived_seed(config.seed, "init"))
-        network = _construct(config, facts or describe(config.images))
+    facts = facts or describe(config.images)
+    if config.model not in NETWORKS:
+        count_parameters(config, facts)  # a first call may import modules that draw or seed, so it must not be a run's
+    with seeded(derived_seed(config.seed, "init"), CPU):
+        network = _construct(config, facts)
         if config.settings()["init"] == "he":
             for layer in network.modules():
                 if isinstance(layer, nn.Conv2d | nn.Linear):
@@ -58,7 +61,7 @@ def count_parameters(config: RunConfig, facts: Facts | None = None) -> int:
 
 @cache
 def _count(config: RunConfig, facts: Facts) -> int:
-    with torch.device("meta" if config.model in NETWORKS else "cpu"):
+    with seeded(0, CPU), torch.device("meta" if config.model in NETWORKS else "cpu"):
         return sum(weight.numel() for weight in trainable(_construct(config, facts)))
 
 

@@ -1,5 +1,6 @@
 """A network from the user's own function."""
 
+import copy
 from typing import Any
 
 import torch
@@ -9,8 +10,12 @@ from torch.nn.parameter import is_lazy
 from worker import parts
 from worker.config import RunConfig
 from worker.data.sources import Facts
+from worker.debugger import is_quit
 from worker.errors import InputError, describe_error
+from worker.memory import is_out_of_memory
 from worker.precision import hold_switches_during_forward, switches, use_repeatable_float32
+
+RETURNED = "_gensweep_returned"  # an attribute that marks a tensor; a weak reference could keep torch from moving it
 
 
 def own_network(config: RunConfig, facts: Facts) -> nn.Module:
@@ -22,6 +27,7 @@ def own_network(config: RunConfig, facts: Facts) -> nn.Module:
             raise InputError(f"The network {config.model} returns {type(network).__name__}; return an nn.Module.")
         if isinstance(network, torch.jit.ScriptModule):  # which takes no hooks
             raise InputError(f"The network {config.model} is compiled by TorchScript; return the plain nn.Module.")
+        network = _unshared(network, config.model)
         if network.cpu().eval() is not network:
             raise InputError(f"The network {config.model} has a `train` method that does not return self; add that.")
         network.register_forward_pre_hook(_in_torchs_layout, prepend=True)
@@ -46,9 +52,28 @@ def own_network(config: RunConfig, facts: Facts) -> nn.Module:
     return network.train()
 
 
+def is_refusal(error: BaseException) -> bool:
+    """A network can refuse an input in any way. But a full device, or a debugger that was quit, says nothing of it."""
+    return not (is_out_of_memory(error) or is_quit(error))
+
+
 def python_numbers(network: nn.Module) -> list[float]:
     """The counters and flags that its layers keep outside tensors."""
     return [value for module in network.modules() for value in vars(module).values() if isinstance(value, int | float)]
+
+
+def _unshared(network: nn.Module, name: str) -> nn.Module:
+    """A function may keep its layers in a cache or a global, where one run would go on from another's weights."""
+    tensors = [*network.parameters(), *network.buffers()]
+    shared = [tensor for tensor in tensors if getattr(tensor, RETURNED, None) == id(tensor)]
+    for tensor in tensors:
+        setattr(tensor, RETURNED, id(tensor))  # which a copy's does not match
+    if any(tensor.requires_grad for tensor in shared):
+        raise InputError(
+            f"The network {name} returns the same weights on every call, so runs would train each other's; "
+            "make the layers inside the function, or return a copy.deepcopy of pretrained ones."
+        )
+    return copy.deepcopy(network) if shared else network
 
 
 @torch.no_grad()

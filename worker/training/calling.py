@@ -8,6 +8,7 @@ from typing import Any, Literal
 import torch
 from torch import Tensor, nn
 
+from worker.debugger import is_quit
 from worker.training.closure import Closure
 
 Call = Callable[[Any, Closure], object]  # of an optimiser's `step`
@@ -69,6 +70,8 @@ def _try(call: Call, build: Build, weights: list[Tensor]) -> Literal["called", "
     except _Called:
         return "called"
     except Exception as error:  # any other fault is left for a real step to show, and must not cost it its closure
+        if is_quit(error):
+            raise
         if isinstance(error, TypeError) and _arose_in_passing_arguments_on(error):
             return "refused"
     return "accepted"

@@ -5,15 +5,13 @@ that decides.
 """
 
 import math
-import random
 import sys
 import traceback
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, redirect_stdout, suppress
+from collections.abc import Iterable
+from contextlib import redirect_stdout, suppress
 from dataclasses import replace
 
-import numpy as np
 import torch
 
 from worker.config import RunConfig
@@ -22,6 +20,7 @@ from worker.data.sources import SOURCES, Facts
 from worker.data.stored import is_downloaded
 from worker.errors import InputError, StoreError
 from worker.networks import NETWORKS
+from worker.seeds import seeded
 from worker.training.optimizers import OPTIMIZERS
 from worker.training.trial import CPU, GPU, Fault, Trial, Workload
 
@@ -33,7 +32,8 @@ def check_runs(configs: Iterable[RunConfig], data: str | None = None, device: st
     """Raise an InputError that says why, if one of the runs cannot train. `device` is "auto", "cpu" or "gpu"."""
     gpu_is_here = device != "cpu" and torch.cuda.device_count() > 0
     runs_on = GPU if gpu_is_here or device == "gpu" else CPU
-    with _generators_kept(), redirect_stdout(sys.stderr):  # what a network prints must not get into --json
+    # Seeded, so that the verdict is the same every time. What a network prints must not get into --json.
+    with seeded(0, CPU), redirect_stdout(sys.stderr):
         for (small, facts), workloads in _alike(configs, data).items():
             with Trial(small, facts, CPU, _cheap_size(small, facts)) as trial:
                 if _is_built_in(small) and not trial.fault(Workload(replace(small, batch_size=1))):
@@ -90,7 +90,7 @@ def _with_counts(workloads: list[Workload], data: str | None, runs_on: torch.dev
 
 
 def _real_fault(workload: Workload, facts: Facts, device: torch.device) -> Fault | None:
-    with torch.random.fork_rng([device] if device == GPU else []), Trial(workload.config, facts, device) as trial:
+    with seeded(0, device), Trial(workload.config, facts, device) as trial:
         return trial.fault(workload)
 
 
@@ -100,15 +100,3 @@ def _may_need_a_gpu(fault: Fault, device: str) -> bool:
         return False
     modules = {frame.f_globals.get("__name__") for frame, _ in traceback.walk_tb(fault.error.__traceback__)}
     return device == "gpu" or torch.cuda.__name__ in modules
-
-
-@contextmanager
-def _generators_kept() -> Iterator[None]:
-    python, numpy = random.getstate(), np.random.get_state()
-    try:
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(0)  # so that the verdict is the same every time
-            yield
-    finally:
-        random.setstate(python)
-        np.random.set_state(numpy)

@@ -12,7 +12,7 @@ from worker import parts
 from worker.config import RunConfig
 from worker.errors import InputError, describe_error
 from worker.networks import NETWORKS, trainable
-from worker.seeds import derived_seed
+from worker.seeds import derived_seed, seeded
 from worker.training.calling import choose_call, without_closure
 from worker.training.closure import step_with_closure
 from worker.training.optimizer_state import MORE, load_state, save_state
@@ -23,8 +23,7 @@ class OwnOptimizer(Optimizer):
     def __init__(self, network: nn.Module, config: RunConfig, examples: int) -> None:
         super().__init__(trainable(network), config, examples)
         self.network = network
-        with torch.random.fork_rng([self.share.device] if self.share.is_cuda else []):
-            torch.manual_seed(derived_seed(config.seed, "optimizer"))
+        with seeded(derived_seed(config.seed, "optimizer"), self.share.device):
             self.inner = self._build(self.weights)
             self.call_step = choose_call(self.inner, self._build, self.weights)
         self.rates = [group["lr"] for group in self.inner.param_groups]

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from worker.config import RunConfig
 from worker.data.examples import Examples
 from worker.precision import training_arithmetic
-from worker.seeds import derived_seed, generator
+from worker.seeds import derived_seed, generator, seed_process
 from worker.training.updates import make_update
 
 
@@ -36,7 +36,7 @@ class Steps:
         if (views := self.examples.transformed(self.config, draws).views) is not None:
             assert self.examples.views is not None
             self.examples.views.copy_(views)
-        torch.manual_seed(derived_seed(self.config.seed, "noise", epoch))
+        seed_process(derived_seed(self.config.seed, "noise", epoch), self.examples.device)
         self.cursor.copy_(torch.arange(self.batch_size))
         self.loss_sum.zero_()
         self.optimizer.begin_epoch(epoch)

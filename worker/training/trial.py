@@ -11,10 +11,11 @@ from torch import Tensor
 from worker.config import RunConfig
 from worker.data.examples import Examples
 from worker.data.sources import Facts
+from worker.debugger import is_quit
 from worker.errors import InputError, describe_error
 from worker.evaluation import averaged_logits, evaluation_batch
 from worker.memory import batch_images, is_out_of_memory
-from worker.networks import NETWORKS, build_network
+from worker.networks import build_network
 from worker.precision import training_arithmetic, use_repeatable_float32
 from worker.seeds import generator
 from worker.training.optimizers import OPTIMIZERS
@@ -55,13 +56,9 @@ class Trial:
         self._outcomes: dict[tuple, BaseException | None] = {}
 
     def __enter__(self) -> "Trial":
-        tensors = [] if self.config.model in NETWORKS else [*self.network.parameters(), *self.network.buffers()]
-        self._initial = [(tensor, tensor.detach().clone()) for tensor in tensors]
         return self
 
     def __exit__(self, *_: object) -> None:
-        for tensor, values in self._initial:  # a user's function may hand the run these same layers, from a cache
-            tensor.grad, tensor.data = None, values
         use_repeatable_float32()
 
     def fault(self, workload: Workload) -> Fault | None:
@@ -120,6 +117,8 @@ class Trial:
             try:
                 work(*arguments)
             except (Exception, SystemExit) as error:
+                if is_quit(error):
+                    raise
                 if not is_out_of_memory(error):  # the run may have more memory than this machine
                     self._outcomes[key] = error
         return self._outcomes[key]
