@@ -20,6 +20,7 @@ def to_frame(source: Source) -> pd.DataFrame:
     frame.attrs[_KEY] = {
         "columns": list(frame),
         **{name: getattr(source, name) for name in _CARRIED},
+        "integers": [name for name, cells in source.runs.items() if set(map(type, cells)) == {int, type(None)}],
         # As text, since pandas copies and compares attrs at every step, and saves them as JSON.
         "noise_curves": json.dumps(source.noise_curves.to_dict("list")),
     }
@@ -48,12 +49,16 @@ def _column(source: Source, name: str) -> pd.Series:
 
 
 def _with_sweep(source: Source, carried: dict[str, Any]) -> Source:
-    runs = source.runs
+    # An empty cell made floats of these, and a group named after one would be 100.0 where the report has 100.
+    runs = source.runs.assign(
+        **{name: _whole(source.runs[name]) for name in carried.get("integers", []) if name in source.runs}
+    )
     is_store = carried["is_store"] and "run_id" in runs
     added = measures_among(runs[[name for name in runs if name not in carried["columns"] and name in source.dtypes]])
     every_axis = list(dict.fromkeys(axis for axes in carried["axes"].values() for axis in axes))
     return replace(
         source,
+        runs=runs,
         axes={group: carried["axes"].get(group, every_axis) for group in runs["group"].map(label)},
         measures=[name for name in carried["measures"] if name in runs] + added,
         settings=[name for name in carried["settings"] if name in runs],
@@ -64,3 +69,8 @@ def _with_sweep(source: Source, carried: dict[str, Any]) -> Source:
         measure_settings=carried["measure_settings"],
         noise_curves=pd.DataFrame(json.loads(carried.get("noise_curves", "{}")) if is_store else {}),
     )
+
+
+def _whole(column: pd.Series) -> pd.Series:
+    cells = [int(cell) if isinstance(cell, float) and cell.is_integer() else cell for cell in column]
+    return pd.Series(cells, column.index, object)

@@ -60,3 +60,8 @@ def test_a_loaded_store_can_be_split_joined_and_saved(tmp_path):
     pd.concat([runs[:3], runs[3:]]).to_parquet(tmp_path / "t.parquet")
     tests = evaluate(pd.read_parquet(tmp_path / "t.parquet"), measures="runtime").capacity_tests
     assert tests[["measure", "runs"]].to_numpy().tolist() == [["runtime", 6], [JOINT, 6]]
+
+
+def test_groups_of_a_setting_with_empty_cells_are_named_as_in_the_report(tmp_path):
+    runs = load(planted(tmp_path, *SHAPES["random-labels"]).path)
+    assert evaluate(runs, group="train_size", measures="runtime").statistics.group.tolist() == ["100", "200", "(none)"]
