@@ -99,11 +99,6 @@ def test_names_with_commas_stand_in_a_list_with_others(report, tmp_path):
     assert made.statistics.measure.tolist() == ["norm, l2", "sharpness", "norm"]
 
 
-def test_a_mean_that_closes_a_section_is_no_run(tmp_path):
-    (tmp_path / "t.csv").write_text("lr,gap,norm\nSmall\n1,0.1,5\n2,0.3,7\nMean,0.2,6\nLarge\n3,0.5,9\n")
-    assert load(tmp_path / "t.csv").gap.tolist() == [0.1, 0.3, 0.5]
-
-
 def joined(settings, results, **others):
     return pd.concat([RESULTS.add_prefix(results), SETTINGS.iloc[:, ::-1].add_prefix(settings)], axis=1).assign(
         **others

@@ -120,6 +120,11 @@ def test_an_unclear_cell_matters_only_where_it_is_used(saved):
     assert study.groups[0].measures.norm.tolist() == [5, 6]
 
 
+def test_a_mean_that_closes_a_section_is_no_run(tmp_path):
+    (tmp_path / "t.csv").write_text("lr,gap,norm\nSmall\n1,0.1,5\n2,0.3,7\nMean,0.2,6\nLarge\n3,0.5,9\n")
+    assert load(tmp_path / "t.csv").gap.tolist() == [0.1, 0.3, 0.5]
+
+
 def test_parquet_loses_only_its_index(tmp_path):
     EXPECTED.set_axis([7, 3, 4]).to_parquet(tmp_path / "t.parquet")
     assert_clean(tmp_path / "t.parquet")
