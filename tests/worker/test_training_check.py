@@ -11,7 +11,7 @@ from torch import nn
 
 from tests.worker import own_optimizers as mine
 from tests.worker.own_optimizers import noisy_network, own
-from tests.worker.samples import digits, same, small, trained
+from tests.worker.samples import digits, small, trained
 from worker.errors import InputError
 from worker.networks import NETWORKS, count_parameters
 from worker.training.check import check_runs
