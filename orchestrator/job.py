@@ -8,7 +8,6 @@ from functools import cached_property
 
 from orchestrator.cluster.records import Cluster
 from orchestrator.parts.adoption import StoredDigests, renamed
-from orchestrator.parts.interference import interferences
 from orchestrator.sweep import Sweep, load_sweep, select
 from worker.config import Options, Run
 from worker.errors import InputError
@@ -75,8 +74,8 @@ class Job:
 
 def make_job(flags: Flags, cluster: Cluster | None = None) -> Job:
     sweep = load_sweep(flags.sweep, flags.changes)
-    for warning in interferences(sweep.parts):
-        print(warning, file=sys.stderr)
+    for note in sweep.notes:
+        print(note, file=sys.stderr)
     default = (cluster and cluster.store_for(sweep.name)) or f"runs/{sweep.name}"
     options = replace(make_options(flags, default), parts=sweep.parts)
     may_take_weeks = flags.allow_cpu or bool(flags.only)

@@ -17,6 +17,7 @@ from orchestrator.parts.evidence import difference
 from orchestrator.parts.old_digest import old_digest
 from orchestrator.parts.syntax import hashed
 from worker.config import MeasureRequest, Options, Run, RunConfig
+from worker.errors import InputError
 from worker.measures.registry import request
 from worker.parts import Part, admit
 from worker.store import Store, layout
@@ -58,6 +59,8 @@ class StoredDigests:
         if old not in used:
             return part.digest
         if why := self._difference(part, old):
+            if part.slot == "dataset" and old == part.digest:  # most likely its files differ, and can be put back
+                raise InputError(f"{part} has changed: {why}; restore its files and code, or choose another --store.")
             print(f"{part} is not the code of the store's earlier runs: {why}. They do not count.", file=sys.stderr)
             return apart
         if old != part.digest:

@@ -25,6 +25,7 @@ class Sweep:
     axes: dict[str, list[str]]  # group -> its grid keys; never seed
     runs: tuple[Run, ...]
     parts: tuple[Part, ...] = ()  # the user's own
+    notes: tuple[str, ...] = ()  # on what may not mean what its writer thinks
 
 
 @dataclass(frozen=True)

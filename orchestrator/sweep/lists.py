@@ -1,6 +1,7 @@
 """Is a list that a sweep gives for an own setting an axis, or one value? The function's default tells."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -33,6 +34,18 @@ def with_lists_read(grid: Grid, of_all_groups: Parts) -> Grid:
         else value
         for key, value in grid.items()
     }
+
+
+def lists_that_are_no_axes(written: Grid, read: Grid) -> Iterator[str]:
+    """A note for each, since the same words are an axis for any other setting."""
+    for key, value in written.items():
+        looks_like_axis = isinstance(value, OwnList) and value.may_be_axis and key not in _PAIRS
+        if looks_like_axis and isinstance(read[key], tuple) and len(read[key]) > 1:
+            listed = json.dumps(read[key])
+            yield (
+                f"{key}={listed} is one value and no axis, as its default is a tuple or list; [{listed}] says so. "
+                "For a run with each item, give each a group."
+            )
 
 
 def _defaults(key: str, parts: Parts) -> list[Any]:

@@ -2,13 +2,15 @@
 
 import os
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from orchestrator.parts.arguments import keys, takes
+from orchestrator.parts.interference import interferences
 from orchestrator.sweep.document import Node, parse, quoted, unknown_key
 from orchestrator.sweep.grid import Axis, Grid, Sweep, expand, own_parts
-from orchestrator.sweep.lists import AXIS_UNDER_GRID, OwnList, with_lists_read
+from orchestrator.sweep.lists import AXIS_UNDER_GRID, OwnList, lists_that_are_no_axes, with_lists_read
 from orchestrator.sweep.settings import SETTINGS, Keys, is_own, read_axis, read_value, shapes_weights
 from worker.errors import InputError
 from worker.parts import Part
@@ -35,7 +37,10 @@ def load_sweep(source: str, overrides: Sequence[str] = ()) -> Sweep:
     grids = {group: _overlay(shared, own, last) for group, own in groups.items()}
     _check_own_keys(_written(sections) | changes, grids.values())
     parts = [found for grid in grids.values() for found in own_parts(grid)]
-    return expand(name, {group: with_lists_read(grid, parts) for group, grid in grids.items()}, source)
+    read = {group: with_lists_read(grid, parts) for group, grid in grids.items()}
+    notes = [note for group in grids for note in lists_that_are_no_axes(grids[group], read[group])]
+    sweep = expand(name, read, source)
+    return replace(sweep, notes=(*dict.fromkeys(notes), *interferences(sweep.parts)))
 
 
 def measure_grid(measures: tuple[str | Part, ...], overrides: Sequence[str]) -> Grid:

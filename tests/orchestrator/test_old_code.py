@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 from pydantic import TypeAdapter
@@ -17,6 +18,7 @@ from orchestrator.identity import code_here
 from orchestrator.job import Flags, for_store, make_job
 from orchestrator.plan import make_plan
 from tests.orchestrator.lab import snapshot
+from worker.data.cache import _read_own
 from worker.errors import InputError
 
 OLD = Path(__file__).parent / "stores/own-code"
@@ -57,7 +59,7 @@ def append(text):
 
 def test_through_the_command_it_is_resumed_and_measured_and_then_an_edit_is_seen(lab):
     output = lab.run("train", "sweep.yaml", "--store", "store")
-    assert "2 done, 1 to go" in output and "resumed after epoch 2" in output
+    assert "2 done, 1 to go" in output and [entry["epoch"] for entry in lab.epochs_begun()] == [2, 3]
     assert "own_parts.py:network is taken to be the code" in output
     output = lab.run("measure", "store", "own_parts.py:size", "margin", "--no-ray")
     assert "is taken to be" not in output
@@ -91,6 +93,18 @@ def test_an_edit_before_the_first_launch_is_seen_if_the_runs_show_it(edit, sign,
     edited = launched()
     assert not set(edited) & set(IDS) and sign in capsys.readouterr().err
     assert launched() == edited and not capsys.readouterr().err
+
+
+def test_a_data_set_that_gives_other_images_does_not_take_the_old_runs(monkeypatch, capsys):
+    monkeypatch.setattr(np, "arange", lambda count, arange=np.arange: arange(count)[::-1])
+    _read_own.cache_clear()
+    try:
+        with pytest.raises(InputError, match="stripes has changed: it gives other images"):
+            job()
+        append(UNSEEN)
+        assert not set(job().runs) & set(IDS) and "it gives other images" in capsys.readouterr().err
+    finally:
+        _read_own.cache_clear()
 
 
 def test_after_a_refused_edit_the_old_code_still_finds_its_runs():

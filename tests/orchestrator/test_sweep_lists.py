@@ -75,6 +75,13 @@ def test_a_list_is_one_value_or_an_axis(sweep, text, key, expected):
     assert len({run.run_id for run in loaded.runs}) == len(expected)
 
 
+def test_a_list_that_looks_like_an_axis_and_is_none_gets_one_note(sweep):
+    (note,) = sweep(
+        "grid: {model.pair: [3, 5], model.extra: [3, 5], model.sizes: [[3, 5]]}\ngroups: {a: {}, b: {}}"
+    ).notes
+    assert note.startswith("model.pair=[3, 5] is one value")
+
+
 @pytest.mark.parametrize("optimizer", ["torch.optim:Adam", "{}/parts.py:adam"])
 def test_betas_are_one_value(sweep, tmp_path, optimizer):
     loaded = sweep("", f"optimizer={optimizer.format(tmp_path)}", "optimizer.betas=[0.0,0.98]")
