@@ -91,7 +91,9 @@ def _train(run: Run, heartbeat: Heartbeat, data: Data, earlier: Result | None) -
         warnings.warn(f"Run {run.run_id} takes eager steps, which are slower: {trainer.why_eager}.", stacklevel=1)
     if checkpoint := patiently(partial(attempt.latest_checkpoint, parse_tensors), patience):
         trainer.resume(checkpoint)
-    heartbeat.report(resumed_at=len(trainer.losses), note=training_note(trainer), **_progress(trainer))
+        # At once, since the run may end before the next beat.
+        patiently(partial(attempt.write_status, resumed_at=len(trainer.losses)), patience)
+    heartbeat.report(note=training_note(trainer), **_progress(trainer))
     while trainer.state == "running":
         trainer.train_epoch()
         heartbeat.report(partial(dump_tensors, trainer.checkpoint()), **_progress(trainer))

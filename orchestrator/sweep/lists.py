@@ -36,16 +36,19 @@ def with_lists_read(grid: Grid, of_all_groups: Parts) -> Grid:
     }
 
 
-def lists_that_are_no_axes(written: Grid, read: Grid) -> Iterator[str]:
-    """A note for each, since the same words are an axis for any other setting."""
-    for key, value in written.items():
-        looks_like_axis = isinstance(value, OwnList) and value.may_be_axis and key not in _PAIRS
-        if looks_like_axis and isinstance(read[key], tuple) and len(read[key]) > 1:
-            listed = json.dumps(read[key])
-            yield (
-                f"{key}={listed} is one value and no axis, as its default is a tuple or list; [{listed}] says so. "
-                "For a run with each item, give each a group."
-            )
+def axes_that_may_be_lists(grid: Grid, of_all_groups: Parts) -> Iterator[str]:
+    """A note for each axis of plain values whose setting has a list for its default."""
+    for key, written in grid.items():
+        if isinstance(written, OwnList) and written.may_be_axis:
+            value, defaults = read_value(key, written.node), _defaults(key, list(own_parts(grid)) or of_all_groups)
+            if _is_always_axis(key, value) and any(map(_depth, defaults)):
+                listed = json.dumps(value)
+                yield f"{key}={listed} is an axis, with a run for each item; for one list, write [{listed}]."
+
+
+def _is_always_axis(key: str, value: object) -> bool:
+    """`kernel: [3, 5]` is one, though the default be (3, 3). But no optimiser takes one number for its `betas`."""
+    return _depth(value) == 1 and not key.startswith("optimizer.")
 
 
 def _defaults(key: str, parts: Parts) -> list[Any]:
@@ -65,7 +68,7 @@ def _read(key: str, written: OwnList, defaults: list[Any]) -> Any:
                 f"the default is {single[0]!r}, so {AXIS_UNDER_GRID}, where [[1, 2]] gives a list as one value."
             )
         return value
-    if all(_depth(value) > _depth(default) for default in defaults):
+    if _is_always_axis(key, value) or all(_depth(value) > _depth(default) for default in defaults):
         return Axis(read_axis(key, node))
     if single:
         raise node.error(

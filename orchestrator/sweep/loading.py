@@ -10,7 +10,7 @@ from orchestrator.parts.arguments import keys, takes
 from orchestrator.parts.interference import interferences
 from orchestrator.sweep.document import Node, parse, quoted, unknown_key
 from orchestrator.sweep.grid import Axis, Grid, Sweep, expand, own_parts
-from orchestrator.sweep.lists import AXIS_UNDER_GRID, OwnList, lists_that_are_no_axes, with_lists_read
+from orchestrator.sweep.lists import AXIS_UNDER_GRID, OwnList, axes_that_may_be_lists, with_lists_read
 from orchestrator.sweep.settings import SETTINGS, Keys, is_own, read_axis, read_value, shapes_weights
 from worker.errors import InputError
 from worker.parts import Part
@@ -38,7 +38,7 @@ def load_sweep(source: str, overrides: Sequence[str] = ()) -> Sweep:
     _check_own_keys(_written(sections) | changes, grids.values())
     parts = [found for grid in grids.values() for found in own_parts(grid)]
     read = {group: with_lists_read(grid, parts) for group, grid in grids.items()}
-    notes = [note for group in grids for note in lists_that_are_no_axes(grids[group], read[group])]
+    notes = [note for group in grids for note in axes_that_may_be_lists(grids[group], parts)]
     sweep = expand(name, read, source)
     return replace(sweep, notes=(*dict.fromkeys(notes), *interferences(sweep.parts)))
 

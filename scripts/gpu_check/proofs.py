@@ -47,7 +47,7 @@ def prove_group(setup: Setup, group: str) -> Row:
         _execute(measured, broken, setup)
     result = _execute(measured, broken, setup)
     run, losses = result["runs"][0], _losses(result)
-    resumed_at = broken.status(config.run_id, run["attempt"])["resumed_at"]
+    resumed_at = broken.status(config.run_id, run["attempt"]).get("resumed_at", 0)
     reasons = [f"{row['measure']} has no value: {row['reason']}" for row in result["measures"] if row["reason"]]
     problems = {
         f"it takes no CUDA graph: {run['note']}": run["step_mode"] != "cuda_graph",

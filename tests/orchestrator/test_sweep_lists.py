@@ -28,7 +28,7 @@ def echo(pair=(0.5, 1), sizes=[1], stages=((1, 2),), extra=0, other=None):
     return pair, sizes, stages, extra, other
 
 
-def plain(pair=3):
+def plain(stages=3):
     pass
 
 
@@ -63,7 +63,7 @@ def values(runs, key):
         ("grid: {model.other: [4, 5]}", "other", [4, 5]),
         ("grid: {model.other: [[4], [4, 5], null]}", "other", [[4], [4, 5], None]),
         ("grid: {model.extra: [[4, 5]]}", "extra", [[4, 5]]),
-        ("grid: {model.sizes: [4, 4]}", "sizes", [[4, 4]]),
+        ("grid: {model.pair: [3, 5]}", "pair", [3, 5]),
         ("groups: {a: {grid: {model.sizes: [[4], [a, true]]}}}", "sizes", [[4], ["a", True]]),
         ("grid: {model.stages: [[3, 4], [5, 6]]}", "stages", [[[3, 4], [5, 6]]]),
         ("grid: {model.stages: [[[3, 4]], [[5, 6]]]}", "stages", [[[3, 4]], [[5, 6]]]),
@@ -75,11 +75,11 @@ def test_a_list_is_one_value_or_an_axis(sweep, text, key, expected):
     assert len({run.run_id for run in loaded.runs}) == len(expected)
 
 
-def test_a_list_that_looks_like_an_axis_and_is_none_gets_one_note(sweep):
+def test_an_axis_that_may_be_meant_as_a_list_gets_one_note(sweep):
     (note,) = sweep(
         "grid: {model.pair: [3, 5], model.extra: [3, 5], model.sizes: [[3, 5]]}\ngroups: {a: {}, b: {}}"
     ).notes
-    assert note.startswith("model.pair=[3, 5] is one value")
+    assert note.startswith("model.pair=[3, 5] is an axis") and "write [[3, 5]]" in note
 
 
 @pytest.mark.parametrize("optimizer", ["torch.optim:Adam", "{}/parts.py:adam"])
@@ -135,7 +135,7 @@ def test_only_picks_lists(sweep, only, expected):
         ("grid: {model: [parts.py:echo], model.sizes: [[1, 2], [1, 2.0]]}", "twice"),
         ("grid: {model: [parts.py:echo], model.pair: [(1, 2), (3, 4)]}", "square brackets"),
         ("grid: {model: [parts.py:echo], model.sizes: [{a: 1}]}", "mapping"),
-        ("grid: {model: [parts.py:echo, parts.py:plain], model.pair: [1, 2]}", "a group of its own"),
+        ("grid: {model: [parts.py:echo, parts.py:plain], model.stages: [[1], [2]]}", "a group of its own"),
         ("base: {optimizer: adam, optimizer.betas: [0.9, 0.98]}", "torch.optim:Adam"),
     ],
 )
@@ -151,7 +151,7 @@ def test_lists_from_the_sweep_to_the_report(lab):
         "grid: {model.hidden: [[8], [16], [16, 8]]}"
     )
     assert "model.hidden=[16, 8]" in lab.run("train", "tiny.yaml")
-    lab.run("measure", lab.store, "parts.py:total", "--set", "total.terms=[3,3,4]", "--no-ray")
+    lab.run("measure", lab.store, "parts.py:total", "--set", "total.terms=[[3,3,4]]", "--no-ray")
     assert [row["model.hidden"] for row in lab.status()] == [[8], [16], [16, 8]]
     table = pd.read_csv(lab.store / "report/runs.csv").set_index("model.hidden")
     assert table.parameters.to_dict() == {"[8]": 610, "[16]": 1210, "[16, 8]": 1266}
