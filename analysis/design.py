@@ -81,7 +81,7 @@ def configurations(
     if not any(name in runs for name in seeds):
         return separate, [f"{shared} separate configurations; if they are seeds of one, add a 'seed' column."]
     again = repeated_seeds(codes, seed_codes(runs, seeds))
-    if are_many(again):
+    if are_many(again) and are_many(again[~runs.map(label).duplicated()]):  # a row's copy hides no setting
         return separate, [f"{shared} separate configurations, since some share a seed too; --hparams may lack one."]
     if notes:
         notes.append("Otherwise they count as seeds of one configuration.")

@@ -70,6 +70,12 @@ def table_doubts(source: Source, options: Options, groups: list[Group]) -> Itera
             yield f"If {name} only numbers the repeats of a configuration, rename it to end in '_seed'."
     if len(groups) > 1 and not options.group and all(group.configurations.nunique() <= 1 for group in groups):
         yield "Each group has one configuration, so only seeds are compared; to pool them, delete the group column."
+    unset = [group.hparams.eq("").all(axis="columns") for group in groups if group.hparams.shape[1] > 1]
+    if rows := [str(row) for is_unset in unset for row in is_unset.index[is_unset]]:
+        yield (
+            f"Counted as runs, though every hyper-parameter is empty: row {first_few(rows, 8)}; "
+            "fill them in, or delete any that is a summary."
+        )
     if "done" in source.bookkeeping:
         done = runs["done"].map(lambda cell: label(cell).lower() == "true")
         if done.any() and not done.all():

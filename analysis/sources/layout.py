@@ -14,6 +14,7 @@ from analysis.wording import counted, first_few
 Rows = dict[int, Sequence[Any]]  # by their numbers in the file
 
 _SAMPLE_ROWS = 100
+_BLANK = re.compile(r"|:?-{3,}:?")  # or the rule below a Markdown header
 _SUMMARY = re.compile(r"((grand |sub)?totals?|sum|mean|average|avg|median|std|stdev|min|max|count):?", re.IGNORECASE)
 
 
@@ -26,7 +27,7 @@ class Grid:
 
 
 def find_table(lines: Mapping[int, Sequence[Any]], name: str, semicolons: bool = False) -> Grid:
-    rows: Rows = {number: row for number, row in lines.items() if any(map(label, row))}
+    rows: Rows = {number: row for number, row in lines.items() if not all(map(_BLANK.fullmatch, map(label, row)))}
     if len(rows) < 2:
         return Grid([], {})
     top = _header_row(rows, name)

@@ -63,6 +63,10 @@ def is_named_like_a_setting(column: str) -> bool:
     return bool(_SETTING.fullmatch(_last_part(column)))
 
 
+def is_named_like_a_seed(column: str) -> bool:
+    return any(map(_SEED.fullmatch, (_last_part(column), _snake_case(without_prefix(column)))))
+
+
 def _last_part(column: str) -> str:
     """`random_seed`, of `config/trainer.randomSeed`."""
     return _snake_case(re.split(r"[./:]", without_prefix(column))[-1])
@@ -139,8 +143,7 @@ def _role(runs: pd.DataFrame, name: str, is_reported: bool) -> Role:
 
 def _is_seed(column: pd.Series) -> bool:
     name = str(column.name)
-    spellings = _last_part(name), _snake_case(without_prefix(name))
-    return without_prefix(name) == "seed" or (any(map(_SEED.fullmatch, spellings)) and _has_no_fractions(column))
+    return without_prefix(name) == "seed" or (is_named_like_a_seed(name) and _has_no_fractions(column))
 
 
 def _has_no_fractions(column: pd.Series) -> bool:

@@ -23,6 +23,7 @@ from analysis.sources.notation import respell
 from analysis.sources.records import read_records
 from analysis.sources.roles import Role, assign_roles
 from analysis.sources.source import STANDARD_ERROR, UNGROUPED, Source
+from analysis.sources.summaries import without_summaries
 from analysis.sources.typed import keep_text, python_cells, with_plain_header
 from analysis.trackers import without_prefix
 from analysis.wording import counted, first_few, first_line
@@ -50,17 +51,26 @@ def typed_source(frame: pd.DataFrame, name: str, first_row: int) -> Source:
     columns = {place: pd.Series(python_cells(column), rows, object) for place, (_, column) in enumerate(frame.items())}
     cells = pd.DataFrame(columns, rows)
     places = _places(list(map(str, frame)), cells, name)
-    runs = spread(cells[list(places.values())].set_axis(list(places), axis="columns"), name)
-    runs = pd.DataFrame({column: keep_text(runs[column]) for column in runs}, rows)
+    runs = cells[list(places.values())].set_axis(list(places), axis="columns")
+    index = pd.Series(list(frame.index), rows, object)
+    runs, notes = without_summaries(runs, [index, *_unnamed(cells, list(map(str, frame)))])
+    runs = spread(runs, name)
+    runs = pd.DataFrame({column: keep_text(runs[column]) for column in runs}, runs.index)
     dtypes = {column: frame.dtypes.iloc[place] for column, place in places.items()}
-    return replace(_source(runs, name, []), dtypes=dtypes)
+    return replace(_source(runs, name, notes), dtypes=dtypes)
 
 
 def _written_source(grid: Grid, name: str) -> Source:
     cells = pd.DataFrame(list(grid.rows.values()), index=list(grid.rows), dtype=object)
     places = _places(grid.header, cells, name)
-    runs, notes = respell(cells[list(places.values())].set_axis(list(places), axis="columns"), grid.semicolons)
-    return _source(spread(runs, name), name, [*grid.notes, *notes])
+    runs = cells[list(places.values())].set_axis(list(places), axis="columns")
+    runs, skipped = without_summaries(runs, _unnamed(cells, grid.header))
+    runs, respelt = respell(runs, grid.semicolons)
+    return _source(spread(runs, name), name, [*grid.notes, *skipped, *respelt])
+
+
+def _unnamed(cells: pd.DataFrame, header: Sequence[str]) -> list[pd.Series]:
+    return [cells[place] for place, text in enumerate(header) if _UNNAMED.fullmatch(text)]
 
 
 def _source(runs: pd.DataFrame, name: str, notes: list[str]) -> Source:
