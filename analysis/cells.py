@@ -36,9 +36,12 @@ def is_missing(cell: Any) -> bool:
 
 
 def level(cell: Any) -> float | str:
-    """A hyper-parameter's value: 0.01 and 1e-2 are the same one, and empty is one of its own."""
+    """A hyper-parameter's value: 0.01 and 1e-2 are the same one, as are true and TRUE; empty is one of its own."""
     number = _number(cell)
-    return label(cell) if number is None or math.isnan(number) else number
+    if number is not None and not math.isnan(number):
+        return number
+    text = label(cell)
+    return text.capitalize() if text.lower() in ("true", "false") else text
 
 
 def levels(column: pd.Series) -> pd.Series:

@@ -40,6 +40,12 @@ def codes_of(cells: pd.DataFrame) -> pd.Series:
     return pd.Series(pd.factorize(keys)[0], cells.index)
 
 
+def counts_up(column: pd.Series) -> bool:
+    """Whether its values are 0, 1, 2 and so on, or the same from 1."""
+    values = set(column.map(level))
+    return values in (set(range(len(values))), set(range(1, len(values) + 1)))
+
+
 def seed_codes(runs: pd.DataFrame, seeds: Sequence[str]) -> pd.Series:
     """Seeds are compared as text, since a float cannot tell apart two of 63 bits."""
     return codes_of(

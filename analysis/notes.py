@@ -10,10 +10,11 @@ import pandas as pd
 
 from analysis.cells import is_missing, label, level
 from analysis.columns import folded
+from analysis.design import counts_up
 from analysis.options import Options
 from analysis.sources.roles import is_named_like_a_setting
 from analysis.sources.source import UNGROUPED, Source
-from analysis.states import NO_GAP
+from analysis.states import NO_GAP, describe_flag
 from analysis.wording import counted, first_few
 
 if TYPE_CHECKING:
@@ -64,9 +65,9 @@ def table_doubts(source: Source, options: Options, groups: list[Group]) -> Itera
     if gridded and not options.measures and not source.axes:
         yield f"Scored as measures, though runs share their values as they would a setting's: {first_few(gridded, 8)}."
     for name in dict.fromkeys(str(name) for group in groups for name in group.hparams if not options.hparams):
-        values = set(runs[name].map(level))
-        is_count = len(values) > 2 and values in (set(range(len(values))), set(range(1, len(values) + 1)))
-        if is_count and (not source.seeds or len(values) == len(runs)) and not is_named_like_a_setting(name):
+        values = runs[name].map(level).nunique()
+        is_count = values > 2 and counts_up(runs[name])
+        if is_count and (not source.seeds or values == len(runs)) and not is_named_like_a_setting(name):
             yield f"If {name} only numbers the repeats of a configuration, rename it to end in '_seed'."
     if len(groups) > 1 and not options.group and all(group.configurations.nunique() <= 1 for group in groups):
         yield "Each group has one configuration, so only seeds are compared; to pool them, delete the group column."
@@ -76,10 +77,8 @@ def table_doubts(source: Source, options: Options, groups: list[Group]) -> Itera
             f"Counted as runs, though every hyper-parameter is empty: row {first_few(rows, 8)}; "
             "fill them in, or delete any that is a summary."
         )
-    if "done" in source.bookkeeping:
-        done = runs["done"].map(lambda cell: label(cell).lower() == "true")
-        if done.any() and not done.all():
-            yield f"Counted, though not marked as done: {counted((~done).sum(), 'run')}; delete any that failed."
+    for name in source.bookkeeping:
+        yield from describe_flag(runs[name])
 
 
 def choices(options: Options, groups: list[Group], gap: pd.Series) -> Iterable[str]:

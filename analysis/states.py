@@ -5,10 +5,10 @@ from collections.abc import Collection, Iterator
 
 import pandas as pd
 
-from analysis.cells import label
+from analysis.cells import label, level
 from analysis.columns import folded
 from analysis.errors import AnalysisError
-from analysis.trackers import FINISHED, UNFINISHED
+from analysis.trackers import FAILURE_FLAGS, FINISHED, SUCCESS_FLAGS, UNFINISHED, without_prefix
 from analysis.wording import counted, first_few
 
 NO_GAP = "without a gap"
@@ -60,6 +60,24 @@ def describe_states(cells: pd.Series, reasons: pd.Series, is_store: bool, conver
                 f"Unknown state in column {cells.name}, {fate}: {first_few(listed, 12)}; "
                 "write 'finished' or 'failed' there to decide."
             )
+
+
+def describe_flag(cells: pd.Series) -> Iterator[str]:
+    """A column such as `diverged`, among the runs that count. Such flags mean too many things to decide by."""
+    name = folded(without_prefix(str(cells.name)))
+    is_set = cells.map(lambda cell: level(cell) == 1 or _state(cell) in ("true", "yes"))
+    if name in SUCCESS_FLAGS and is_set.any():
+        marked, how = ~is_set, f"not marked as {name}"
+    elif name in FAILURE_FLAGS:
+        marked, how = is_set, f"marked as {name}"
+    elif name == "exit_code":
+        marked, how = ~cells.map(level).isin([0, ""]), "ended with an exit code other than 0"
+    elif name == "lifecycle_stage":
+        marked, how = cells.map(_state) == "deleted", "marked as deleted"
+    else:
+        return
+    if marked.any():
+        yield f"Counted, though {how}: {counted(marked.sum(), 'run')}; delete any that failed."
 
 
 def _state(cell: object) -> str:

@@ -15,6 +15,7 @@ from analysis.errors import AnalysisError
 from analysis.gaps import gap_columns, gap_values
 from analysis.notes import binned, choices, columns_taken, doubts, table_doubts
 from analysis.options import Options
+from analysis.pooling import pool_groups_of_seeds
 from analysis.repeats import EARLIER_STEP, earlier_steps, names_each_run, revise_settings
 from analysis.scales import check_scales
 from analysis.sources.source import Source
@@ -62,27 +63,30 @@ def make_study(source: Source, options: Options) -> Study:
     columns = list(source.runs.columns)
     by = require("--group", options.group or "group", columns)
     operands = gap_columns(options.gap, columns)
-    parts = pd.concat([numbers(source.runs[name]) for name in operands], axis="columns")
+    may_be_hparams = [name for name in columns if name not in source.seeds + source.bookkeeping]
+    asked = choose("--hparams", options.hparams, columns, may_be_hparams, columns)
+    is_foreign = not source.is_store and not source.in_appendix_scales  # its columns had to be recognised
+    if is_foreign and not source.axes and not options.group and "group" not in asked:
+        source = pool_groups_of_seeds(source, asked)
+    by_state = reasons_by_state(_states(source), options.converged_only)
+    parts = pd.concat([_results(source.runs[name], by_state) for name in operands], axis="columns")
     gap = gap_values(parts)
     options = replace(options, gap=" - ".join(operands), group=options.group and by)
     runs = _with_plain_names(source)
     if len(operands) > 1:
         runs = runs.assign(**{options.gap: gap})
-    may_be_hparams = [name for name in columns if name not in source.seeds + source.bookkeeping]
-    asked = choose("--hparams", options.hparams, columns, may_be_hparams, columns)
     names = runs[by].map(lambda cell: label(cell) or "(none)")
     members = {name: _once_each(rows, source) for name, rows in runs.groupby(names, sort=False)}
 
-    reasons, left_out_notes = _why_left_out(source, options, gap, given=[by, *asked])
+    reasons, left_out_notes = _why_left_out(source, options, by_state, gap, given=[by, *asked])
     counting = {name: rows[reasons[rows] == ""] for name, rows in members.items()}
-    is_foreign = not source.is_store and not source.in_appendix_scales  # its columns had to be recognised
     if is_foreign and not source.axes:
         named = [column for name in options.measures if (column := find(name, columns))]
         source = revise_settings(source, runs.index[reasons == ""], [by, *asked], scored=[*operands, *named])
     hparams = {name: asked or _axes(runs.loc[names == name], rows, source) for name, rows in counting.items()}
     measures = _measures(source, options, taken={by, *operands}.union(*hparams.values()))
     tse_ema = variants("tse_ema", measures) or variants("tse_ema", columns)
-    values = pd.DataFrame({name: numbers(runs[name]) for name in measures + tse_ema}, index=runs.index)
+    values = pd.DataFrame({name: _results(runs[name], by_state) for name in measures + tse_ema}, index=runs.index)
     sizes = _test_examples(runs, source, options)
 
     assumptions = list(check_scales(parts[reasons == ""], values[measures], counting.values())) if is_foreign else []
@@ -172,14 +176,24 @@ def _test_examples(runs: pd.DataFrame, source: Source, options: Options) -> pd.S
     return sizes
 
 
-def _why_left_out(source: Source, options: Options, gap: pd.Series, given: list[str]) -> tuple[pd.Series, list[str]]:
+def _states(source: Source) -> pd.DataFrame:
+    return source.runs[[name for name in source.states if name in source.runs]]
+
+
+def _results(column: pd.Series, by_state: pd.Series) -> pd.Series:
+    """The column's numbers. A run that its state leaves out may have a word such as OOM in place of one."""
+    is_word = [bool(why) and isinstance(level(cell), str) for cell, why in zip(column, by_state, strict=True)]
+    return numbers(column.mask(np.array(is_word, bool)))
+
+
+def _why_left_out(
+    source: Source, options: Options, by_state: pd.Series, gap: pd.Series, given: list[str]
+) -> tuple[pd.Series, list[str]]:
     """The reason for each run, or "" if it counts, and the notes that go with them."""
-    states = source.runs[[name for name in source.states if name in source.runs]]
-    by_state = reasons_by_state(states, options.converged_only)
     reasons = by_state.mask((by_state == "") & ~np.isfinite(gap), NO_GAP)
     earlier, notes = earlier_steps(source, given)
     reasons[earlier] = EARLIER_STEP
-    for _, cells in states.loc[_once_each(source.runs, source).difference(earlier)].items():
+    for _, cells in _states(source).loc[_once_each(source.runs, source).difference(earlier)].items():
         notes += describe_states(cells, by_state, source.is_store, options.converged_only)
     # A store may be reported on before its first result.
     if all(reasons) and (not source.is_store or "max_epochs" in set(reasons)):

@@ -13,6 +13,8 @@ class Tracker:
     tag_prefixes: str = ""  # of what may be a setting, and is never a result
     finished: str = ""  # states
     unfinished: str = ""
+    success_flags: str = ""  # columns of true and false
+    failure_flags: str = ""
     bookkeeping: str = ""  # globs, with underscores for spaces
 
 
@@ -52,16 +54,19 @@ TRACKERS = {
         setting_prefixes="config",
         finished="terminated",
         unfinished="error running pending paused",
-        bookkeeping="trial_id experiment_tag date timestamp pid hostname node_ip done should_checkpoint logdir "
+        success_flags="done",
+        bookkeeping="trial_id experiment_tag date timestamp pid hostname node_ip should_checkpoint logdir "
         "checkpoint_dir_name training_iteration time_this_iter_s time_total_s *_since_restore timesteps_total "
-        "timesteps_this_iter episodes_total episodes_this_iter",
+        "timesteps_this_iter episodes_total episodes_this_iter warmup_time trial_name iter total_time_(s)",
     ),
     "training scripts": Tracker(
         setting_prefixes="hp hparams hyperparameters args cfg",
         finished="completed done ok success succeeded",
         unfinished="cancelled canceled aborted errored failure timeout oom queued",
-        bookkeeping="index run trial job_id step epoch global_step */step */epoch */global_step *[/_]runtime wall_time "
-        "lr-* *_per_second *total_flos",  # as Lightning and Transformers log them
+        success_flags="finished completed converged",
+        failure_flags="failed crashed diverged",
+        bookkeeping="index idx row run trial job_id exit_code step epoch global_step */step */epoch */global_step "
+        "stopped_epoch *[/_]runtime wall_time lr-* *_per_second *total_flos",  # as Lightning and Transformers log them
     ),
 }
 
@@ -76,7 +81,9 @@ TAG_PREFIXES = _words("tag_prefixes")
 PREFIXES = SETTING_PREFIXES | RESULT_PREFIXES | TAG_PREFIXES | _words("attribute_prefixes")
 FINISHED = _words("finished")
 UNFINISHED = _words("unfinished")
-BOOKKEEPING = _words("bookkeeping")
+SUCCESS_FLAGS = _words("success_flags")
+FAILURE_FLAGS = _words("failure_flags")
+BOOKKEEPING = _words("bookkeeping") | SUCCESS_FLAGS | FAILURE_FLAGS
 
 _LONGEST_FIRST = "|".join(map(re.escape, sorted(PREFIXES, key=len, reverse=True)))
 _PREFIXED = re.compile(rf"({_LONGEST_FIRST})([./_:])\s*(.+)", re.IGNORECASE)

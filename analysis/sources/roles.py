@@ -6,11 +6,19 @@ from fnmatch import fnmatchcase
 
 import pandas as pd
 
-from analysis.cells import is_missing, is_numeric, level
+from analysis.cells import is_missing, is_numeric, label, level
 from analysis.columns import folded
 from analysis.names import CIRCUMSTANCES, OUTCOMES
 from analysis.sources.source import STANDARD_ERROR
-from analysis.trackers import BOOKKEEPING, RESULT_PREFIXES, SETTING_PREFIXES, TAG_PREFIXES, split_prefix, without_prefix
+from analysis.trackers import (
+    BOOKKEEPING,
+    FINISHED,
+    RESULT_PREFIXES,
+    SETTING_PREFIXES,
+    TAG_PREFIXES,
+    split_prefix,
+    without_prefix,
+)
 
 
 class Role(Enum):
@@ -42,7 +50,7 @@ _PLACE = re.compile(
     r"device|gpu|(gpu|device|job|slurm_job|run|trial)_ids?|num_workers|local_rank|(master_)?port"
     r"|host(name)?|(run|exp|experiment)_name|(output|out|log|logging|save|work|checkpoint|ckpt)_?(dir|path)|timestamp"
 )
-_OBJECTIVE = re.compile(r"value|values[._]\d+")  # Optuna's: mostly a held-out score
+_OBJECTIVE = re.compile(r"value|values[._]\d+", re.IGNORECASE)
 
 
 def assign_roles(runs: pd.DataFrame) -> dict[str, Role]:
@@ -61,6 +69,10 @@ def assign_roles(runs: pd.DataFrame) -> dict[str, Role]:
 
 def is_named_like_a_setting(column: str) -> bool:
     return bool(_SETTING.fullmatch(_last_part(column)))
+
+
+def is_named_like_a_learning_rate(column: str) -> bool:
+    return bool(_LEARNING_RATE.fullmatch(_last_part(column)))
 
 
 def is_named_like_a_seed(column: str) -> bool:
@@ -91,7 +103,7 @@ def _declared_settings(columns: list[str]) -> list[str]:
 
 
 def _is_from_optuna(columns: list[str]) -> bool:
-    return any(name in ("number", "datetime_start") or name.startswith("user_attrs") for name in columns)
+    return any(name.lower() in ("number", "datetime_start") or name.startswith("user_attrs") for name in columns)
 
 
 def _role_in_config(column: pd.Series) -> Role:
@@ -116,8 +128,8 @@ def _is_reported(runs: pd.DataFrame, name: str, declared: dict[str, str]) -> boo
         return True
     if twin := declared.get(folded(without_prefix(name))):  # unless it fills the other's gaps, as in a joined table
         return not (runs[twin].map(is_missing) & ~runs[name].map(is_missing)).any()
-    if name.startswith("train/") and _LEARNING_RATE.fullmatch(_last_part(name)):  # a schedule's, beside the setting
-        return any(_LEARNING_RATE.fullmatch(_last_part(other)) for other in runs if other != name)
+    if name.startswith("train/") and is_named_like_a_learning_rate(name):  # a schedule's, beside the setting
+        return any(is_named_like_a_learning_rate(other) for other in runs if other != name)
     return False
 
 
@@ -126,11 +138,13 @@ def _role(runs: pd.DataFrame, name: str, is_reported: bool) -> Role:
     is_tag = split_prefix(name)[0] in TAG_PREFIXES
     if any(fnmatchcase(plain, pattern) for pattern in BOOKKEEPING) or _PLACE.fullmatch(plain):
         return Role.BOOKKEEPING
-    if _OBJECTIVE.fullmatch(name) and _is_from_optuna(list(runs)):
+    if _is_objective(name, list(runs)):
+        return Role.BOOKKEEPING
+    if f"{name.rpartition('.')[0]}._type" in runs:  # the size of one of W&B's images, in bytes or pixels
         return Role.BOOKKEEPING
     if _is_seed(runs[name]):
         return Role.SEED
-    if _STATE.fullmatch(plain) and not is_tag:
+    if not is_tag and (_STATE.fullmatch(plain) or (_STATE.fullmatch(last) and _has_finished_runs(runs[name]))):
         return Role.STATE
     if _SETTING.fullmatch(last) and not is_reported:
         return Role.SETTING
@@ -139,6 +153,17 @@ def _role(runs: pd.DataFrame, name: str, is_reported: bool) -> Role:
     if plain in ("group", *OUTCOMES, *CIRCUMSTANCES) or plain.endswith(STANDARD_ERROR) or not is_numeric(runs[name]):
         return Role.OTHER
     return Role.MEASURE
+
+
+def _is_objective(name: str, columns: list[str]) -> bool:
+    """Optuna's, which is mostly a held-out score. Where the study names it, its column is such as `value_accuracy`."""
+    if name.startswith("value_"):
+        return "datetime_start" in columns
+    return bool(_OBJECTIVE.fullmatch(name)) and _is_from_optuna(columns)
+
+
+def _has_finished_runs(column: pd.Series) -> bool:
+    return any(folded(label(cell)) in FINISHED for cell in column)
 
 
 def _is_seed(column: pd.Series) -> bool:

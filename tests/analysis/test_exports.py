@@ -233,10 +233,6 @@ def test_real_settings_are_not_taken_for_labels():
         assert set(group.hparams) == {f"config/{name}" for name in settings if name != "seed"}
 
 
-def test_groups_that_only_gather_seeds_are_pointed_out():
-    assert "only seeds are compared" in " ".join(study_of(PLAIN.assign(Group=CONFIGURATIONS)).notes)
-
-
 def test_one_run_launched_twice_does_not_make_all_seeds_independent():
     study = study_of(pd.concat([PLAIN, PLAIN[:1].assign(sharp=2.5)]))
     assert study.groups[0].configurations.tolist() == [*CONFIGURATIONS, 0]

@@ -1,0 +1,36 @@
+"""Groups that only gather the seeds of one configuration, as W&B's often do."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from analysis.cells import label
+from analysis.design import are_many, codes_of, repeated_seeds, seed_codes
+from analysis.repeats import names_each_run
+from analysis.sources.source import UNGROUPED, Source
+
+_FEWEST_GROUPS = 4  # fewer or larger ones are more likely data sets or architectures, each trained many times
+_MOST_SEEDS = 10
+
+
+def pool_groups_of_seeds(source: Source, hparams: Sequence[str]) -> Source:
+    """The runs as one group, if their settings vary only between the groups. No group could be scored by itself."""
+    runs = source.runs
+    groups = runs["group"].map(label)
+    if groups.nunique() < _FEWEST_GROUPS or groups.value_counts().median() > _MOST_SEEDS:
+        return source
+    settings = [name for name in source.settings if not names_each_run(runs[name])]
+    configurations = codes_of(runs[[name for name in [*hparams, *settings] if name not in source.seeds]])
+    if configurations.nunique() == 1 or configurations.groupby(groups).nunique().max() > 1:
+        return source
+    if source.seeds and are_many(repeated_seeds(groups, seed_codes(runs, source.seeds))):
+        return source  # a setting of unknown name varies within the groups
+    pooled = runs.assign(Group=runs.get("Group", groups), group=UNGROUPED)
+    if not source.seeds and not groups.is_unique:
+        pooled["seed"] = groups.groupby(groups).cumcount()
+    note = "Each group has one configuration, so its runs are taken as seeds, and the groups are pooled"
+    return replace(
+        source,
+        runs=pooled,
+        seeds=source.seeds or ["seed"],
+        notes=[*source.notes, f"{note}; --group group keeps them apart."],
+    )
