@@ -62,7 +62,8 @@ def variants(measure: str, columns: Sequence[str]) -> list[str]:
 def no_such_column(flag: str, name: str, columns: Sequence[str]) -> AnalysisError:
     spellings = {folded(column): column for column in columns}
     nearest = "".join(f" (did you mean {spellings[key]!r}?)" for key in get_close_matches(folded(name), spellings, n=1))
-    return AnalysisError(f"No column matches {name!r}{nearest}; give {flag} one of: {first_few(columns, 200)}.")
+    choices = first_few(columns, 200) + ("; or one minus another, as A-B" if flag == "--gap" else "")
+    return AnalysisError(f"No column matches {name!r}{nearest}; give {flag} one of: {choices}.")
 
 
 def _rejoined(pieces: list[str], matches: Callable[[str], list[str]]) -> list[str]:

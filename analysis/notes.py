@@ -58,7 +58,7 @@ def columns_taken(source: Source, options: Options, groups: list[Group], operand
 
 
 def table_doubts(source: Source, options: Options, groups: list[Group]) -> Iterable[str]:
-    """Columns that may have been taken for the wrong thing."""
+    """Columns and rows that may have been taken for the wrong thing."""
     runs = source.runs.loc[[row for group in groups for row in group.gap.index]]
     counts = {name: values.value_counts() for name, values in pd.concat(group.measures for group in groups).items()}
     gridded = [str(name) for name, count in counts.items() if len(count) > 1 and count.min() >= 3]
@@ -71,14 +71,24 @@ def table_doubts(source: Source, options: Options, groups: list[Group]) -> Itera
             yield f"If {name} only numbers the repeats of a configuration, rename it to end in '_seed'."
     if len(groups) > 1 and not options.group and all(group.configurations.nunique() <= 1 for group in groups):
         yield "Each group has one configuration, so only seeds are compared; to pool them, delete the group column."
+    yield from _doubtful_rows(source, runs, groups)
+
+
+def _doubtful_rows(source: Source, runs: pd.DataFrame, groups: list[Group]) -> Iterable[str]:
+    """Rows that count, and may be summaries or failed runs."""
     unset = [group.hparams.eq("").all(axis="columns") for group in groups if group.hparams.shape[1] > 1]
     if rows := [str(row) for is_unset in unset for row in is_unset.index[is_unset]]:
         yield (
             f"Counted as runs, though every hyper-parameter is empty: row {first_few(rows, 8)}; "
             "fill them in, or delete any that is a summary."
         )
-    for name in source.bookkeeping:
-        yield from describe_flag(runs[name])
+    seedless = runs.index[runs[[name for name in source.seeds if name in runs]].map(label).eq("").all(axis="columns")]
+    if 0 < len(seedless) < len(runs):
+        rows = list(map(str, seedless))
+        yield f"Counted as runs, though they have no seed: row {first_few(rows, 8)}; delete any that is a summary."
+    for name in runs:
+        if name not in {"group", *source.states, *source.settings, *source.measures}:
+            yield from describe_flag(runs[name])
 
 
 def choices(options: Options, groups: list[Group], gap: pd.Series) -> Iterable[str]:

@@ -13,9 +13,10 @@ from analysis.wording import first_few
 
 _LOSS = re.compile(r"loss|nll|entropy|perplexity|ppl|(?<![a-z])(r?mse|mae|ce|xent)(?![a-z])|squared|abs", re.IGNORECASE)
 _ERROR = re.compile(r"err(ors?)?(?![a-z])", re.IGNORECASE)
-_ACCURACY = re.compile(r"acc(?!um|el|ept|ess)|top[-_ ]?[15]", re.IGNORECASE)
+_ACCURACY = re.compile(r"acc(?!um|el|ept|ess)|top[-_ ]?[15]|(?<![a-z])(f1|au(ro)?c|m?iou)(?![a-z])", re.IGNORECASE)
 _DIFFERENCE = re.compile(r"gap|diff|drop|delta|std|var", re.IGNORECASE)
-_REMEDY = "write them all as fractions, or all with a % sign"
+_SPLIT = re.compile(r"train|test|val", re.IGNORECASE)
+_REMEDY = "write them all as fractions (or, in CSV or xlsx, all with a % sign)"
 
 
 def check_scales(operands: pd.DataFrame, measures: pd.DataFrame, groups: Iterable[pd.Index]) -> Iterator[str]:
@@ -30,7 +31,7 @@ def check_scales(operands: pd.DataFrame, measures: pd.DataFrame, groups: Iterabl
             # Of two errors the larger tells: a training error in per cent is often on both sides of 1.
             yield from _check_clusters(operands.loc[rows, operands.loc[rows].abs().median().idxmax()])
         for name in measures:
-            if _is_accuracy(name) or (_is_error(name) and "train" not in name.lower()):
+            if _is_accuracy(name) or (_is_error(name) and not _is_training(measures[name])):
                 yield from _check_clusters(measures.loc[rows, name])
 
 
@@ -67,10 +68,13 @@ def _check_clusters(values: pd.Series) -> Iterator[str]:
     if not (sides := _sides(values)):
         return
     small, large = sides
-    if not large.min() / 2 <= 100 * small.median() <= 2 * large.max() or large.median() < 25 * small.median():
+    ratio = large.median() / small.median()
+    if ratio < 25 or not large.min() / 2 <= 100 * small.median() <= 2 * large.max():
         return
-    could_be_fractions = small.median() < 0.5 or _is_accuracy(str(values.name))
-    if large.min() >= 4 * small.max() and could_be_fractions:
+    are_apart = large.min() >= 4 * small.max()
+    # An error or a gap of 0.8 is more often a small percentage than a fraction.
+    could_be_fractions = small.median() < 0.5 or _is_accuracy(str(values.name)) or _may_be_accuracies(small, large)
+    if are_apart and could_be_fractions:
         raise _mixed(small, large)
     yield _doubt(small, large)
 
@@ -80,19 +84,31 @@ def _check_difference(operands: pd.DataFrame) -> Iterator[str]:
     small, large = sorted((values for _, values in operands.items()), key=pd.Series.max)
     if not 0 < small.max() <= 1 < large.max() <= 100:
         return
-    names = [str(small.name), str(large.name)]
-    are_rates = all(_is_accuracy(name) or _is_error(name) for name in names)
-    if large.median() <= 1:
-        if are_rates and "train" in names[1].lower() and (sides := _sides(large)) and large.max() > 4 * small.max():
+    are_rates = all(_is_accuracy(name) or _is_error(name) for name in operands)
+    if large.median() <= 1:  # then only some of its rows can be in per cent
+        if are_rates and _is_training(large) and (sides := _sides(large)) and large.max() > 4 * small.max():
             raise _mixed(*sides)
         return
-    if "train" in names[0].lower() and not _is_accuracy(names[0]) and 100 * small.median() > 1.2 * large.median():
-        return  # as a fraction, the training error would be above the test error
+    is_training_error = _is_training(small) and not _is_accuracy(str(small.name))
+    if is_training_error and 100 * small.median() > 1.2 * large.median() and not _may_be_accuracies(small, large):
+        return  # as a fraction, it would be above the test error
     mixture = f"{large.name!r} seems to be in percent and {small.name!r} a fraction"
     if are_rates:
         raise AnalysisError(f"{mixture}; to subtract them, {_REMEDY}.")
+    if _may_be_accuracies(small, large):
+        raise AnalysisError(f"{mixture}; {_REMEDY}, or if they are losses, put 'loss' in their names.")
     if large.median() >= 10:
         yield f"Unless they are losses, {mixture}; if so, {_REMEDY}."
+
+
+def _is_training(values: pd.Series) -> bool:
+    return "train" in str(values.name).lower()
+
+
+def _may_be_accuracies(small: pd.Series, large: pd.Series) -> bool:
+    """Whether a column such as `train` or `test_score`, whose name does not tell, is above a half on either scale."""
+    name = str(small.name)
+    return bool(_SPLIT.search(name)) and not _is_error(name) and small.median() >= 0.5 and large.median() >= 50
 
 
 def _mixed(small: pd.Series, large: pd.Series) -> AnalysisError:

@@ -64,18 +64,17 @@ def describe_states(cells: pd.Series, reasons: pd.Series, is_store: bool, conver
 
 def describe_flag(cells: pd.Series) -> Iterator[str]:
     """A column such as `diverged`, among the runs that count. Such flags mean too many things to decide by."""
-    name = folded(without_prefix(str(cells.name)))
-    is_set = cells.map(lambda cell: level(cell) == 1 or _state(cell) in ("true", "yes"))
+    name, words = folded(without_prefix(str(cells.name))), cells.map(_state)
+    is_set = words.isin(["true", "yes", "1", "1.0"])
     if name in SUCCESS_FLAGS and is_set.any():
         marked, how = ~is_set, f"not marked as {name}"
     elif name in FAILURE_FLAGS:
         marked, how = is_set, f"marked as {name}"
     elif name == "exit_code":
         marked, how = ~cells.map(level).isin([0, ""]), "ended with an exit code other than 0"
-    elif name == "lifecycle_stage":
-        marked, how = cells.map(_state) == "deleted", "marked as deleted"
     else:
-        return
+        marked = words.isin([*UNFINISHED, "diverged", "deleted"])
+        how = f"marked as {' or '.join(words[marked].unique())} in column {cells.name}"
     if marked.any():
         yield f"Counted, though {how}: {counted(marked.sum(), 'run')}; delete any that failed."
 

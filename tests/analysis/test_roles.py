@@ -90,7 +90,8 @@ def test_a_state_is_found_under_any_prefix():
         ({"diverged": FAILED}, "marked as diverged"),
         ({"converged": 1 - FAILED}, "not marked as converged"),
         ({"exit_code": 137 * FAILED}, "ended with an exit code other than 0"),
-        ({"lifecycle_stage": np.where(FAILED, "deleted", "active")}, "marked as deleted"),
+        ({"lifecycle_stage": np.where(FAILED, "deleted", "active")}, "marked as deleted in column lifecycle_stage"),
+        ({"result": np.where(FAILED, "FAIL", "PASS")}, "marked as fail in column result"),
     ],
 )
 def test_runs_that_a_flag_casts_doubt_on_are_pointed_out(columns, said):
@@ -105,3 +106,8 @@ def test_a_failed_run_may_have_words_for_its_results():
     assert len(study_of(runs.assign(status=np.where(FAILED, "failed", "ok"))).groups[0].gap) == 54
     with pytest.raises(AnalysisError, match="holds 'OOM'"):
         study_of(runs.assign(status="ok"))
+
+
+def test_a_table_without_a_gap_is_told_how_to_make_one():
+    with pytest.raises(AnalysisError, match="; or one minus another, as A-B"):
+        study_of(PLAIN, gap="gap")

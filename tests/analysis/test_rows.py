@@ -56,3 +56,8 @@ def test_the_rule_below_a_markdown_header_is_no_run(tmp_path):
 def test_exports_that_overlap_do_not_make_seeds_independent():
     study = study_of(pd.concat([PLAIN, PLAIN[:30]]))
     assert study.groups[0].configurations.tolist() == CONFIGURATIONS + CONFIGURATIONS[:30]
+
+
+def test_rows_without_a_seed_among_others_are_pointed_out():
+    study = study_of(below_each_configuration(MEANS.assign(seed=None)))
+    assert "though they have no seed: row 5, 11," in " ".join(study.notes)

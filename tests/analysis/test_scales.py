@@ -68,3 +68,12 @@ def test_a_run_at_chance_among_a_hundred_classes_is_kept_with_a_note():
     study = study_of(pd.concat([ALL_PERCENT, PLAIN[:1].assign(train_acc=0.98, test_acc=1.0)]))
     assert len(study.groups[0].gap) == 61
     assert "far smaller in row 60" in " ".join(study.notes)
+
+
+@pytest.mark.parametrize("names", [("train", "test"), ("train_f1", "test_f1"), ("train/AUC", "val/AUC")])
+@pytest.mark.parametrize(("columns", "rows"), [(["train_acc", "test_acc"], NUMBER < 3), (["test_acc"], NUMBER)])
+def test_scores_that_are_not_named_as_accuracies_are_checked_too(names, columns, rows):
+    renamed = dict(zip(["train_acc", "test_acc"], names, strict=True))
+    with pytest.raises(AnalysisError, match=r"in percent"):
+        study_of(in_percent(columns, rows).rename(columns=renamed), gap="-".join(names))
+    assert len(study_of(ALL_PERCENT.rename(columns=renamed), gap="-".join(names)).groups[0].gap) == 60
