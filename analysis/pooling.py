@@ -20,17 +20,14 @@ def pool_groups_of_seeds(source: Source, hparams: Sequence[str]) -> Source:
         return source
     settings = [name for name in source.settings if not names_each_run(runs[name])]
     configurations = codes_of(runs[[name for name in [*hparams, *settings] if name not in source.seeds]])
-    if configurations.nunique() == 1 or configurations.groupby(groups).nunique().max() > 1:
+    in_mixed_group = configurations.groupby(groups).transform("nunique") > 1
+    if configurations.nunique() == 1 or are_many(in_mixed_group):  # a few may be a run put in the wrong group
         return source
     if source.seeds and are_many(repeated_seeds(groups, seed_codes(runs, source.seeds))):
         return source  # a setting of unknown name varies within the groups
     pooled = runs.assign(Group=runs.get("Group", groups), group=UNGROUPED)
+    notes = ["The groups gather the seeds of a configuration, so they are pooled; --group group keeps them apart."]
     if not source.seeds and not groups.is_unique:
         pooled["seed"] = groups.groupby(groups).cumcount()
-    note = "Each group has one configuration, so its runs are taken as seeds, and the groups are pooled"
-    return replace(
-        source,
-        runs=pooled,
-        seeds=source.seeds or ["seed"],
-        notes=[*source.notes, f"{note}; --group group keeps them apart."],
-    )
+        notes.append("The table has no seed, so each run's place in its group stands for one.")
+    return replace(source, runs=pooled, seeds=source.seeds or ["seed"], notes=source.notes + notes)

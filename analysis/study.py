@@ -57,6 +57,7 @@ class Study:
     in_appendix_scales: bool = False  # true of the published runs alone
     measure_settings: dict[str, dict[str, Any]] = field(default_factory=dict)  # by column, where the source says
     noise_curves: pd.DataFrame = field(default_factory=pd.DataFrame)  # as the source has them
+    copies: list[str] = field(default_factory=list)  # columns of `runs` such as `lr`, made from `config/lr`
 
 
 def make_study(source: Source, options: Options) -> Study:
@@ -125,6 +126,7 @@ def make_study(source: Source, options: Options) -> Study:
         source.in_appendix_scales,
         source.measure_settings,
         source.noise_curves,
+        copies=[name for name in _LOOKED_UP if name in runs and name not in source.runs],
     )
 
 

@@ -15,7 +15,6 @@ from tests.analysis.simulations import Design
 SPELLINGS = {
     **dict.fromkeys(["seed", "Seed", "SEED", "random_seed", "Random Seed", "random_state", "manualSeed"], ""),
     **dict.fromkeys(["rng_seed", "seed_everything", "trainer.seed", "data.seed", "repeat", "trial"], ""),
-    **dict.fromkeys(["Run #", "restart", "cv_fold", "rep_id"], ""),
     **dict.fromkeys(["config/seed", "config/train/seed", "config/seed/init", "config/__trial_index__"], "config/"),
     **dict.fromkeys(["config.seed", "config.trainer.random_state"], "config."),
     **dict.fromkeys(["params.seed", "params.random_state", "tags.seed"], "params."),

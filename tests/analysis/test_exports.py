@@ -143,6 +143,7 @@ def test_an_export_gives_the_clean_result(report, clean, tmp_path, shape, ending
 
 def test_the_runs_csv_of_an_export_gives_its_result_again(report, tmp_path):
     first = report(EXPORTS / "mlflow.csv", *GAP)
+    assert "params.lr" in first.runs and "lr" not in first.runs
     (tmp_path / "out/runs.csv").rename(tmp_path / "t.csv")
     pd.testing.assert_frame_equal(report("t.csv", "--measures", "sharp").statistics, first.statistics)
 

@@ -25,12 +25,13 @@ def assert_clean(study):
         GATHERED.drop(columns="width"),
         GATHERED.drop(columns="seed").rename(columns={"width": "n_embd"}),
         GATHERED.assign(Group=NUMBER),
+        GATHERED.assign(Group=[1, *CONFIGURATIONS[1:]]),
     ],
 )
 def test_groups_that_only_gather_seeds_are_pooled(runs):
     study = study_of(runs)
     assert_clean(study)
-    assert "the groups are pooled; --group group keeps them apart" in " ".join(study.notes)
+    assert "so they are pooled; --group group keeps them apart" in " ".join(study.notes)
 
 
 def test_other_groups_stay_apart():
@@ -111,3 +112,8 @@ def test_a_failed_run_may_have_words_for_its_results():
 def test_a_table_without_a_gap_is_told_how_to_make_one():
     with pytest.raises(AnalysisError, match="; or one minus another, as A-B"):
         study_of(PLAIN, gap="gap")
+
+
+@pytest.mark.parametrize("name", ["Run #", "restart", "cv_fold", "config/rep_id", "split"])
+def test_a_counter_of_each_configurations_runs_is_their_seed(name):
+    assert_clean(study_of(PLAIN.rename(columns={"seed": name})))

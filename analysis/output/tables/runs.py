@@ -25,7 +25,8 @@ def all_runs(study: Study) -> pd.DataFrame:
             runs[name] = study.runs[chosen]
     if "run_id" not in runs:
         runs["run_id"] = [f"row-{number}" for number in runs.index]
-    promised = ["run_id", "group", *runs.columns, "state", "epochs", "test_accuracy"]
+    own = [name for name in runs if name not in study.copies]
+    promised = ["run_id", "group", *own, "state", "epochs", "test_accuracy"]
     return runs.reindex(columns=list(dict.fromkeys(promised)))
 
 
