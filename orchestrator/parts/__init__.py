@@ -8,6 +8,7 @@ from pathlib import Path
 from orchestrator.parts.digest import digest
 from orchestrator.parts.gathering import gather
 from worker import parts
+from worker.debugger import quit_as_interrupt
 from worker.errors import InputError
 
 _CHANGES_PATH = re.compile(r"\bsys\b.*\bpath\b|addsitedir")
@@ -30,7 +31,7 @@ def find_code(place: str, folder: Path, slot: str = "") -> parts.Code:
     first = gather(place, folder)
     if not any(_CHANGES_PATH.search(file.text) for file in first.files.values()):
         return first
-    with suppress(Exception, SystemExit):  # loading a part of it will say so
+    with suppress(Exception, SystemExit), quit_as_interrupt():  # loading a part of it will say so
         parts.import_code(first, slot)
     code = gather(place, folder)
     return replace(code, hidden=tuple(sorted({*first.hidden, *code.files.keys() - first.files.keys()})))

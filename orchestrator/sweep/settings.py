@@ -65,7 +65,8 @@ def placed(node: Node) -> Iterator[None]:
     try:
         yield
     except (ValueError, InputError) as error:
-        raise node.error(re.sub("^(There|Cannot|With|The)", lambda word: word[0].lower(), str(error))) from None
+        message = re.sub("^(There|Cannot|With|The)", lambda word: word[0].lower(), str(error))
+        raise node.error(message) from error  # the cause tells a debugger that was quit from a fault
 
 
 def read_axis(key: str, node: Node) -> tuple[Any, ...]:
