@@ -49,7 +49,7 @@ class StoredDigests:
     def may_be(self, part: Part, stored: str) -> bool:
         """Whether `name` can give that digest. Unlike it, this runs none of the part's code."""
         old = old_digest(part.code, part.function)
-        return stored in (old, _apart(part, old))
+        return stored in (self._known.get(part.digest), old, _apart(part, old))
 
     def _choose(self, part: Part) -> str:
         old = old_digest(part.code, part.function)

@@ -87,7 +87,7 @@ def _binds(statement: ast.stmt) -> set[str]:
 def _needs(code: Code, module: str, statement: ast.AST) -> Iterator[Need]:
     names = names_in(statement)
     yield from ((module, name) for name in names)
-    if names & LOOKS_IN_ITS_MODULE or "locals" in names_on_import(statement):
+    if _looks_in_its_module(statement):
         yield module, EVERY_NAME
     for node in ast.walk(statement):
         yield from ((other, None) for other in _runs(code, module, node))
@@ -99,6 +99,20 @@ def _needs(code: Code, module: str, statement: ast.AST) -> Iterator[Need]:
                 yield from _all_of(code, base) if alias.name == "*" else [(base, alias.name)]
         elif isinstance(node, ast.ClassDef):  # in which Python reads __name as _Class__name
             yield from ((module, f"_{node.name.lstrip('_')}{name}") for name in names if name.startswith("__"))
+
+
+def _looks_in_its_module(statement: ast.AST) -> bool:
+    """`getLogger(__name__)` does not. Nor does `vars(x)`: if x is a module, the way to it has made all of it count."""
+    let_off: set[ast.AST] = set()
+    for call in ast.walk(statement):
+        if isinstance(call, ast.Call) and len(call.args) == 1 and not isinstance(call.args[0], ast.Starred):
+            called, argument = ast.unparse(call.func), call.args[0]
+            if called == "vars":
+                let_off.add(call.func)
+            elif called.rpartition(".")[2] == "getLogger" and ast.unparse(argument) == "__name__":
+                let_off.add(argument)
+    names = {node.id for node in ast.walk(statement) if isinstance(node, ast.Name) and node not in let_off}
+    return bool(names & LOOKS_IN_ITS_MODULE) or "locals" in names_on_import(statement)
 
 
 def _all_of(code: Code, bound: str) -> Iterator[Need]:

@@ -54,6 +54,12 @@ EDITS = {
     "out": "import torch\nT = torch.ones(1)\n_ = torch.<zeros|ones>(1, out=T)\ndef net(): return T.item()",
     "global": "def set_up():\n    global W\n    W = <1|2>\n_ = set_up()\ndef net(): return W",
     "locals": "ALL = locals()\nW = <1|2>\ndef net(): return ALL['W']",
+    "vars": "ALL = vars()\nW = <1|2>\ndef net(): return ALL['W']",
+    "vars of nothing": "ALL = vars(*[])\nW = <1|2>\ndef net(): return ALL['W']",
+    "vars of a module": {"main": "import a\ndef net(x=a): return vars(x)['W']", "a": "W = <1|2>"},
+    "vars of its own module": "import main\nW = <1|2>\ndef net(): return vars(main)['W']",
+    "logger's name": "import logging, sys\nlog = logging.getLogger(__name__)\nW = <1|2>\n"
+    "def net(): return vars(sys.modules[log.name])['W']",
     "function's globals": "W = <1|2>\ndef net(): return getattr(net, '__globals__')['W']",
     "frame": "import sys\nW = <1|2>\ndef net(): return sys._getframe().f_globals['W']",
     "sys.modules": "import sys\nW = <1|2>\ndef net(): return sys.modules[net.__module__].W",

@@ -9,12 +9,14 @@ from textwrap import dedent
 import pytest
 
 from orchestrator.parts import name_part
+from orchestrator.parts.adoption import StoredDigests
 from orchestrator.parts.digest import digest
 from orchestrator.parts.gathering import gather
 from orchestrator.parts.interference import interferences
 from orchestrator.parts.old_digest import old_digest
 from tests.orchestrator.edits import EDITS, START
 from worker import parts
+from worker.config import Options
 
 
 @pytest.fixture
@@ -149,6 +151,14 @@ def test_code_that_the_function_cannot_reach_does_not_count(write, added):
     assert digest(gather("renamed.py", folder), "net") == digest(gather("main.py", folder), "net")
 
 
+@pytest.mark.parametrize("used", ["log.debug('building')", "getLogger(__name__).info('')", "vars(Net())"])
+def test_a_logger_or_an_objects_vars_does_not_make_the_whole_file_count(write, used):
+    text = f"{USUAL}import logging\nfrom logging import getLogger\nlog = logging.getLogger(__name__)\n"
+    text += f"def logged():\n    {used}\n"
+    folder = write({"main": text, "longer": f"{text}def size(run): return 1"})
+    assert digest(gather("longer.py", folder), "logged") == digest(gather("main.py", folder), "logged")
+
+
 def test_only_the_default_of_an_unrelated_function_counts_and_not_the_main_files_name(write):
     text = "from a import W\ndef net(): return W\ndef size(run, x=print()):\n    return {}"
     folder = write({"main": text.format(1), "renamed": text.format(2), "a": "W = 1"})
@@ -158,6 +168,16 @@ def test_only_the_default_of_an_unrelated_function_counts_and_not_the_main_files
 def test_a_usual_file_has_the_digest_that_the_first_release_gave_it(write):
     code = gather("main.py", write(USUAL))
     assert digest(code, "net") == old_digest(code, "net") == "7fccd459eeb8405b"
+
+
+def test_an_adopted_digest_outlasts_an_edit_that_only_the_old_digest_sees(write, tmp_path, monkeypatch):
+    text = "import logging\nlog = logging.getLogger(__name__)\ndef net(): log.debug('')\n"
+    before, after = (name_part("main.py:net", write(each)) for each in (text, f"{text}def size(run): return 1"))
+    old = old_digest(before.code, "net")
+    monkeypatch.setattr("orchestrator.parts.adoption.read_digests", lambda store: {before.digest: old})
+    stored = StoredDigests(Options(str(tmp_path / "store"), "launch"))
+    assert old_digest(after.code, "net") != old
+    assert stored.may_be(after, old) and stored.name(after).digest == old
 
 
 def test_parts_with_modules_of_one_name_each_keep_their_own(write):
