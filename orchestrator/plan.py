@@ -14,6 +14,7 @@ from worker.data.stored import DamagedCopy, StoredImages, images_at_hand, images
 from worker.data.training_set import clean_size
 from worker.errors import InputError
 from worker.store import layout
+from worker.store.attempt import Attempt
 from worker.store.heartbeat import patiently
 from worker.store.manifest import check_fingerprints, read_manifest, record_digests, write_manifest
 from worker.store.store import Damaged
@@ -83,8 +84,12 @@ class Plan:
         for state in self.states.values():
             for path in state.damaged:
                 store.set_aside(path)
+        complete = self.job.runs.keys() - {run.run_id for run in self.missing}
+        for run_id in complete:
+            if self.states[run_id].has_failed:  # in a measure that is no longer asked for
+                Attempt(store, run_id, self.job.options.launch).write_status(state="done")
         if self.job.options.may_train:
-            store.delete_checkpoints(self.job.runs.keys() - {run.run_id for run in self.missing})
+            store.delete_checkpoints(complete)
         for pattern in layout.WRITTEN:
             store.delete_drafts(pattern)
 

@@ -61,7 +61,7 @@ def save(files: Iterable[tuple[str, bytes]], destination: str) -> int:
         if path == layout.MANIFEST:
             _check_same_sweep(copy, parse_object(content))
             copy.create()
-        if not _is_whole(path, content):
+        if path.endswith(".parquet") and not _is_whole(content):
             print(f"Warning: {path} is damaged in the store; launch the sweep again, which mends it.", file=sys.stderr)
             if copy.exists(path):  # from an earlier fetch, when it may have been whole
                 continue
@@ -74,9 +74,9 @@ def announce(runs: int, destination: str) -> None:
     plain_console().print(f"Copied {counted(runs, 'finished run')} to {destination}, for `gensweep report`.")
 
 
-def _is_whole(path: str, content: bytes) -> bool:
-    with suppress(Exception):  # each parser has its own ways to refuse broken bytes
-        (parse_rows if path.endswith(".parquet") else parse_object)(content)
+def _is_whole(content: bytes) -> bool:
+    with suppress(Exception):  # pyarrow has many ways to refuse broken bytes
+        parse_rows(content)
         return True
     return False
 

@@ -45,6 +45,8 @@ def show_plan(job: Job, output: Output) -> int:
     console = plain_console()
     console.print(opening_line(plan))
     console.print(table, soft_wrap=False)
+    for path in (path for state in plan.states.values() for path in state.damaged):
+        console.print(f"{path} is damaged. It is made again, without training if the run's sealed result is whole.")
     if plan.missing:
         console.print(*forecast(plan, with_probe=output == "probe"), sep="\n")
     return 0

@@ -26,7 +26,9 @@ def tally(states: Collection[RunState], failed: Collection[RunState]) -> str:
     """Training and measuring apart, since a run whose measure has failed still has its result."""
     trained, in_measuring = (sum(bool(state.row) for state in some) for some in (states, failed))
     words = f"{trained:,} of {counted(len(states), 'run')} trained, but measuring failed for {in_measuring:,}"
-    return words + (f", and training for {len(failed) - in_measuring:,}" if len(failed) > in_measuring else "")
+    return words + (
+        f", and {len(failed) - in_measuring:,} failed without a result" if len(failed) > in_measuring else ""
+    )
 
 
 def duration(seconds: float) -> str:

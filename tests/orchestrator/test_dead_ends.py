@@ -81,6 +81,7 @@ def test_a_flipped_bit_in_a_gap_is_named_by_every_reader_and_mended_without_trai
     name = f"runs/{path.name}"
     assert f"Unreadable, and left out: {name}. Launching the sweep again" in typed("report", lab.store)
     assert f"{name} is damaged" in typed("status", lab.store)
+    assert f"{name} is damaged" in typed("train", lab.folder / "tiny.yaml", "--store", lab.store, "--dry-run")
     assert f"{name} is damaged" in typed("fetch", lab.store, copy)
     assert (copy / name).read_bytes() == whole
     assert f"{name} was damaged" in lab.run("measure", lab.store, "sotl", "--no-ray")
@@ -122,6 +123,8 @@ def test_a_measure_that_raises_is_shown_once_and_stops_early_but_not_for_ever(la
 
     output = lab.run("measure", lab.store, "mine.py:broken", status=1)
     assert output.count("Traceback") == 1 and "Stopped early" in output
+    assert "6 of 6 runs done" in lab.run("train", "tiny.yaml", *SIX)
+    assert "6 of 6 runs done" in typed("status", lab.store)
 
 
 def test_runs_that_a_measure_fails_on_do_not_keep_it_from_the_others(lab):

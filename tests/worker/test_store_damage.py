@@ -139,13 +139,15 @@ def test_measuring_never_trains_and_says_what_would(store):
 
 def test_old_values_never_stand_beside_weights_that_came_out_otherwise(store, monkeypatch):
     earlier, start = pd.read_parquet(store / "measures"), Trainer.__init__
-    shutil.rmtree(store / "weights")
+    final = next(store.glob("weights/*/*/final.pt")).read_bytes()
+    next(store.glob("weights/*/*/epoch1.pt")).unlink()
     monkeypatch.setattr(Trainer, "__init__", lambda self, config, *rest: start(self, replace(config, seed=1), *rest))
     execute(measuring("sotl"), options(store))
     (row,), (sotl,) = (pd.read_parquet(store / name).itertuples() for name in ("runs", "measures"))
     assert "training again gave other numbers" in row.note and (store / row.weights / "final.pt").exists()
     assert sotl.value not in earlier.value.tolist()
     assert pd.read_parquet(next(store.glob("replaced/measures/*"))).equals(earlier)
+    assert next(store.glob("replaced/weights/*/*/final.pt.*")).read_bytes() == final
 
 
 def test_another_runs_file_is_damaged(store):

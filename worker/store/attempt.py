@@ -66,9 +66,9 @@ class Attempt:
     def commit(self, result: Result) -> None:
         self.store.write_json(self._file(layout.SEAL), result)
         attempts = self.check_ownership()
-        if any(row["attempt"] != result["runs"][0]["attempt"] for row in self._published("runs")):
-            for data_set in reversed(layout.SCHEMAS):  # so that no reader sees rows of both results
-                self.store.set_aside(layout.table_file(data_set, self.run_id), layout.REPLACED)
+        for row in self._published("runs"):
+            if row["attempt"] != result["runs"][0]["attempt"]:
+                self._set_aside_result(row["attempt"])
         self.store.publish(self.run_id, result)
         for name, kinds in attempts.items():
             for kind in kinds & ({layout.CHECKPOINT} if name == self.name else {layout.CHECKPOINT, layout.SEAL}):
@@ -76,6 +76,12 @@ class Attempt:
             if name not in (self.name, result["runs"][0]["attempt"]):
                 for moment in layout.MOMENTS:
                     self.store.delete(layout.weights_file(layout.weights_folder(self.run_id, name), moment))
+
+    def _set_aside_result(self, attempt: str) -> None:
+        """All that is left of one that is being replaced. Its row goes early, so that no reader sees rows of both."""
+        weights = [layout.weights_file(layout.weights_folder(self.run_id, attempt), m) for m in layout.MOMENTS]
+        for path in [*weights, *(layout.table_file(data_set, self.run_id) for data_set in reversed(layout.SCHEMAS))]:
+            self.store.set_aside(path, layout.REPLACED)
 
     def _published(self, data_set: str) -> list[Row]:
         return self.store.salvage(layout.table_file(data_set, self.run_id), partial(parse_rows_of, self.run_id)) or []
