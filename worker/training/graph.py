@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from worker.networks.own import python_numbers
+from worker.networks.unsaved import load_unsaved, unsaved_state
 from worker.precision import EPSILON
 from worker.training.own import OwnOptimizer
 from worker.training.steps import Steps
@@ -51,7 +52,7 @@ def use_graph(steps: Steps, capture: Capture = capture_cuda_graph) -> str | None
     """Make `steps` replay a captured step, or say why it goes on eagerly. Its state is left as it was."""
     if isinstance(steps.optimizer, OwnOptimizer):
         return "the optimiser is not built in"
-    start = _copy_state(steps)
+    start, unsaved = _copy_state(steps), unsaved_state(steps.network)
     try:
         steps.begin_epoch(TRIAL_EPOCH)
         generators, path = _host_generators(), [_copy_state(steps)]
@@ -64,6 +65,8 @@ def use_graph(steps: Steps, capture: Capture = capture_cuda_graph) -> str | None
             return "the network draws from Python's or numpy's generator"
         if python_numbers(steps.network) != numbers:
             return "the network changes a Python number at each step"
+        if len({tuple(tensor.shape for tensor in state) for state in path}) > 1:
+            return "the network resizes a buffer as it trains"
         try:
             replay = capture(steps)
             replayed = _distances(steps, replay, path)
@@ -77,6 +80,8 @@ def use_graph(steps: Steps, capture: Capture = capture_cuda_graph) -> str | None
         steps.replay = replay
         return None
     finally:
+        if not steps.replay:  # a graph needs what the first step has set up
+            load_unsaved(steps.network, unsaved, steps.examples.device)
         _load_state(steps, start)
 
 
@@ -96,6 +101,8 @@ def _distances(steps: Steps, step: Callable[[], None], path: list[State]) -> Ten
 
 def _distance(found: Tensor, before: Tensor, after: Tensor) -> Tensor:
     """Against the move, not the value: a step moves a weight by less than any tolerance on its value."""
+    if torch.equal(found, after):  # a constant buffer may hold infinities, flags or complex numbers
+        return found.new_zeros((), dtype=torch.float64)
     squares = (found.double() - after).square()
     miss = squares.sum()
     if after.is_floating_point() and after.numel():  # one value may have been rounded the other way

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from worker.config import RunConfig
 from worker.data.examples import Examples
+from worker.networks.unsaved import unsaved_buffers
 from worker.precision import training_arithmetic
 from worker.seeds import derived_seed, generator, seed_process
 from worker.training.updates import make_update
@@ -22,12 +23,14 @@ class Steps:
         self.cursor = torch.arange(self.batch_size, device=examples.device)  # the next batch's places in `order`
         self.loss_sum = torch.zeros((), dtype=torch.float64, device=examples.device)
         self.replay: Callable[[], None] | None = None  # a captured full step, where there is one
+        self._unsaved_buffers = unsaved_buffers(network)
 
     @property
     def state(self) -> list[Tensor]:
         """Everything that a step changes."""
         network, optimizer = self.network.state_dict().values(), self.optimizer
-        return [*network, *optimizer.state, *optimizer.draws, self.cursor, self.loss_sum]
+        buffers = [buffer for name, buffer in self.network.named_buffers() if name in self._unsaved_buffers]
+        return [*network, *buffers, *optimizer.state, *optimizer.draws, self.cursor, self.loss_sum]
 
     def begin_epoch(self, epoch: int) -> None:
         """Draw the epoch's order, crops and noise from (seed, epoch) alone, which makes resuming exact."""

@@ -12,22 +12,24 @@ from worker.data.sources import Facts
 from worker.errors import describe_error
 from worker.evaluation import loss_up_to
 from worker.memory import is_out_of_memory
-from worker.networks import build_network
+from worker.networks import NETWORKS, build_network
+from worker.networks.unsaved import load_unsaved, unsaved_state
 from worker.precision import use_repeatable_float32
 from worker.seeds import generator
 from worker.training.graph import use_graph
+from worker.training.rebuilding import lost_in_rebuilding
 from worker.training.steps import Steps
 
 Weights = dict[str, Tensor]
 
 
 class TrainingFailed(RuntimeError):
-    """Says where in the user's code. Its cause has the traceback."""
+    """Says what in the user's code is at fault. If that raised, its cause has the traceback."""
 
 
 class Trainer:
     def __init__(self, config: RunConfig, examples: Examples, facts: Facts | None = None) -> None:
-        self.config, self.examples = config, examples
+        self.config, self.examples, self.facts = config, examples, facts
         self.network = build_network(config, examples.device, facts)
         self.steps = Steps(config, self.network, examples)
         use_repeatable_float32()  # whatever the user's code has chosen by now
@@ -49,6 +51,10 @@ class Trainer:
         self.seconds.append(time.perf_counter() - started)
         self.weights["final"] = self._copy_weights()
         self.weights.setdefault("epoch1", self.weights["final"])
+        if self.state in ("converged", "max_epochs") and (
+            sentence := lost_in_rebuilding(self.config, self.network, self.steps.examples, self.facts)
+        ):
+            raise TrainingFailed(sentence)
 
     def checkpoint(self) -> dict[str, Any]:
         """A copy, on the CPU, of all that `resume` needs. Further training leaves it as it is."""
@@ -58,12 +64,14 @@ class Trainer:
             "seconds": list(self.seconds),
             "weights": dict(self.weights),
             "optimizer": self.steps.optimizer.saved(),
+            "unsaved": {} if self.config.model in NETWORKS else unsaved_state(self.network),
         }
 
     def resume(self, checkpoint: dict[str, Any]) -> None:
         self.state, self.weights = checkpoint["state"], dict(checkpoint["weights"])
         self.losses, self.seconds = list(checkpoint["losses"]), list(checkpoint["seconds"])
         self.network.load_state_dict(self.weights["final"])
+        load_unsaved(self.network, checkpoint.get("unsaved", {}), self.examples.device)  # an older one has none
         self.steps.optimizer.restore(checkpoint["optimizer"])
 
     def _state_after(self, epoch: int) -> str:

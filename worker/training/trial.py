@@ -20,6 +20,7 @@ from worker.precision import training_arithmetic, use_repeatable_float32
 from worker.seeds import generator
 from worker.training.optimizers import OPTIMIZERS
 from worker.training.own import OwnOptimizer
+from worker.training.rebuilding import lost_in_rebuilding
 from worker.training.steps import Steps
 from worker.training.updates import batch_loss
 
@@ -62,7 +63,8 @@ class Trial:
         use_repeatable_float32()
 
     def fault(self, workload: Workload) -> Fault | None:
-        return self._in_training(workload) or self._in_evaluation(workload) or self._of_optimizer(workload)
+        fault = self._in_training(workload) or self._in_evaluation(workload) or self._of_optimizer(workload)
+        return fault or self._in_rebuilding()  # last, when the steps have changed the network
 
     def _in_training(self, workload: Workload) -> Fault | None:
         count, full = workload.train_count, _full_batch(workload)
@@ -104,6 +106,13 @@ class Trial:
             return Fault(f"The optimiser {self.config.optimizer} {error}.")
         cause = f"fails in a step on {self.config.model}: it raised {describe_error(error)}"
         return Fault(f"The optimiser {self.config.optimizer} {cause}; mend it, or choose another.", error)
+
+    def _in_rebuilding(self) -> Fault | None:
+        if not (error := self._outcome(self._rebuild)):
+            return None
+        if isinstance(error, _Unfit):
+            return Fault(str(error))
+        return self._network_fault("when it is built anew from its state_dict", error, "mend it")
 
     def _network_fault(self, where: str, error: BaseException, remedy: str) -> Fault:
         start = f"The network {self.config.model} fails {where}"
@@ -151,6 +160,10 @@ class Trial:
                 "has a state_dict that a checkpoint cannot hold; "
                 "keep only tensors, numbers and strings in it, in plain lists, tuples and dicts"
             )
+
+    def _rebuild(self) -> None:
+        if sentence := lost_in_rebuilding(self.config, self.network, self._examples(2), self.facts):
+            raise _Unfit(sentence)
 
     def _build_optimizer(self, rate: float) -> None:
         OwnOptimizer(self.network, replace(self.config, lr=rate), 1)

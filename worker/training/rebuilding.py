@@ -1,0 +1,58 @@
+"""The gap and the measures come from a new build that has loaded the state_dict. Is that the network that trained?"""
+
+import torch
+from torch import Tensor, nn
+
+from worker.config import RunConfig
+from worker.data.examples import Examples
+from worker.data.sources import Facts
+from worker.evaluation import averaged_logits, evaluation_batch
+from worker.memory import batch_images, halving_batches
+from worker.networks import NETWORKS, build_network
+from worker.networks.unsaved import differing, unsaved_state
+from worker.precision import use_repeatable_float32
+from worker.seeds import seeded
+
+# Shares of a logit. Where no attribute is seen to differ, the cause may well be a layer's rounding to half precision.
+TOLERANCE, TOLERANCE_WITHOUT_SUSPECT = 1e-4, 1e-2
+NAMES_SHOWN = 4
+
+
+@halving_batches
+@torch.no_grad()
+def lost_in_rebuilding(config: RunConfig, network: nn.Module, examples: Examples, facts: Facts | None) -> str | None:
+    """A sentence for the user, if a new build gives other logits than `network` on the first batch of `examples`."""
+    if config.model in NETWORKS:
+        return None
+    device = examples.device
+    with seeded(0, device):
+        size = batch_images(network.eval(), examples, evaluation_batch(device))
+        rebuilt = build_network(config, device, facts)
+        rebuilt.load_state_dict(network.state_dict())
+        rebuilt.eval()
+    inputs, _ = next(examples.batches(size))
+
+    def logits(of: nn.Module) -> Tensor:
+        use_repeatable_float32()
+        with seeded(0, device):
+            return averaged_logits(of, inputs).to(torch.float64, copy=True)
+
+    live, anew = logits(network), logits(rebuilt)
+    names = differing(unsaved_state(network), unsaved_state(rebuilt))  # only now, since a pass refreshes caches
+    tolerance = TOLERANCE if names else TOLERANCE_WITHOUT_SUSPECT
+    can_tell = live.isfinite().all() and _is_close(logits(network), live, tolerance / 10)
+    if not can_tell or _is_close(anew, live, tolerance):
+        return None
+    shown = ", ".join(names[:NAMES_SHOWN]) + (f" and {len(names) - NAMES_SHOWN} more" * (len(names) > NAMES_SHOWN))
+    return (
+        f"The network {config.model} gives other logits when it is built anew from its state_dict, so its gap and "
+        f"measures would be another network's; keep what changes outside the state_dict "
+        f"({shown or 'perhaps in a list, a dict or another object'}) in a persistent buffer, with `register_buffer`."
+    )
+
+
+def _is_close(found: Tensor, wanted: Tensor, tolerance: float) -> bool:
+    """A logit near zero is judged by the typical one: the median, since a masked class's is huge."""
+    sizes = wanted.abs().cpu()
+    typical = sizes[sizes > 0].median().nan_to_num()
+    return bool(((found - wanted).abs().cpu() <= tolerance * (sizes + typical)).all())
