@@ -1,11 +1,16 @@
+import random
+
 import pytest
 import torch
 from scipy import stats
 
 from tests.worker import obvious
-from tests.worker.samples import same
+from tests.worker.own_networks import linear, net
+from tests.worker.own_optimizers import own
+from tests.worker.samples import digits, same, small, trained
 from worker.config import RunConfig
 from worker.training.optimizers import OPTIMIZERS, SGD, SGLD, Adam
+from worker.training.trainer import Trainer
 
 
 @pytest.fixture(autouse=True)
@@ -121,3 +126,35 @@ def test_sgld_under_a_schedule_is_sgld_at_the_lower_rate_noise_included():
         optimizer.step(gradients)
         ends.append(optimizer.weights)
     torch.testing.assert_close(*ends)
+
+
+layer_drop = net(lambda n, h: h if n.training and random.random() < 0.5 else h + n.layer(h), layer=linear())
+TORCHS = {
+    "sgd": lambda weights, lr: torch.optim.SGD(weights, lr, momentum=0.9, weight_decay=0.1),
+    "adam": lambda weights, lr: torch.optim.Adam(weights, lr, weight_decay=0.1),
+    "adamw": lambda weights, lr: torch.optim.AdamW(weights, lr, weight_decay=0.1),
+}
+
+
+@pytest.mark.parametrize("name", TORCHS)
+def test_a_weight_without_a_gradient_is_skipped_as_torch_skips_it(name):
+    ours = own(small(optimizer=name, lr=0.01, momentum=0.9 * (name == "sgd"), weight_decay=0.1), model=layer_drop)
+    theirs = own(small(lr=0.01), model=layer_drop, optimizer=TORCHS[name])
+    torch.testing.assert_close(trained(ours, 4, digits()[0]).weights, trained(theirs, 4, digits()[0]).weights)
+
+
+@pytest.mark.parametrize("name", OPTIMIZERS)
+def test_an_unused_weight_stays_as_it_is_in_a_captured_step(name, cuda):
+    config = own(small(optimizer=name, lr=0.01, weight_decay=0.1, burn_in_steps=0), model=net(spare=linear()))
+    trainer = trained(config, 1, digits(device=cuda)[0])
+    assert trainer.why_eager is None
+    same(trainer.weights["final"]["spare.weight"], trainer.weights["initial"]["spare.weight"])
+
+
+def test_adam_resumes_from_a_checkpoint_with_one_count_for_all_weights():
+    config = own(small(optimizer="adam", lr=0.01), model=net())
+    checkpoint, resumed = trained(config, 1, digits()[0]).checkpoint(), Trainer(config, digits()[0])
+    checkpoint["optimizer"][-1] = torch.tensor(3.0, dtype=torch.float64)
+    resumed.resume(checkpoint)
+    resumed.train_epoch()
+    same(resumed.weights, trained(config, 2, digits()[0]).weights)

@@ -1,4 +1,7 @@
-"""Optimisers whose whole state is tensors that exist from the start, so that a step can be captured and undone."""
+"""Optimisers whose whole state is tensors that exist from the start, so that a step can be captured and undone.
+
+As in torch.optim, a step leaves a weight and its state alone if it has no gradient, as in a layer that was dropped.
+"""
 
 import math
 from collections.abc import Sequence
@@ -8,6 +11,9 @@ import torch
 from torch import Tensor
 
 from worker.config import RunConfig
+from worker.networks import NETWORKS
+
+Gradients = Sequence[Tensor | None]
 
 
 def share_of_lr(config: RunConfig, epoch: int) -> float:
@@ -43,15 +49,18 @@ class SGD(Optimizer):
         super().__init__(weights, config, examples)
         self.state = [torch.zeros_like(weight) for weight in weights] if config.momentum else []
 
-    def step(self, gradients: Sequence[Tensor]) -> None:
-        direction = _decayed(gradients, self.weights, self.config)
+    def step(self, gradients: Gradients) -> None:
+        if not (weights := _reached(self.weights, gradients)):
+            return
+        direction = _decayed(gradients, weights, self.config)
         if self.config.momentum:
-            torch._foreach_mul_(self.state, self.config.momentum)
-            torch._foreach_add_(self.state, direction)
-            direction = self.state
+            velocities = _reached(self.state, gradients)
+            torch._foreach_mul_(velocities, self.config.momentum)
+            torch._foreach_add_(velocities, direction)
+            direction = velocities
         if self.config.schedule != "constant":
             direction = list(torch._foreach_mul(direction, self.share))
-        torch._foreach_add_(self.weights, direction, alpha=-self.config.lr)
+        torch._foreach_add_(weights, direction, alpha=-self.config.lr)
 
 
 class Adam(Optimizer):
@@ -60,23 +69,39 @@ class Adam(Optimizer):
     def __init__(self, weights: list[Tensor], config: RunConfig, examples: int) -> None:
         super().__init__(weights, config, examples)
         self.means, self.squares = ([torch.zeros_like(weight) for weight in weights] for _ in range(2))
-        self.steps = weights[0].new_zeros((), dtype=torch.float64)
+        # A count for each weight, unless all are in every step. An older checkpoint's one count is copied to each.
+        self.steps = weights[0].new_zeros(() if config.model in NETWORKS else (len(weights),), dtype=torch.float64)
         self.state = [*self.means, *self.squares, self.steps]
 
-    def step(self, gradients: Sequence[Tensor]) -> None:
-        config, dtype = self.config, self.share.dtype
+    def step(self, gradients: Gradients) -> None:
+        if not (weights := _reached(self.weights, gradients)):
+            return
+        config, means, squares = self.config, _reached(self.means, gradients), _reached(self.squares, gradients)
         if config.optimizer == "adamw":
-            torch._foreach_mul_(self.weights, 1 - config.lr * config.weight_decay * self.share)
-        direction = list(gradients) if config.optimizer == "adamw" else _decayed(gradients, self.weights, config)
-        self.steps += 1
-        torch._foreach_lerp_(self.means, direction, 0.1)
-        torch._foreach_mul_(self.squares, 0.999)
-        torch._foreach_addcmul_(self.squares, direction, direction, value=0.001)
-        roots = torch._foreach_div(self.squares, (1 - 0.999**self.steps).to(dtype))
+            torch._foreach_mul_(weights, 1 - config.lr * config.weight_decay * self.share)
+        direction = _present(gradients) if config.optimizer == "adamw" else _decayed(gradients, weights, config)
+        steps = self._count_step(gradients)
+        torch._foreach_lerp_(means, direction, 0.1)
+        torch._foreach_mul_(squares, 0.999)
+        torch._foreach_addcmul_(squares, direction, direction, value=0.001)
+        roots = torch._foreach_div(squares, self._factors(1 - 0.999**steps))
         torch._foreach_sqrt_(roots)
         torch._foreach_add_(roots, 1e-8)
-        means = torch._foreach_mul(self.means, (self.share / (1 - 0.9**self.steps)).to(dtype))
-        torch._foreach_addcdiv_(self.weights, means, roots, value=-config.lr)
+        corrected = torch._foreach_mul(means, self._factors(self.share / (1 - 0.9**steps)))
+        torch._foreach_addcdiv_(weights, corrected, roots, value=-config.lr)
+
+    def _count_step(self, gradients: Gradients) -> Tensor:
+        """Returns the counts of the weights that take it."""
+        if not self.steps.ndim:
+            return self.steps.add_(1)
+        counts = _reached(self.steps.unbind(), gradients)
+        torch._foreach_add_(counts, 1)
+        return torch.stack(counts)
+
+    def _factors(self, values: Tensor) -> Any:
+        """One for all weights, or one for each."""
+        values = values.to(self.share.dtype)
+        return values.unbind() if values.ndim else values
 
 
 class SGLD(Optimizer):
@@ -97,25 +122,37 @@ class SGLD(Optimizer):
             part.as_strided(w.shape, w.stride()) for part, w in zip(self.noise.split(sizes), weights, strict=True)
         ]
 
-    def step(self, gradients: Sequence[Tensor]) -> None:
-        direction = _decayed(gradients, self.weights, self.config)
-        torch._foreach_mul_(self.squares, 0.95)
-        torch._foreach_addcmul_(self.squares, direction, direction, value=0.05)
-        roots = torch._foreach_add(self.squares, 1e-8)
+    def step(self, gradients: Gradients) -> None:
+        if not (weights := _reached(self.weights, gradients)):
+            return
+        direction, squares = _decayed(gradients, weights, self.config), _reached(self.squares, gradients)
+        torch._foreach_mul_(squares, 0.95)
+        torch._foreach_addcmul_(squares, direction, direction, value=0.05)
+        roots = torch._foreach_add(squares, 1e-8)
         torch._foreach_sqrt_(roots)  # 1/P
         if self.config.schedule != "constant":
             torch._foreach_div_(roots, self.share)  # lr only ever stands in lr·P
-        torch._foreach_addcdiv_(self.weights, direction, roots, value=-self.config.lr / 2)
+        torch._foreach_addcdiv_(weights, direction, roots, value=-self.config.lr / 2)
         torch.mul(self.draws[0].normal_(), self.steps >= self.config.burn_in_steps, out=self.noise)
         torch._foreach_sqrt_(roots)  # 1/√P
-        torch._foreach_addcdiv_(self.weights, self.noises, roots, value=self.noise_scale)
+        torch._foreach_addcdiv_(weights, _reached(self.noises, gradients), roots, value=self.noise_scale)
         self.steps += 1
 
 
-def _decayed(gradients: Sequence[Tensor], weights: list[Tensor], config: RunConfig) -> list[Tensor]:
+def _reached(tensors: Sequence[Tensor], gradients: Gradients) -> list[Tensor]:
+    """Of one tensor for each weight, those whose weight has a gradient."""
+    return [tensor for tensor, gradient in zip(tensors, gradients, strict=True) if gradient is not None]
+
+
+def _present(gradients: Gradients) -> list[Tensor]:
+    return [gradient for gradient in gradients if gradient is not None]
+
+
+def _decayed(gradients: Gradients, weights: list[Tensor], config: RunConfig) -> list[Tensor]:
+    """`weights` are those that have a gradient."""
     if not config.weight_decay:
-        return list(gradients)
-    return list(torch._foreach_add(list(gradients), weights, alpha=config.weight_decay))
+        return _present(gradients)
+    return list(torch._foreach_add(_present(gradients), weights, alpha=config.weight_decay))
 
 
 OPTIMIZERS: dict[str, type[SGD | SGLD | Adam]] = {"sgd": SGD, "sgld": SGLD, "adam": Adam, "adamw": Adam}

@@ -46,10 +46,10 @@ def batch_loss(config: RunConfig, network: Forward, inputs: Tensor, labels: Tens
     return F.cross_entropy(averaged_logits(logits, inputs), labels)
 
 
-def _by_backward(loss: Tensor, weights: list[Tensor]) -> list[Tensor]:
+def _by_backward(loss: Tensor, weights: list[Tensor]) -> list[Tensor | None]:
     """Reentrant checkpoints, and hooks on `.grad`, work only under `backward`."""
     loss.backward()
-    gradients = [torch.zeros_like(weight) if weight.grad is None else weight.grad for weight in weights]
+    gradients = [weight.grad for weight in weights]
     for weight in weights:
         weight.grad = None
     return gradients
