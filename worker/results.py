@@ -51,7 +51,12 @@ def training_result(run: Run, trainer: Trainer, trained: TrainedRun, **origin: s
 
 
 def training_note(trainer: Trainer) -> str | None:
-    notes = []
+    notes = trainer.notes
+    if trainer.unstorable:
+        notes.append(
+            f"a checkpoint cannot hold the {trainer.unstorable} in its optimiser's or network's state, so an "
+            "interruption makes it start over; keep only tensors, numbers and strings there, in plain lists and dicts"
+        )
     if trainer.why_eager:
         notes.append(f"it takes eager steps, which are slower, because {trainer.why_eager}")
     if trainer.config.precision == "tf32" and lacks_tf32(trainer.examples.device):

@@ -96,7 +96,8 @@ def _train(run: Run, heartbeat: Heartbeat, data: Data, earlier: Result | None) -
     heartbeat.report(note=training_note(trainer), **_progress(trainer))
     while trainer.state == "running":
         trainer.train_epoch()
-        heartbeat.report(partial(dump_tensors, trainer.checkpoint()), **_progress(trainer))
+        dump = partial(dump_tensors, checkpoint) if (checkpoint := trainer.checkpoint()) else None
+        heartbeat.report(dump, note=training_note(trainer), **_progress(trainer))
     heartbeat.report(measuring=True)
     patiently(heartbeat.save, patience)
 

@@ -79,7 +79,6 @@ REFUSED = {
         optimizer_that(lambda self: 1 / self.state.pop("n") if self.state else self.state.update(n=0)),
         r"optimiser mine.py:optimizer fails in a step on skipinit: it raised ZeroDivisionError.*_check.py, line",
     ),
-    "state": (optimizer_that(lambda self: self.state.update(last=deque())), "a checkpoint cannot hold"),
     "fault with the closure": (
         own(BASE, optimizer=type("Faulty", (mine.BareDecorator,), {"descend": lambda _, c: c and len(c)})),
         "TypeError: object of type 'function' has no len",
@@ -92,6 +91,7 @@ ACCEPTED = {
     "a multiple of eight": network_that(in_groups_of_eight, train_size=512, batch_size=256),
     "batch norm over pixels": small("resnet", train_size=17),
     "a step that needs the real width": optimizer_that(lambda self: mine.weights_of(self)[0][15], width=8),
+    "a state that no checkpoint holds": optimizer_that(lambda self: self.state.update(last=deque())),
     "code for a GPU": network_that(on_the_gpu_in_training),
     **{model: own(replace(BASE, model=model), optimizer=mine.lbfgs) for model in NETWORKS},
 }

@@ -29,6 +29,7 @@ class Optimizer:
         self.weights, self.config = weights, config
         self.state: list[Tensor] = []
         self.draws: list[Tensor] = []  # the last step's random numbers, which the next step does not need
+        self.notes: set[str] = set()  # for the user, on what the run's numbers depend on
         self.share = weights[0].new_ones(())  # of the learning rate; a tensor, so that a captured step follows it
 
     def begin_epoch(self, epoch: int) -> None:

@@ -12,13 +12,15 @@ from worker.data.sources import Facts
 from worker.errors import describe_error
 from worker.evaluation import loss_up_to
 from worker.memory import is_out_of_memory
-from worker.networks import NETWORKS, build_network
+from worker.networks import NETWORKS, build_network, count_parameters
 from worker.networks.unsaved import load_unsaved, unsaved_state
 from worker.precision import use_repeatable_float32
 from worker.seeds import generator
+from worker.training.generators import GeneratorWatch
 from worker.training.graph import use_graph
 from worker.training.rebuilding import lost_in_rebuilding
 from worker.training.steps import Steps
+from worker.training.storable import unstorable_type
 
 Weights = dict[str, Tensor]
 
@@ -30,14 +32,27 @@ class TrainingFailed(RuntimeError):
 class Trainer:
     def __init__(self, config: RunConfig, examples: Examples, facts: Facts | None = None) -> None:
         self.config, self.examples, self.facts = config, examples, facts
+        self._generators = GeneratorWatch()
+        self._earlier_notes: list[str] = []  # from before a resume
+        self.unstorable: str | None = None  # a type in the run's state that no checkpoint can hold
+        if model := config.arguments("model").get("code"):
+            count_parameters(config, facts)  # the first call, which imports it
+            self._generators.add(model)  # before the run's own build, which may draw
         self.network = build_network(config, examples.device, facts)
         self.steps = Steps(config, self.network, examples)
+        if optimizer := config.arguments("optimizer").get("code"):
+            self._generators.add(optimizer)
         use_repeatable_float32()  # whatever the user's code has chosen by now
         self.why_eager = use_graph(self.steps) if examples.device.type == "cuda" else None
         self.state = "running"
         self.losses: list[float] = []
         self.seconds: list[float] = []
         self.weights: dict[str, Weights] = {"initial": self._copy_weights()}  # then also "epoch1" and "final"
+
+    @property
+    def notes(self) -> list[str]:
+        """Why the run's numbers may not be those of its settings alone."""
+        return sorted({*self._earlier_notes, *self._generators.notes(), *self.steps.optimizer.notes})
 
     def train_epoch(self) -> None:
         started, epoch = time.perf_counter(), len(self.losses) + 1
@@ -56,22 +71,30 @@ class Trainer:
         ):
             raise TrainingFailed(sentence)
 
-    def checkpoint(self) -> dict[str, Any]:
-        """A copy, on the CPU, of all that `resume` needs. Further training leaves it as it is."""
-        return {
+    def checkpoint(self) -> dict[str, Any] | None:
+        """A copy, on the CPU, of all that `resume` needs, if it can be stored. Further training leaves it as it is."""
+        if self.unstorable:
+            return None
+        checkpoint = {
             "state": self.state,
             "losses": list(self.losses),
             "seconds": list(self.seconds),
             "weights": dict(self.weights),
             "optimizer": self.steps.optimizer.saved(),
             "unsaved": {} if self.config.model in NETWORKS else unsaved_state(self.network),
+            "notes": self.notes,
         }
+        if self.config.own:
+            self.unstorable = unstorable_type([checkpoint["optimizer"], checkpoint["unsaved"]])
+        return None if self.unstorable else checkpoint
 
     def resume(self, checkpoint: dict[str, Any]) -> None:
         self.state, self.weights = checkpoint["state"], dict(checkpoint["weights"])
         self.losses, self.seconds = list(checkpoint["losses"]), list(checkpoint["seconds"])
         self.network.load_state_dict(self.weights["final"])
-        load_unsaved(self.network, checkpoint.get("unsaved", {}), self.examples.device)  # an older one has none
+        # An older checkpoint has neither.
+        load_unsaved(self.network, checkpoint.get("unsaved", {}), self.examples.device)
+        self._earlier_notes = checkpoint.get("notes", [])
         self.steps.optimizer.restore(checkpoint["optimizer"])
 
     def _state_after(self, epoch: int) -> str:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from io import BytesIO
 from typing import NamedTuple
 
 import torch
@@ -102,8 +101,6 @@ class Trial:
             return None
         if isinstance(error, InputError):
             return Fault(str(error), error.__cause__)
-        if isinstance(error, _Unfit):
-            return Fault(f"The optimiser {self.config.optimizer} {error}.")
         cause = f"fails in a step on {self.config.model}: it raised {describe_error(error)}"
         return Fault(f"The optimiser {self.config.optimizer} {cause}; mend it, or choose another.", error)
 
@@ -155,11 +152,7 @@ class Trial:
         for epoch in (1, 2):
             steps.run_epoch(epoch)
         self.network.zero_grad()
-        if not _can_be_stored(steps.optimizer.saved()):
-            raise _Unfit(
-                "has a state_dict that a checkpoint cannot hold; "
-                "keep only tensors, numbers and strings in it, in plain lists, tuples and dicts"
-            )
+        steps.optimizer.saved()
 
     def _rebuild(self) -> None:
         if sentence := lost_in_rebuilding(self.config, self.network, self._examples(2), self.facts):
@@ -203,15 +196,3 @@ def _evaluation_sizes(count: int, full: int, views: int) -> list[int]:
         return [count]
     last = count % full or full
     return [full, full + 1 if last * views == 1 < full else last]
-
-
-def _can_be_stored(state: object) -> bool:
-    buffer = BytesIO()
-    try:
-        torch.save(state, buffer)
-        torch.load(BytesIO(buffer.getvalue()), weights_only=True)
-    except Exception as error:  # pickle refuses in many ways
-        if is_out_of_memory(error):
-            raise
-        return False
-    return True

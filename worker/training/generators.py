@@ -1,0 +1,53 @@
+"""Generators that the user's modules keep, which no run's seed reaches. They are only watched: data sets use them."""
+
+import pickle
+import random
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import torch
+
+from worker import parts
+
+KINDS = (np.random.Generator, np.random.RandomState, random.Random, torch.Generator)
+
+
+class GeneratorWatch:
+    def __init__(self) -> None:
+        self._found: dict[str, tuple[Any, bytes]] = {}  # by name, each with its state when it was found
+
+    def add(self, digest: str) -> None:
+        """Watch those of a part. It must have been called, so that its import has drawn under the usual seed."""
+        seeded = (np.random.mtrand._rand, torch.default_generator, *torch.cuda.default_generators)
+        for name, value in _globals(digest):
+            if issubclass(type(value), KINDS) and not isinstance(value, random.SystemRandom) and value not in seeded:
+                self._found.setdefault(name, (value, _state(value)))
+
+    def notes(self) -> list[str]:
+        return [
+            f"it draws from the generator {name}, which is not seeded for each run, so its numbers may depend on the "
+            "runs before it; draw from torch.*, np.random.* or random.*, which are"
+            for name, (generator, state) in sorted(self._found.items())
+            if _state(generator) != state
+        ]
+
+
+def _globals(digest: str) -> Iterator[tuple[str, Any]]:
+    """Those of a part's modules, and the attributes of their classes."""
+    parts.load(digest)  # which puts its modules in sys.modules
+    code = parts._named[digest].code
+    for module in {code.module, *code.files} & sys.modules.keys():
+        for name, value in list(vars(sys.modules[module]).items()):
+            yield f"{module}.{name}", value
+            if issubclass(type(value), type) and value.__module__ == module:
+                yield from ((f"{module}.{name}.{key}", member) for key, member in vars(value).items())
+
+
+def _state(generator: Any) -> bytes:
+    if isinstance(generator, torch.Generator):
+        return generator.get_state().numpy().tobytes()
+    if isinstance(generator, np.random.Generator):
+        return pickle.dumps(generator.bit_generator.state)
+    return pickle.dumps(generator.getstate() if isinstance(generator, random.Random) else generator.get_state(False))
