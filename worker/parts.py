@@ -27,11 +27,22 @@ class File:
 
 
 @dataclass(frozen=True)
+class Load:
+    """A line that runs code which does not travel, but is read from disk."""
+
+    module: str
+    line: int
+    digest: str  # of the files that it may load
+    doubt: str = ""  # for the user, if it may load others too
+
+
+@dataclass(frozen=True)
 class Code:
     module: str
     files: dict[str, File]  # by module: it and those of the user's that it imports; none if it is a library's
     version: str = ""  # of the library
     hidden: tuple[str, ...] = ()  # those of the files that it only finds as it runs, by `sys.path` or `importlib`
+    loads: tuple[Load, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,17 +1,17 @@
 """`file.py:function` -> a part that can travel: its source (`gathering`), `digest`, and `arguments`."""
 
-import re
+import sys
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
-from orchestrator.parts.digest import digest
+from orchestrator.parts.by_path import CHANGES_PATH
+from orchestrator.parts.digest import digest, doubts
 from orchestrator.parts.gathering import gather
 from worker import parts
 from worker.debugger import quit_as_interrupt
 from worker.errors import InputError
-
-_CHANGES_PATH = re.compile(r"\bsys\b.*\bpath\b|addsitedir")
 
 
 def name_part(reference: str, folder: Path, slot: str = "") -> parts.Part:
@@ -23,13 +23,20 @@ def name_part(reference: str, folder: Path, slot: str = "") -> parts.Part:
     part = parts.Part(f"{Path(place).name}:{function}", digest(code, function), code, slot)
     parts.admit([part])
     parts.load(part.digest)
+    for warning in doubts(code, function):
+        _say_once(warning)
     return part
+
+
+@cache
+def _say_once(warning: str) -> None:
+    print(warning, file=sys.stderr)
 
 
 def find_code(place: str, folder: Path, slot: str = "") -> parts.Code:
     """Code that extends `sys.path` is imported first, since only then can the modules there be found."""
     first = gather(place, folder)
-    if not any(_CHANGES_PATH.search(file.text) for file in first.files.values()):
+    if not any(CHANGES_PATH.search(file.text) for file in first.files.values()):
         return first
     with suppress(Exception, SystemExit), quit_as_interrupt():  # loading a part of it will say so
         parts.import_code(first, slot)

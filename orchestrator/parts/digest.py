@@ -9,9 +9,9 @@ import ast
 from collections.abc import Iterator
 
 from orchestrator.parts.effects import Effects, names_on_import
-from orchestrator.parts.gathering import imported, origin, with_packages
+from orchestrator.parts.modules import imported, origin, with_packages
 from orchestrator.parts.syntax import Definition, Import, defined, hashed, names_in, statements_of, text_of
-from worker.parts import Code
+from worker.parts import Code, Load
 
 EVERY_NAME = "*"
 USED_BY_PYTHON = {"__builtins__", "__getattr__", "__package__", "__path__"}  # in a module, with nobody naming them
@@ -31,22 +31,45 @@ def digest(code: Code, function: str) -> str:
     return hashed(function, _texts(code, function) if code.files else [code.module, code.version])
 
 
-def _texts(code: Code, function: str) -> list[str]:
-    """One for each module that matters, with its name unless it is the function's own."""
+def doubts(code: Code, function: str) -> list[str]:
+    """A warning for each line that the function reaches, and that may run code which the digest does not see."""
+    if not any(load.doubt for load in code.loads):
+        return []
+    return [
+        f"Warning: {code.files[load.module].path}, line {load.line} {load.doubt}. Write its name out, or import it."
+        for module, statements in _count(code, function)[1].items()
+        for statement in statements.values()
+        for load in _loads(code, module, statement)
+        if load.doubt
+    ]
+
+
+def _count(code: Code, function: str) -> tuple[Modules, Counted]:
     modules = {name: statements_of(file.text) for name, file in code.files.items()}
     counted = _reach(code, modules, [(code.module, function), *((name, None) for name in with_packages(code.module))])
     words = _words(counted)
     if words & LOOKS_ANYWHERE or {"sys", "modules"} <= words:
         counted = {name: dict(enumerate(statements)) for name, statements in modules.items()}
-        words = _words(counted)
-    matter, texts = _that_matter(code, modules, counted), []
+    return modules, counted
+
+
+def _loads(code: Code, module: str, statement: ast.AST) -> list[Load]:
+    lines = {node.lineno for node in ast.walk(statement) if isinstance(node, ast.Name | ast.Attribute)}
+    return [load for load in code.loads if load.module == module and load.line in lines]
+
+
+def _texts(code: Code, function: str) -> list[str]:
+    """One for each module that matters, with its name unless it is the function's own."""
+    modules, counted = _count(code, function)
+    words, matter, texts = _words(counted), _that_matter(code, modules, counted), []
     for module, statements in modules.items():
         lines: list[str] = []
         for place, statement in enumerate(statements):
             # Where a module is first imported decides what it sees and what it overwrites, also if it is never used.
             imports = dict.fromkeys(f"import {name}" for name in _runs(code, module, statement) if name in matter)
             lines += [line for line in imports if line not in lines]
-            lines += [text_of(counted[module][place])] if place in counted[module] else []
+            if counts := counted[module].get(place):
+                lines += [text_of(counts), *(load.digest for load in _loads(code, module, counts))]
         if words & READS_DOCSTRINGS:
             lines += _docstrings(code.files[module].text, counted[module])
         if module in matter or (words & READS_DOCSTRINGS and lines):

@@ -6,7 +6,7 @@ import sys
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
-from orchestrator.parts.gathering import origin, with_packages
+from orchestrator.parts.modules import origin, with_packages
 from orchestrator.parts.syntax import Definition, Function, Import, defined, is_docstring
 from worker.parts import Code
 

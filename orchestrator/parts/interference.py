@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from orchestrator.parts.effects import Effects, names_on_import
-from orchestrator.parts.gathering import imported
+from orchestrator.parts.modules import imported
 from orchestrator.parts.syntax import Import, defined, statements_of
 from worker.parts import Code, Part
 

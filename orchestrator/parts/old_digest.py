@@ -7,7 +7,7 @@ import ast
 import re
 from collections.abc import Iterator
 
-from orchestrator.parts.gathering import origin, with_packages
+from orchestrator.parts.modules import origin, with_packages
 from orchestrator.parts.syntax import Definition, defined, hashed, names_in, statements_of, text_of
 from worker.parts import Code
 

@@ -131,6 +131,18 @@ EDITS = {
         "p/q/b": "import importlib\ndef net(): return importlib.import_module('..a', __package__).W",
         "p/a": "W = <1|2>",
     },
+    "name in bare folders": {"main": "def net(n='p.q.a'): return __import__(n).q.a.W", "p/q/a": "W = <1|2>"},
+    "name of a bare folder": {"main": "def net(n='q'): return __import__(f'p.{n}.a').q.a.W", "p/q/a": "W = <1|2>"},
+    "name with a dash": {"main": "def net(): return __import__('my-p.a').a.W", "my-p/a": "W = <1|2>"},
+    "importer passed on": {"main": "def net(): return [m.W for m in map(__import__, 'a')]", "a": "W = <1|2>"},
+    "locate": {"main": "from pydoc import locate\ndef net(): return locate('p.a.W')", "p/a": "W = <1|2>"},
+    "locate, computed": {"main": "import pydoc\ndef net(n='W'): return pydoc.locate('a.' + n)", "a": "W = <1|2>"},
+    "resolve_name": {"main": "import pkgutil\ndef net(): return pkgutil.resolve_name('a:W')", "a": "W = <1|2>"},
+    "run_module": {"main": "import runpy\ndef net(): return runpy.run_module('a')['W']", "a": "W = <1|2>"},
+    "computed package": {
+        "main": "import importlib\ndef net(n='p'): return importlib.import_module('.a', n).W",
+        "p/a": "W = <1|2>",
+    },
     "enum": START + "import enum\nclass Other(enum.Enum):\n    A = <1|2>\n    def __init__(self, by): grow(by)",
     "sys.path": {
         "main": "import sys\nsys.path.insert(0, __file__[:-7] + 'lib')\nfrom far import W\ndef net(): return W",
