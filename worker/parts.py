@@ -139,6 +139,10 @@ def admit(parts: Iterable[Part]) -> None:
     _named.update((part.digest, part) for part in parts)
 
 
+def code_of(digest: str) -> Code:
+    return _named[digest].code
+
+
 def import_code(code: Code, slot: str) -> ModuleType:
     """Its module, with the others of its own in `sys.modules`. Each is run only the first time."""
     if code.files:

@@ -15,6 +15,7 @@ from worker.errors import InputError
 from worker.measures.behaviour import try_network
 from worker.networks import build_network
 from worker.training.check import check_runs
+from worker.training.trainer import Trainer
 
 CPU, BASE = torch.device("cpu"), small(train_size=64)
 
@@ -69,3 +70,14 @@ def test_quitting_the_debugger_is_not_taken_for_a_refusal_of_the_network():
         check_runs([own(BASE, model=lambda: Inspected(64, 10))])
     with pytest.raises(BdbQuit):
         try_network(lambda: Inspected(64, 10), torch.ones(4, 1, 8, 8))
+
+
+@pytest.mark.parametrize("draws_on_device", [False, True])
+def test_only_draws_on_the_device_are_captured(cuda, draws_on_device):
+    class Network(nn.Linear):
+        def forward(self, x):
+            is_kept = torch.rand((), device=x.device if draws_on_device else "cpu") < 2  # as a trial's few draws may be
+            return super().forward(x.flatten(1)) * is_kept
+
+    trainer = Trainer(own(BASE, model=lambda: Network(64, 10)), digits(64, cuda)[0])
+    assert trainer.why_eager is None if draws_on_device else "draws on the host" in trainer.why_eager

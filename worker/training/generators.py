@@ -37,7 +37,7 @@ class GeneratorWatch:
 def _globals(digest: str) -> Iterator[tuple[str, Any]]:
     """Those of a part's modules, and the attributes of their classes."""
     parts.load(digest)  # which puts its modules in sys.modules
-    code = parts._named[digest].code
+    code = parts.code_of(digest)
     for module in {code.module, *code.files} & sys.modules.keys():
         for name, value in list(vars(sys.modules[module]).items()):
             yield f"{module}.{name}", value

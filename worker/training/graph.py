@@ -55,14 +55,14 @@ def use_graph(steps: Steps, capture: Capture = capture_cuda_graph) -> str | None
     start, unsaved = _copy_state(steps), unsaved_state(steps.network)
     try:
         steps.begin_epoch(TRIAL_EPOCH)
-        generators, path = _host_generators(), [_copy_state(steps)]
+        generators, path = _host_generators(steps), [_copy_state(steps)]
         for _ in range(min(TRIAL_STEPS, len(steps.order) // steps.batch_size)):
             numbers = python_numbers(steps.network)  # a first step may well set some, once
             steps.step()
             path.append(_copy_state(steps))
         # A graph would repeat one draw, or one count, for ever.
-        if _host_generators() != generators:
-            return "the network draws from Python's or numpy's generator"
+        if _host_generators(steps) != generators:
+            return "the network draws on the host: from Python's or numpy's generator, or torch's on the CPU"
         if python_numbers(steps.network) != numbers:
             return "the network changes a Python number at each step"
         if len({tuple(tensor.shape for tensor in state) for state in path}) > 1:
@@ -119,5 +119,6 @@ def _load_state(steps: Steps, state: State) -> None:
         tensor.copy_(saved)
 
 
-def _host_generators() -> bytes:
-    return pickle.dumps((random.getstate(), np.random.get_state()))
+def _host_generators(steps: Steps) -> bytes:
+    of_torch = torch.get_rng_state().tolist() if steps.examples.device.type == "cuda" else None
+    return pickle.dumps((random.getstate(), np.random.get_state(), of_torch))
