@@ -15,8 +15,9 @@ def remarks(results: dict[str, Row]) -> Iterator[str]:
     old = [result["settings"] for result in results.values() if versions(result).get("gensweep") == FIRST_RELEASE]
     if count := sum("model.code" in settings for settings in old):
         yield (
-            f"gensweep {FIRST_RELEASE} made {counted(count, 'run')} of your own network, and its measures are wrong if "
-            "the network has unused layers, or an output that is random or depends on the batch in evaluation mode. "
+            f"gensweep {FIRST_RELEASE} made {counted(count, 'run')} of your own network, and its numbers are wrong if "
+            "the network has layers that are unused or skipped in some steps, state outside its state_dict, or an "
+            "output that is random or depends on the batch in evaluation mode. "
             "If so, launch into a new store."
         )
     if count := sum("optimizer.code" in settings for settings in old):
