@@ -43,6 +43,7 @@ available_node_types:
 
 # Named one by one, because Ray reads every byte under a mount, excluded or not.
 file_mounts:
+  ~/gensweep/gensweep: ./gensweep
   ~/gensweep/analysis: ./analysis
   ~/gensweep/orchestrator: ./orchestrator
   ~/gensweep/worker: ./worker

@@ -21,6 +21,7 @@ auth_mode: token
 
 # Named one by one, because Ray reads every byte under a mount, excluded or not.
 file_mounts:
+  ~/gensweep/gensweep: ./gensweep
   ~/gensweep/analysis: ./analysis
   ~/gensweep/orchestrator: ./orchestrator
   ~/gensweep/worker: ./worker

@@ -1,69 +1,10 @@
 """A store or a table of runs → statistics → tables. It needs neither torch nor Ray.
 
 `sources` reads, `study` decides which runs and columns count, `findings` applies `statistics`, and `output` shows.
-From Python, `load` gives the runs and `evaluate` their statistics. Both import pandas only when they are called.
+This file also runs as plain `analysis`, for programs that import that, and so must define nothing itself.
 """
 
-from __future__ import annotations
-
-import logging
-import os
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
-
-from analysis.errors import AnalysisError
-from analysis.options import Options
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-    from analysis.findings import Findings
+from gensweep.analysis.api import evaluate, load
+from gensweep.analysis.errors import AnalysisError
 
 __all__ = ["AnalysisError", "evaluate", "load"]
-
-
-def load(source: str | os.PathLike[str], *, all_runs: bool = False) -> pd.DataFrame:
-    """The runs of a store, a table or "thesis": a row for each run of each group, whether it has a result or not."""
-    from analysis.location import locate
-    from analysis.sources import read_source
-    from analysis.sources.frame import to_frame
-
-    found = read_source(locate(os.fspath(source)), all_runs)
-    _tell(found.notes)
-    return to_frame(found)
-
-
-def evaluate(
-    runs: pd.DataFrame,
-    *,
-    gap: str = "gap",
-    hparams: str | Sequence[str] = (),
-    measures: str | Sequence[str] = (),
-    group: str | None = None,
-    test_size: int | None = None,
-    as_published: bool = False,
-    converged_only: bool = False,
-) -> Findings:
-    """The statistics that `gensweep report` gives for these runs. The arguments are its flags; nothing is written."""
-    from analysis.findings import examine
-    from analysis.sources.frame import from_frame
-    from analysis.study import make_study
-
-    options = Options(
-        gap=gap,
-        hparams=(hparams,) if isinstance(hparams, str) else tuple(hparams),
-        measures=(measures,) if isinstance(measures, str) else tuple(measures),
-        group=group,
-        test_size=test_size,
-        as_published=as_published,
-        converged_only=converged_only,
-    )
-    study = make_study(from_frame(runs), options)
-    _tell(study.notes)
-    return examine(study)
-
-
-def _tell(notes: list[str]) -> None:
-    """With no report to hold them, assumptions must still be seen. The first note only names the source."""
-    for note in notes[1:]:
-        logging.getLogger(__name__).warning("%s", note)

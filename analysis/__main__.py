@@ -1,6 +1,6 @@
 import typer
 
-from analysis.cli import report
+from gensweep.analysis.cli import report
 
 if __name__ == "__main__":
     app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)

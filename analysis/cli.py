@@ -6,9 +6,9 @@ from typing import Annotated
 import typer
 from rich.console import Console
 
-from analysis.errors import AnalysisError
-from analysis.options import Options
-from analysis.wording import printable
+from gensweep.analysis.errors import AnalysisError
+from gensweep.analysis.options import Options
+from gensweep.analysis.wording import printable
 
 
 def report(
@@ -47,7 +47,7 @@ def report(
     ] = None,
 ) -> None:
     """Score each measure against the gap, by NCMI and Kendall's tau."""
-    from analysis.reporting import write_report
+    from gensweep.analysis.reporting import write_report
 
     try:
         options = Options(

@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
 
-from analysis.errors import AnalysisError
-from analysis.trackers import without_prefix
-from analysis.wording import first_few
+from gensweep.analysis.errors import AnalysisError
+from gensweep.analysis.trackers import without_prefix
+from gensweep.analysis.wording import first_few
 
 
 def folded(name: str) -> str:

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from analysis.cells import label, level, numbers
-from analysis.wording import first_few
+from gensweep.analysis.cells import label, level, numbers
+from gensweep.analysis.wording import first_few
 
 _FEWEST_IN_A_BIN = 4  # distinct values
 _MOST_BINS = 5

@@ -10,8 +10,8 @@ from dataclasses import dataclass, replace
 import pyarrow as pa
 from pyarrow import fs
 
-from analysis.errors import AnalysisError
-from analysis.wording import first_line
+from gensweep.analysis.errors import AnalysisError
+from gensweep.analysis.wording import first_line
 
 
 @dataclass(frozen=True)

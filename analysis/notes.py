@@ -8,17 +8,17 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from analysis.cells import is_missing, label, level
-from analysis.columns import folded
-from analysis.design import counts_up
-from analysis.options import Options
-from analysis.sources.roles import is_named_like_a_setting
-from analysis.sources.source import UNGROUPED, Source
-from analysis.states import NO_GAP, describe_flag
-from analysis.wording import counted, first_few
+from gensweep.analysis.cells import is_missing, label, level
+from gensweep.analysis.columns import folded
+from gensweep.analysis.design import counts_up
+from gensweep.analysis.options import Options
+from gensweep.analysis.sources.roles import is_named_like_a_setting
+from gensweep.analysis.sources.source import UNGROUPED, Source
+from gensweep.analysis.states import NO_GAP, describe_flag
+from gensweep.analysis.wording import counted, first_few
 
 if TYPE_CHECKING:
-    from analysis.study import Group
+    from gensweep.analysis.study import Group
 
 _MOST_NAMES = 40
 _HELD_OUT = re.compile(r"(?<![a-z])(test|val|valid|validation|gap)(?![a-z])")

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from analysis.errors import AnalysisError
+from gensweep.analysis.errors import AnalysisError
 
 
 @dataclass(frozen=True)

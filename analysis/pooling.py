@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from analysis.cells import label
-from analysis.design import are_many, codes_of, repeated_seeds, seed_codes
-from analysis.repeats import names_each_run
-from analysis.sources.source import UNGROUPED, Source
+from gensweep.analysis.cells import label
+from gensweep.analysis.design import are_many, codes_of, repeated_seeds, seed_codes
+from gensweep.analysis.repeats import names_each_run
+from gensweep.analysis.sources.source import UNGROUPED, Source
 
 _FEWEST_GROUPS = 4  # fewer or larger ones are more likely data sets or architectures, each trained many times
 _MOST_SEEDS = 10

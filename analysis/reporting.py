@@ -2,16 +2,16 @@
 
 from rich.console import Console
 
-from analysis.against import compare
-from analysis.findings import examine
-from analysis.location import locate
-from analysis.options import DEFAULTS, Options
-from analysis.output.files import documents, numbers
-from analysis.output.folder import replace_report
-from analysis.output.progress import progress
-from analysis.output.terminal import show
-from analysis.sources import read_source
-from analysis.study import make_study
+from gensweep.analysis.against import compare
+from gensweep.analysis.findings import examine
+from gensweep.analysis.location import locate
+from gensweep.analysis.options import DEFAULTS, Options
+from gensweep.analysis.output.files import documents, numbers
+from gensweep.analysis.output.folder import replace_report
+from gensweep.analysis.output.progress import progress
+from gensweep.analysis.output.terminal import show
+from gensweep.analysis.sources import read_source
+from gensweep.analysis.study import make_study
 
 
 def write_report(source: str, out: str | None, console: Console, options: Options = DEFAULTS) -> None:

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Iterator
 
 import pandas as pd
 
-from analysis.errors import AnalysisError
-from analysis.wording import first_few
+from gensweep.analysis.errors import AnalysisError
+from gensweep.analysis.wording import first_few
 
 _LOSS = re.compile(r"loss|nll|entropy|perplexity|ppl|(?<![a-z])(r?mse|mae|ce|xent)(?![a-z])|squared|abs", re.IGNORECASE)
 _ERROR = re.compile(r"err(ors?)?(?![a-z])", re.IGNORECASE)

@@ -5,11 +5,11 @@ from collections.abc import Collection, Iterator
 
 import pandas as pd
 
-from analysis.cells import label, level
-from analysis.columns import folded
-from analysis.errors import AnalysisError
-from analysis.trackers import FAILURE_FLAGS, FINISHED, SUCCESS_FLAGS, UNFINISHED, without_prefix
-from analysis.wording import counted, first_few
+from gensweep.analysis.cells import label, level
+from gensweep.analysis.columns import folded
+from gensweep.analysis.errors import AnalysisError
+from gensweep.analysis.trackers import FAILURE_FLAGS, FINISHED, SUCCESS_FLAGS, UNFINISHED, without_prefix
+from gensweep.analysis.wording import counted, first_few
 
 NO_GAP = "without a gap"
 _TRAINED = ("converged", "max_epochs", "diverged")

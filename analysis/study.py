@@ -7,22 +7,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from analysis.cells import is_numeric, label, level, levels, numbers
-from analysis.columns import choose, find, require, variants
-from analysis.data import THESIS_HPARAMS
-from analysis.design import configurations, drawn_at_random, quantile_bins, raw_values
-from analysis.errors import AnalysisError
-from analysis.gaps import gap_columns, gap_values
-from analysis.notes import binned, choices, columns_taken, doubts, table_doubts
-from analysis.options import Options
-from analysis.pooling import pool_groups_of_seeds
-from analysis.repeats import EARLIER_STEP, earlier_steps, names_each_run, revise_settings
-from analysis.scales import check_scales
-from analysis.sources.source import Source
-from analysis.states import NO_GAP, describe_states, reasons_by_state
-from analysis.statistics import restore_ties
-from analysis.trackers import without_prefix
-from analysis.wording import first_few
+from gensweep.analysis.cells import is_numeric, label, level, levels, numbers
+from gensweep.analysis.columns import choose, find, require, variants
+from gensweep.analysis.data import THESIS_HPARAMS
+from gensweep.analysis.design import configurations, drawn_at_random, quantile_bins, raw_values
+from gensweep.analysis.errors import AnalysisError
+from gensweep.analysis.gaps import gap_columns, gap_values
+from gensweep.analysis.notes import binned, choices, columns_taken, doubts, table_doubts
+from gensweep.analysis.options import Options
+from gensweep.analysis.pooling import pool_groups_of_seeds
+from gensweep.analysis.repeats import EARLIER_STEP, earlier_steps, names_each_run, revise_settings
+from gensweep.analysis.scales import check_scales
+from gensweep.analysis.sources.source import Source
+from gensweep.analysis.states import NO_GAP, describe_states, reasons_by_state
+from gensweep.analysis.statistics import restore_ties
+from gensweep.analysis.trackers import without_prefix
+from gensweep.analysis.wording import first_few
 
 _LOOKED_UP = (
     *THESIS_HPARAMS,

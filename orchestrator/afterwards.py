@@ -8,21 +8,21 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from orchestrator.job import Flags, Job, make_options, this_command
-from orchestrator.parts import find_code
-from orchestrator.parts.adoption import StoredDigests, renamed_measures
-from orchestrator.parts.digest import digest
-from orchestrator.sweep import Sweep, select
-from orchestrator.sweep.grid import measure_requests
-from orchestrator.sweep.loading import measure_grid
-from orchestrator.sweep.settings import read_measure
-from orchestrator.view.wording import counted
-from worker.config import MeasureRequest, Options, Run, RunConfig
-from worker.errors import InputError
-from worker.parts import Code, Part
-from worker.store import Store, layout
-from worker.store.manifest import require_manifest
-from worker.store.survey import survey
+from gensweep.errors import InputError
+from gensweep.orchestrator.job import Flags, Job, make_options, this_command
+from gensweep.orchestrator.parts import find_code
+from gensweep.orchestrator.parts.adoption import StoredDigests, renamed_measures
+from gensweep.orchestrator.parts.digest import digest
+from gensweep.orchestrator.sweep import Sweep, select
+from gensweep.orchestrator.sweep.grid import measure_requests
+from gensweep.orchestrator.sweep.loading import measure_grid
+from gensweep.orchestrator.sweep.settings import read_measure
+from gensweep.orchestrator.view.wording import counted
+from gensweep.worker.config import MeasureRequest, Options, Run, RunConfig
+from gensweep.worker.parts import Code, Part
+from gensweep.worker.store import Store, layout
+from gensweep.worker.store.manifest import require_manifest
+from gensweep.worker.store.survey import survey
 
 
 @dataclass(frozen=True)

@@ -6,12 +6,12 @@ from typing import Annotated, Literal
 
 import typer
 
-from analysis.cli import report
-from orchestrator.cluster.records import find_cluster
-from orchestrator.cluster.remote import head_that_has
-from worker.config import Options
-from worker.debugger import quit_as_interrupt
-from worker.errors import InputError, StoreError
+from gensweep.analysis.cli import report
+from gensweep.errors import InputError, StoreError
+from gensweep.orchestrator.cluster.records import find_cluster
+from gensweep.orchestrator.cluster.remote import head_that_has
+from gensweep.worker.config import Options
+from gensweep.worker.debugger import quit_as_interrupt
 
 app = typer.Typer(
     help="Which quantity predicts how well a neural network generalises, and when?",
@@ -67,8 +67,8 @@ def launch(
 ) -> None:
     """Train what is missing through Ray Tune, then write the report. Run it again to resume, or to attach."""
     output, cluster = _plan_output(dry_run, json, probe), find_cluster(address, cluster_file)
-    from orchestrator.commands import launching, planning, relaying
-    from orchestrator.job import Flags, for_store, make_job
+    from gensweep.orchestrator.commands import launching, planning, relaying
+    from gensweep.orchestrator.job import Flags, for_store, make_job
 
     flags = Flags(
         sweep, store, data, changes or [], only or [], allow_cpu, checkpoint_every, patience, device, runs_per_gpu, mps
@@ -96,8 +96,8 @@ def train(
 ) -> None:
     """As `launch`, but one run after another in this process, with no Ray."""
     output = _plan_output(dry_run, json, probe)
-    from orchestrator.commands import planning, training
-    from orchestrator.job import Flags, for_store, make_job
+    from gensweep.orchestrator.commands import planning, training
+    from gensweep.orchestrator.job import Flags, for_store, make_job
 
     flags = Flags(sweep, store, data, changes or [], only or [], allow_cpu, checkpoint_every, patience)
     job = for_store(make_job(flags))
@@ -134,9 +134,9 @@ def measure(
             "--no-ray measures in this process; leave out --address, --cluster, --device, --runs-per-gpu and --mps."
         )
     cluster = None if no_ray else find_cluster(address, cluster_file)
-    from orchestrator.afterwards import job_for, make_order
-    from orchestrator.commands import launching, planning, relaying, training
-    from orchestrator.job import Flags
+    from gensweep.orchestrator.afterwards import job_for, make_order
+    from gensweep.orchestrator.commands import launching, planning, relaying, training
+    from gensweep.orchestrator.job import Flags
 
     flags = Flags(
         "", store, data, changes or [], only or [], patience=patience, device=device, runs_per_gpu=runs_per_gpu, mps=mps
@@ -153,7 +153,7 @@ def measure(
 @app.command()
 def measures(markdown: Annotated[bool, typer.Option("--markdown", help="As the manual has it.")] = False) -> None:
     """List every built-in measure, with its formula, source and rough cost."""
-    from orchestrator.commands.listing import list_measures
+    from gensweep.orchestrator.commands.listing import list_measures
 
     list_measures(markdown)
 
@@ -161,7 +161,7 @@ def measures(markdown: Annotated[bool, typer.Option("--markdown", help="As the m
 @app.command()
 def status(store: StoreName, json: Json = False, cluster_file: ClusterFile = None) -> None:
     """Show how far each run is, and the errors of those that failed."""
-    from orchestrator.commands.status import show_status
+    from gensweep.orchestrator.commands.status import show_status
 
     if head := head_that_has(store, cluster_file):
         raise typer.Exit(head.run(["status", *["--json"] * json, "--", store]))
@@ -171,7 +171,7 @@ def status(store: StoreName, json: Json = False, cluster_file: ClusterFile = Non
 @app.command()
 def stop(store: StoreName, cluster_file: ClusterFile = None) -> None:
     """Stop the launch that is using a store. Its runs save their last epoch first."""
-    from orchestrator.commands import stopping
+    from gensweep.orchestrator.commands import stopping
 
     head = head_that_has(store, cluster_file)
     raise typer.Exit(head.run(["stop", "--", store]) if head else stopping.stop(store))
@@ -184,7 +184,7 @@ def fetch(
     cluster_file: ClusterFile = None,
 ) -> None:
     """Copy a store's Parquet files, without weights, for analysis offline."""
-    from orchestrator.commands import fetching
+    from gensweep.orchestrator.commands import fetching
 
     if head := head_that_has(store, cluster_file):
         with head.output_of(["pack", "--", store]) as stream:
@@ -200,7 +200,7 @@ app.command()(report)
 @app.command(hidden=True)
 def receive() -> None:
     """The head's side of a `launch` that was typed elsewhere."""
-    from orchestrator.commands import relaying
+    from gensweep.orchestrator.commands import relaying
 
     raise typer.Exit(relaying.receive())
 
@@ -208,7 +208,7 @@ def receive() -> None:
 @app.command(hidden=True)
 def pack(store: str) -> None:
     """The head's side of a `fetch`."""
-    from orchestrator.commands import fetching
+    from gensweep.orchestrator.commands import fetching
 
     fetching.pack(store)
 

@@ -11,13 +11,13 @@ import numpy as np
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
-from worker.config import FULLY_CONNECTED, THESIS_MEASURES, MeasureRequest, Run, RunConfig
-from worker.data.cache import describe
-from worker.data.sources import Facts
-from worker.measures import MEASURES
-from worker.networks import NETWORKS, architecture, build_network, count_parameters
-from worker.store.layout import MOMENTS
-from worker.store.survey import RunState
+from gensweep.worker.config import FULLY_CONNECTED, THESIS_MEASURES, MeasureRequest, Run, RunConfig
+from gensweep.worker.data.cache import describe
+from gensweep.worker.data.sources import Facts
+from gensweep.worker.measures import MEASURES
+from gensweep.worker.networks import NETWORKS, architecture, build_network, count_parameters
+from gensweep.worker.store.layout import MOMENTS
+from gensweep.worker.store.survey import RunState
 
 # What the thesis's measures cost, in epochs, until a run has been measured.
 MEASURING_EPOCHS = np.array([2, 5, 9])

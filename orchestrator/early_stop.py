@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
-from worker.config import Options
-from worker.store import Store
-from worker.store.survey import RunState, survey
+from gensweep.worker.config import Options
+from gensweep.worker.store import Store
+from gensweep.worker.store.survey import RunState, survey
 
 FIRST_RUNS = 3
 

@@ -8,14 +8,14 @@ import psutil
 import torch
 from rich.filesize import decimal
 
-from orchestrator.cost import trained_on
-from orchestrator.job import Job
-from orchestrator.view.wording import counted
-from worker.config import Run, RunConfig
-from worker.data.cache import describe, load_images
-from worker.data.sources import SOURCES, Facts
-from worker.memory import image_bytes
-from worker.networks import NETWORKS, architecture, build_network, count_parameters
+from gensweep.orchestrator.cost import trained_on
+from gensweep.orchestrator.job import Job
+from gensweep.orchestrator.view.wording import counted
+from gensweep.worker.config import Run, RunConfig
+from gensweep.worker.data.cache import describe, load_images
+from gensweep.worker.data.sources import SOURCES, Facts
+from gensweep.worker.memory import image_bytes
+from gensweep.worker.networks import NETWORKS, architecture, build_network, count_parameters
 
 # Beside the weights and their gradient, in tensors as large. A user's optimiser may keep none.
 OPTIMIZER_COPIES = {"adam": 4, "adamw": 4, "sgld": 4}

@@ -6,13 +6,13 @@ from functools import partial
 import torch
 from rich.filesize import decimal
 
-from orchestrator.cost import Timing, disk_bytes, epoch_work, epochs_left, estimate, timings
-from orchestrator.footprint import memory_forecast
-from orchestrator.plan import Plan
-from orchestrator.probe import probe
-from orchestrator.view.wording import counted, duration
-from worker.device import device_name, prepare_device
-from worker.store.survey import survey
+from gensweep.orchestrator.cost import Timing, disk_bytes, epoch_work, epochs_left, estimate, timings
+from gensweep.orchestrator.footprint import memory_forecast
+from gensweep.orchestrator.plan import Plan
+from gensweep.orchestrator.probe import probe
+from gensweep.orchestrator.view.wording import counted, duration
+from gensweep.worker.device import device_name, prepare_device
+from gensweep.worker.store.survey import survey
 
 
 def forecast(plan: Plan, with_probe: bool) -> Iterator[str]:

@@ -1,15 +1,18 @@
 """Whether two machines have the same gensweep."""
 
 import hashlib
+import os
 from collections.abc import Mapping
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parents[1]
+import gensweep
+
+ROOT = Path(gensweep.__file__).parent
 
 
 def code_here() -> dict[str, str]:
-    files = [path for package in ("analysis", "orchestrator", "worker") for path in (ROOT / package).rglob("*.py")]
-    return {str(path.relative_to(ROOT)): _digest(path) for path in files if path.is_file()}
+    files = [Path(folder, name) for folder, _, names in os.walk(ROOT, followlinks=True) for name in names]
+    return {str(path.relative_to(ROOT)): _digest(path) for path in files if path.suffix == ".py" and path.is_file()}
 
 
 def first_difference(other: Mapping[str, str]) -> str | None:

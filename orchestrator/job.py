@@ -6,15 +6,15 @@ import sys
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from orchestrator.cluster.records import Cluster
-from orchestrator.parts.adoption import StoredDigests, renamed
-from orchestrator.sweep import Sweep, load_sweep, select
-from worker.config import Options, Run
-from worker.errors import InputError
-from worker.files import absolute
-from worker.parts import admit
-from worker.store import Store
-from worker.store.lease import new_launch
+from gensweep.errors import InputError
+from gensweep.orchestrator.cluster.records import Cluster
+from gensweep.orchestrator.parts.adoption import StoredDigests, renamed
+from gensweep.orchestrator.sweep import Sweep, load_sweep, select
+from gensweep.worker.config import Options, Run
+from gensweep.worker.files import absolute
+from gensweep.worker.parts import admit
+from gensweep.worker.store import Store
+from gensweep.worker.store.lease import new_launch
 
 MOST_MPS_CLIENTS = 48  # NVIDIA's limit for one GPU
 

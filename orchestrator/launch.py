@@ -5,6 +5,6 @@ from pathlib import Path
 
 if __name__ == "__main__":
     sys.path[0] = str(Path(__file__).resolve().parents[1])  # the checkout, in place of this folder
-    from orchestrator.cli import main
+    from gensweep.orchestrator.cli import main
 
     main(["launch", *sys.argv[1:]])

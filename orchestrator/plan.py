@@ -5,21 +5,21 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
-from orchestrator.cost import most_work
-from orchestrator.job import Job
-from worker.config import Dataset, Options, Run
-from worker.data.cache import describe, load_images
-from worker.data.sources import SOURCES
-from worker.data.stored import DamagedCopy, StoredImages, images_at_hand, images_for, is_downloaded
-from worker.data.training_set import clean_size
-from worker.errors import InputError
-from worker.store import layout
-from worker.store.attempt import Attempt
-from worker.store.heartbeat import patiently
-from worker.store.manifest import check_fingerprints, read_manifest, record_digests, write_manifest
-from worker.store.store import Damaged
-from worker.store.survey import RunState, survey
-from worker.training.check import check_runs
+from gensweep.errors import InputError
+from gensweep.orchestrator.cost import most_work
+from gensweep.orchestrator.job import Job
+from gensweep.worker.config import Dataset, Options, Run
+from gensweep.worker.data.cache import describe, load_images
+from gensweep.worker.data.sources import SOURCES
+from gensweep.worker.data.stored import DamagedCopy, StoredImages, images_at_hand, images_for, is_downloaded
+from gensweep.worker.data.training_set import clean_size
+from gensweep.worker.store import layout
+from gensweep.worker.store.attempt import Attempt
+from gensweep.worker.store.heartbeat import patiently
+from gensweep.worker.store.manifest import check_fingerprints, read_manifest, record_digests, write_manifest
+from gensweep.worker.store.store import Damaged
+from gensweep.worker.store.survey import RunState, survey
+from gensweep.worker.training.check import check_runs
 
 WEEKS_OF_WORK = 1e16  # multiply-adds forward, so 6·10¹⁶ operations: three weeks of a core that does 30 GFLOP/s
 

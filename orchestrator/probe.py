@@ -7,13 +7,13 @@ from statistics import median
 
 import torch
 
-from orchestrator.cost import Timing, epoch_work, trained_on
-from worker.config import Run
-from worker.data.cache import describe
-from worker.data.examples import Examples
-from worker.data.sources import Facts
-from worker.device import prepare_device
-from worker.training.trainer import Trainer
+from gensweep.orchestrator.cost import Timing, epoch_work, trained_on
+from gensweep.worker.config import Run
+from gensweep.worker.data.cache import describe
+from gensweep.worker.data.examples import Examples
+from gensweep.worker.data.sources import Facts
+from gensweep.worker.device import prepare_device
+from gensweep.worker.training.trainer import Trainer
 
 BATCHES, SECONDS = 64, 1.0
 

@@ -59,7 +59,7 @@ def own_home(own_machine, tmp_path_factory, monkeypatch):
 @pytest.fixture
 def no_kept_data():
     """A process keeps its last run's images on the device, where the next test may not have one."""
-    from worker.run import _on_device
+    from gensweep.worker.run import _on_device
 
     _on_device.clear()
     yield
@@ -79,7 +79,7 @@ def pretend_gpu(no_kept_data, monkeypatch):
 @pytest.fixture(params=["pretend", pytest.param("real", marks=pytest.mark.gpu)])
 def cuda(request, no_kept_data):
     """A CUDA device. The test runs on the pretend one, and again on a real one where there is one."""
-    from worker.device import prepare_device
+    from gensweep.worker.device import prepare_device
 
     if request.param == "pretend":
         request.getfixturevalue("pretend_gpu")

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
-from worker.parts import Part
+from gensweep.worker.parts import Part
 
 THESIS_MEASURES = (
     "sotl",

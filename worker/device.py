@@ -5,7 +5,7 @@ import platform
 
 import torch
 
-from worker.precision import use_repeatable_float32
+from gensweep.worker.precision import use_repeatable_float32
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from worker.data.examples import Examples
-from worker.memory import Network, batch_images, halving_batches
+from gensweep.worker.data.examples import Examples
+from gensweep.worker.memory import Network, batch_images, halving_batches
 
 
 class Scores(NamedTuple):

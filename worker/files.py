@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 from pyarrow import fs
 
-from worker.errors import InputError, StoreError
+from gensweep.errors import InputError, StoreError
 
 
 def absolute(location: str) -> str:

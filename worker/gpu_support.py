@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import torch
 
-from worker.errors import InputError
+from gensweep.errors import InputError
 
 OLDEST_DRIVER = {12: 525, 13: 580}  # by CUDA's major version
 OR_THE_CPU = "To use the CPU instead, set CUDA_VISIBLE_DEVICES to nothing."

@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from worker.data.examples import Examples
+from gensweep.worker.data.examples import Examples
 
 # For one batch's activations. Fixed, so that batches, and with them rounding, are the same on every GPU.
 BATCH_BYTES = {"cpu": 1 << 30, "cuda": 2 << 30}

@@ -17,7 +17,8 @@ from importlib.util import spec_from_loader
 from types import ModuleType
 from typing import Any
 
-from worker.errors import InputError, describe_error
+from gensweep.errors import InputError
+from gensweep.worker.tracebacks import describe_error
 
 
 @dataclass(frozen=True)

@@ -10,15 +10,15 @@ from importlib.metadata import version
 
 import torch
 
-from worker import __version__
-from worker.config import Run
-from worker.device import device_name
-from worker.evaluation import Scores
-from worker.measures import TrainedRun
-from worker.networks import count_parameters
-from worker.precision import lacks_tf32
-from worker.store.store import Result, Row
-from worker.training.trainer import Trainer
+from gensweep import __version__
+from gensweep.worker.config import Run
+from gensweep.worker.device import device_name
+from gensweep.worker.evaluation import Scores
+from gensweep.worker.measures import TrainedRun
+from gensweep.worker.networks import count_parameters
+from gensweep.worker.precision import lacks_tf32
+from gensweep.worker.store.store import Result, Row
+from gensweep.worker.training.trainer import Trainer
 
 
 def training_result(run: Run, trainer: Trainer, trained: TrainedRun, **origin: str) -> Result:

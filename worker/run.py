@@ -6,26 +6,27 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
-from worker import parts
-from worker.config import MeasureRequest, Options, Run, RunConfig
-from worker.data.cache import describe
-from worker.data.examples import Examples, to_device
-from worker.data.sources import Facts
-from worker.data.stored import images_for
-from worker.data.training_set import training_set
-from worker.debugger import is_quit, quit_as_interrupt
-from worker.device import prepare_device
-from worker.errors import StoreError, describe_error
-from worker.measures import TrainedRun, take
-from worker.results import is_repeated, training_note, training_result, with_measures
-from worker.store import Store, layout
-from worker.store.attempt import Attempt, Superseded
-from worker.store.heartbeat import Heartbeat, Stopped, patiently
-from worker.store.lease import stop_requested
-from worker.store.manifest import check_fingerprints
-from worker.store.store import Result
-from worker.store.tensors import dump_tensors, parse_tensors
-from worker.training.trainer import Trainer, Weights
+from gensweep.errors import StoreError
+from gensweep.worker import parts
+from gensweep.worker.config import MeasureRequest, Options, Run, RunConfig
+from gensweep.worker.data.cache import describe
+from gensweep.worker.data.examples import Examples, to_device
+from gensweep.worker.data.sources import Facts
+from gensweep.worker.data.stored import images_for
+from gensweep.worker.data.training_set import training_set
+from gensweep.worker.debugger import is_quit, quit_as_interrupt
+from gensweep.worker.device import prepare_device
+from gensweep.worker.measures import TrainedRun, take
+from gensweep.worker.results import is_repeated, training_note, training_result, with_measures
+from gensweep.worker.store import Store, layout
+from gensweep.worker.store.attempt import Attempt, Superseded
+from gensweep.worker.store.heartbeat import Heartbeat, Stopped, patiently
+from gensweep.worker.store.lease import stop_requested
+from gensweep.worker.store.manifest import check_fingerprints
+from gensweep.worker.store.store import Result
+from gensweep.worker.store.tensors import dump_tensors, parse_tensors
+from gensweep.worker.tracebacks import describe_error
+from gensweep.worker.training.trainer import Trainer, Weights
 
 _on_device: dict[str, tuple[Examples, Examples]] = {}  # the last run's data, for the next one in this process
 
@@ -172,6 +173,6 @@ def _measure_and_commit(run: Run, trained: TrainedRun, result: Result, heartbeat
 def _traceback(error: BaseException) -> str:
     """From the first call that is not gensweep's, if there is one."""
     calls = error.__traceback__
-    while calls and calls.tb_frame.f_globals.get("__name__", "").startswith("worker."):
+    while calls and calls.tb_frame.f_globals.get("__name__", "").startswith("gensweep."):
         calls = calls.tb_next
     return "".join(traceback.format_exception(type(error), error, calls or error.__traceback__))

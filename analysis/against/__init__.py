@@ -5,10 +5,10 @@ from functools import cached_property
 
 import pandas as pd
 
-from analysis.against.levels import levels
-from analysis.against.matching import match
-from analysis.against.scores import scores
-from analysis.study import Study
+from gensweep.analysis.against.levels import levels
+from gensweep.analysis.against.matching import match
+from gensweep.analysis.against.scores import scores
+from gensweep.analysis.study import Study
 
 
 @dataclass(frozen=True)

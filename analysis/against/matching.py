@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterable
 
 import pandas as pd
 
-from analysis.cells import label, level, numbers
-from analysis.columns import variants
-from analysis.data import THESIS_HPARAMS, THESIS_RUNS, THESIS_TEST_EXAMPLES, THESIS_TRAIN_EXAMPLES
-from analysis.errors import AnalysisError
-from analysis.study import Study
-from analysis.wording import counted, first_few
+from gensweep.analysis.cells import label, level, numbers
+from gensweep.analysis.columns import variants
+from gensweep.analysis.data import THESIS_HPARAMS, THESIS_RUNS, THESIS_TEST_EXAMPLES, THESIS_TRAIN_EXAMPLES
+from gensweep.analysis.errors import AnalysisError
+from gensweep.analysis.study import Study
+from gensweep.analysis.wording import counted, first_few
 
 _GAMMA = 0.95
 _KEYS = list(THESIS_HPARAMS)

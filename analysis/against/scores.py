@@ -5,14 +5,14 @@ from typing import Any
 
 import pandas as pd
 
-from analysis.data import THESIS_HPARAMS, THESIS_MEASURES, THESIS_STATISTICS
-from analysis.findings import remarks
-from analysis.findings.sample import Layout
-from analysis.findings.scoring import score
-from analysis.options import Options
-from analysis.sources.frame import from_frame
-from analysis.statistics.counts import Undefined
-from analysis.study import make_study
+from gensweep.analysis.data import THESIS_HPARAMS, THESIS_MEASURES, THESIS_STATISTICS
+from gensweep.analysis.findings import remarks
+from gensweep.analysis.findings.sample import Layout
+from gensweep.analysis.findings.scoring import score
+from gensweep.analysis.options import Options
+from gensweep.analysis.sources.frame import from_frame
+from gensweep.analysis.statistics.counts import Undefined
+from gensweep.analysis.study import make_study
 
 _KEYS = list(THESIS_HPARAMS)
 _TOPICS = {"tau_gap": "tau_gap", "ncmi_min": "ncmi", "ncmi_mean": "ncmi"}

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from analysis.cells import numbers
-from analysis.statistics import kendall_tau
-from analysis.statistics.uncertainty import LEVEL
-from analysis.study import Group, Study
-from analysis.trackers import without_prefix
-from analysis.wording import first_few
+from gensweep.analysis.cells import numbers
+from gensweep.analysis.statistics import kendall_tau
+from gensweep.analysis.statistics.uncertainty import LEVEL
+from gensweep.analysis.study import Group, Study
+from gensweep.analysis.trackers import without_prefix
+from gensweep.analysis.wording import first_few
 
 RISE = 0.1
 JOINT = f"kl_at_sharpness_{RISE}"  # the KL where noise raises the error by RISE: the two judged together

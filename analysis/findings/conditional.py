@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from analysis.findings.sample import Sample
-from analysis.statistics.counts import Undefined, crossed, pair_counts
-from analysis.statistics.kendall import agreement_and_pairs, granulated_tau_of
-from analysis.statistics.ncmi import ncmi_as_published_of, ncmi_of
-from analysis.statistics.weighted_counts import totals
+from gensweep.analysis.findings.sample import Sample
+from gensweep.analysis.statistics.counts import Undefined, crossed, pair_counts
+from gensweep.analysis.statistics.kendall import agreement_and_pairs, granulated_tau_of
+from gensweep.analysis.statistics.ncmi import ncmi_as_published_of, ncmi_of
+from gensweep.analysis.statistics.weighted_counts import totals
 
 LEAST_CELL = 6  # in smaller cells NCMI is so biased that its interval misses the truth too often
 

@@ -7,18 +7,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from analysis.findings import leaders, tables
-from analysis.findings.capacity import judge_capacity, summarise_capacity
-from analysis.findings.limits import require_manageable
-from analysis.findings.matching import against_control
-from analysis.findings.row import Row
-from analysis.findings.sample import Layout
-from analysis.findings.schema import BY_HPARAM, CAPACITY_TESTS, LEADERS, STATISTICS, VERDICTS, Findings, frame
-from analysis.findings.scoring import TOPICS, score
-from analysis.findings.summary import summarise
-from analysis.findings.verdicts import column_of, judge
-from analysis.statistics.uncertainty import LEVEL, holm
-from analysis.study import Group, Study
+from gensweep.analysis.findings import leaders, tables
+from gensweep.analysis.findings.capacity import judge_capacity, summarise_capacity
+from gensweep.analysis.findings.limits import require_manageable
+from gensweep.analysis.findings.matching import against_control
+from gensweep.analysis.findings.row import Row
+from gensweep.analysis.findings.sample import Layout
+from gensweep.analysis.findings.schema import BY_HPARAM, CAPACITY_TESTS, LEADERS, STATISTICS, VERDICTS, Findings, frame
+from gensweep.analysis.findings.scoring import TOPICS, score
+from gensweep.analysis.findings.summary import summarise
+from gensweep.analysis.findings.verdicts import column_of, judge
+from gensweep.analysis.statistics.uncertainty import LEVEL, holm
+from gensweep.analysis.study import Group, Study
 
 Rows = dict[str, list[dict[str, Any]]]  # by field of Findings
 

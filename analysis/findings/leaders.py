@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from analysis.findings.sample import Layout, Sample
-from analysis.statistics.counts import Undefined
-from analysis.statistics.kendall import tau_of
-from analysis.statistics.uncertainty import percentile_interval
+from gensweep.analysis.findings.sample import Layout, Sample
+from gensweep.analysis.statistics.counts import Undefined
+from gensweep.analysis.statistics.kendall import tau_of
+from gensweep.analysis.statistics.uncertainty import percentile_interval
 
 _WORDS = {"ahead": "is ahead of", "behind": "is behind", "undecided": "cannot be told apart from"}
 

@@ -1,7 +1,7 @@
 """The largest study that is examined."""
 
-from analysis.errors import AnalysisError
-from analysis.study import Study
+from gensweep.analysis.errors import AnalysisError
+from gensweep.analysis.study import Study
 
 MOST_RUNS = 20_000  # in one group
 MOST_WORK = 6_000_000  # Σ over groups of runs × (measures + hyper-parameters) × (hyper-parameters + 1)

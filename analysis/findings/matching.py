@@ -6,11 +6,11 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from analysis.findings.schema import Table
-from analysis.findings.verdicts import column_of
-from analysis.statistics import Undefined, restore_ties
-from analysis.study import Group, Study
-from analysis.wording import counted
+from gensweep.analysis.findings.schema import Table
+from gensweep.analysis.findings.verdicts import column_of
+from gensweep.analysis.statistics import Undefined, restore_ties
+from gensweep.analysis.study import Group, Study
+from gensweep.analysis.wording import counted
 
 _GAP = {-1: "better gap", 1: "worse gap", 0: "tied gap"}
 _SHARPNESS = {1: "sharper", -1: "flatter", 0: "tied"}

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from analysis.findings.conditional import Draws
-from analysis.findings.schema import reason
-from analysis.statistics.counts import Undefined
-from analysis.statistics.uncertainty import chance_and_p, ncmi_interval, percentile_interval
+from gensweep.analysis.findings.conditional import Draws
+from gensweep.analysis.findings.schema import reason
+from gensweep.analysis.statistics.counts import Undefined
+from gensweep.analysis.statistics.uncertainty import chance_and_p, ncmi_interval, percentile_interval
 
 
 class Row:

@@ -7,10 +7,10 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from analysis.statistics.counts import Undefined, crossed, pair_counts, ranks
-from analysis.statistics.draws import ENUMERATED, SEED, resamples, shuffles
-from analysis.statistics.weighted_counts import weighted_counts
-from analysis.study import Group
+from gensweep.analysis.statistics.counts import Undefined, crossed, pair_counts, ranks
+from gensweep.analysis.statistics.draws import ENUMERATED, SEED, resamples, shuffles
+from gensweep.analysis.statistics.weighted_counts import weighted_counts
+from gensweep.analysis.study import Group
 
 LEAST_UNITS = 8  # fewer are too few to resample
 LARGE = 1000  # above this many runs, fewer draws are taken

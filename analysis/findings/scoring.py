@@ -5,12 +5,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from analysis.findings.conditional import LEAST_CELL, Draws, are_small, granulated_taus, ncmi_given
-from analysis.findings.row import Row
-from analysis.findings.sample import LARGE, LEAST_UNITS, Layout, Sample
-from analysis.statistics.counts import Undefined, crossed, ranks
-from analysis.statistics.kendall import tau_of
-from analysis.statistics.sign_error import LEAST_EFFECTIVE_PAIRS, sign_errors
+from gensweep.analysis.findings.conditional import LEAST_CELL, Draws, are_small, granulated_taus, ncmi_given
+from gensweep.analysis.findings.row import Row
+from gensweep.analysis.findings.sample import LARGE, LEAST_UNITS, Layout, Sample
+from gensweep.analysis.statistics.counts import Undefined, crossed, ranks
+from gensweep.analysis.statistics.kendall import tau_of
+from gensweep.analysis.statistics.sign_error import LEAST_EFFECTIVE_PAIRS, sign_errors
 
 TOPICS = ("tau_gap", "ncmi", "granulated_tau", "sign_error")
 

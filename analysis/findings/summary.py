@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from analysis.findings.verdicts import OPPOSITE
-from analysis.wording import counted, first_few
+from gensweep.analysis.findings.verdicts import OPPOSITE
+from gensweep.analysis.wording import counted, first_few
 
 
 def summarise(statistics: pd.DataFrame, leaders: pd.DataFrame, verdicts: pd.DataFrame) -> list[str]:

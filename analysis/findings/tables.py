@@ -5,14 +5,14 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from analysis.columns import variants
-from analysis.findings.sample import Layout, Sample
-from analysis.findings.schema import Table
-from analysis.findings.verdicts import column_of
-from analysis.statistics import Undefined
-from analysis.statistics.kendall import tau_of
-from analysis.study import Group, Study
-from analysis.wording import counted, first_few
+from gensweep.analysis.columns import variants
+from gensweep.analysis.findings.sample import Layout, Sample
+from gensweep.analysis.findings.schema import Table
+from gensweep.analysis.findings.verdicts import column_of
+from gensweep.analysis.statistics import Undefined
+from gensweep.analysis.statistics.kendall import tau_of
+from gensweep.analysis.study import Group, Study
+from gensweep.analysis.wording import counted, first_few
 
 _ACROSS = {
     "ncmi_min": "Least NCMI with the gap",

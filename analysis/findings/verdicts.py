@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from analysis.columns import variants
-from analysis.findings.sample import Layout, Sample
-from analysis.statistics.counts import Undefined
-from analysis.statistics.kendall import tau_of
-from analysis.statistics.uncertainty import chance_and_p
-from analysis.study import Group
+from gensweep.analysis.columns import variants
+from gensweep.analysis.findings.sample import Layout, Sample
+from gensweep.analysis.statistics.counts import Undefined
+from gensweep.analysis.statistics.kendall import tau_of
+from gensweep.analysis.statistics.uncertainty import chance_and_p
+from gensweep.analysis.study import Group
 
 SIGNIFICANT = 0.01
 SPEED = "speed predicts generalisation"

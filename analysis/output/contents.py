@@ -4,23 +4,23 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from analysis.against import Comparison
-from analysis.findings import Findings
-from analysis.findings.capacity import JOINT, RISE, RULES, Experiment, experiments
-from analysis.findings.verdicts import OPPOSITE
-from analysis.output.figures.capacity import against_axis, sharpness_against_kl
-from analysis.output.figures.curves import curves
-from analysis.output.figures.drawing import Drawing
-from analysis.output.figures.heat_map import TITLES, heat_map
-from analysis.output.figures.intervals import intervals
-from analysis.output.figures.rerun import rerun
-from analysis.output.figures.scatter import scatter
-from analysis.output.folder import file_stems
-from analysis.output.tables.against import comparison_sheet, scores_sheets
-from analysis.output.tables.runs import describe_group
-from analysis.output.tables.scores import by_hparam_sheet, footnotes, group_sheet, sign_error_sheet
-from analysis.output.tables.sheet import Sheet, plain_sheet
-from analysis.study import Group, Study
+from gensweep.analysis.against import Comparison
+from gensweep.analysis.findings import Findings
+from gensweep.analysis.findings.capacity import JOINT, RISE, RULES, Experiment, experiments
+from gensweep.analysis.findings.verdicts import OPPOSITE
+from gensweep.analysis.output.figures.capacity import against_axis, sharpness_against_kl
+from gensweep.analysis.output.figures.curves import curves
+from gensweep.analysis.output.figures.drawing import Drawing
+from gensweep.analysis.output.figures.heat_map import TITLES, heat_map
+from gensweep.analysis.output.figures.intervals import intervals
+from gensweep.analysis.output.figures.rerun import rerun
+from gensweep.analysis.output.figures.scatter import scatter
+from gensweep.analysis.output.folder import file_stems
+from gensweep.analysis.output.tables.against import comparison_sheet, scores_sheets
+from gensweep.analysis.output.tables.runs import describe_group
+from gensweep.analysis.output.tables.scores import by_hparam_sheet, footnotes, group_sheet, sign_error_sheet
+from gensweep.analysis.output.tables.sheet import Sheet, plain_sheet
+from gensweep.analysis.study import Group, Study
 
 
 @dataclass(frozen=True)

@@ -2,16 +2,16 @@
 
 from collections.abc import Callable
 
-from analysis.against import Comparison
-from analysis.findings import Findings
-from analysis.output.contents import gather
-from analysis.output.figures.svg import to_svg
-from analysis.output.page import to_html
-from analysis.output.tables.csv import to_csv
-from analysis.output.tables.latex import to_latex
-from analysis.output.tables.markdown import to_markdown
-from analysis.output.tables.runs import all_runs
-from analysis.study import Study
+from gensweep.analysis.against import Comparison
+from gensweep.analysis.findings import Findings
+from gensweep.analysis.output.contents import gather
+from gensweep.analysis.output.figures.svg import to_svg
+from gensweep.analysis.output.page import to_html
+from gensweep.analysis.output.tables.csv import to_csv
+from gensweep.analysis.output.tables.latex import to_latex
+from gensweep.analysis.output.tables.markdown import to_markdown
+from gensweep.analysis.output.tables.runs import all_runs
+from gensweep.analysis.study import Study
 
 # These lead statistics.csv, so that a script that reads it by position is safe from new columns.
 _LEADING = "group measure runs ncmi_min ncmi_mean tau_gap tau_tse_ema runs_tse_ema hparams reason ncmi_method"
@@ -50,7 +50,9 @@ def documents(
         files |= {f"tables/{sheet.name}.{ending}": text.encode() for ending, text in forms.items()}
     svgs = {}
     for done, figure in enumerate(contents.figures):
-        from analysis.output.figures.pdf import to_pdf  # matplotlib takes half a second, so only if there is a figure
+        from gensweep.analysis.output.figures.pdf import (
+            to_pdf,  # matplotlib takes half a second, so only if there is a figure
+        )
 
         progress(done, len(contents.figures))
         svgs[figure.name] = to_svg(figure.drawing)

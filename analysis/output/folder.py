@@ -6,9 +6,9 @@ from contextlib import suppress
 
 from pyarrow.fs import FileType
 
-from analysis.errors import AnalysisError
-from analysis.location import Location
-from analysis.wording import first_line
+from gensweep.analysis.errors import AnalysisError
+from gensweep.analysis.location import Location
+from gensweep.analysis.wording import first_line
 
 _LISTING = "gensweep-files.txt"  # what the last report wrote, which is all that the next one may remove
 _OURS = re.compile(r"(tables/|figures/)?[a-z0-9][a-z0-9_.-]*\.(csv|tex|md|pdf|svg|html)")

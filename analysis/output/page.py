@@ -9,14 +9,14 @@ from importlib import metadata
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from markupsafe import Markup
 
-from analysis.against import Comparison
-from analysis.findings import Findings
-from analysis.output import chance
-from analysis.output.contents import Contents
-from analysis.output.tables.runs import all_runs, run_sheets
-from analysis.output.tables.sheet import Sheet
-from analysis.study import Study
-from analysis.wording import counted, printable
+from gensweep.analysis.against import Comparison
+from gensweep.analysis.findings import Findings
+from gensweep.analysis.output import chance
+from gensweep.analysis.output.contents import Contents
+from gensweep.analysis.output.tables.runs import all_runs, run_sheets
+from gensweep.analysis.output.tables.sheet import Sheet
+from gensweep.analysis.study import Study
+from gensweep.analysis.wording import counted, printable
 
 _LIBRARIES = ("gensweep", "numpy", "pandas", "scipy", "pyarrow", "matplotlib")
 
@@ -49,7 +49,7 @@ def to_html(
 @cache
 def _template() -> Template:
     environment = Environment(
-        loader=PackageLoader("analysis.output"),
+        loader=PackageLoader("gensweep.analysis.output"),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,

@@ -8,16 +8,16 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from analysis.against import Comparison
-from analysis.findings import Findings
-from analysis.location import Location
-from analysis.output.contents import of_group
-from analysis.output.tables.against import comparison_sheet, scores_sheets
-from analysis.output.tables.runs import describe_group
-from analysis.output.tables.scores import estimate, footnotes, interval
-from analysis.output.tables.sheet import Cell, cell
-from analysis.study import Group, Study
-from analysis.wording import printable
+from gensweep.analysis.against import Comparison
+from gensweep.analysis.findings import Findings
+from gensweep.analysis.location import Location
+from gensweep.analysis.output.contents import of_group
+from gensweep.analysis.output.tables.against import comparison_sheet, scores_sheets
+from gensweep.analysis.output.tables.runs import describe_group
+from gensweep.analysis.output.tables.scores import estimate, footnotes, interval
+from gensweep.analysis.output.tables.sheet import Cell, cell
+from gensweep.analysis.study import Group, Study
+from gensweep.analysis.wording import printable
 
 _KEY = "In parentheses: within chance at 5% (for tau_gap, corrected for the number tried)."
 

@@ -2,13 +2,13 @@
 
 from pyarrow.fs import FileType
 
-from analysis.errors import AnalysisError
-from analysis.location import Location
-from analysis.sources.source import Source
-from analysis.sources.store import read_store
-from analysis.sources.table import read_table
-from analysis.sources.thesis import read_thesis
-from analysis.wording import first_line
+from gensweep.analysis.errors import AnalysisError
+from gensweep.analysis.location import Location
+from gensweep.analysis.sources.source import Source
+from gensweep.analysis.sources.store import read_store
+from gensweep.analysis.sources.table import read_table
+from gensweep.analysis.sources.thesis import read_thesis
+from gensweep.analysis.wording import first_line
 
 
 def read_source(origin: Location, all_runs: bool = False) -> Source:

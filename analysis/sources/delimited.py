@@ -7,10 +7,10 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
 
-from analysis.errors import AnalysisError
-from analysis.location import Location
-from analysis.sources.layout import Grid, find_table
-from analysis.wording import first_line
+from gensweep.analysis.errors import AnalysisError
+from gensweep.analysis.location import Location
+from gensweep.analysis.sources.layout import Grid, find_table
+from gensweep.analysis.wording import first_line
 
 _DELIMITERS = "\t;|,"  # the comma loses a tie, since it also stands inside numbers
 _SAMPLE_ROWS = 200

@@ -6,10 +6,10 @@ from typing import Any
 
 import pandas as pd
 
-from analysis.cells import Text, label, typed
-from analysis.sources.limits import check_cells
-from analysis.sources.source import Source
-from analysis.sources.table import measures_among, typed_source
+from gensweep.analysis.cells import Text, label, typed
+from gensweep.analysis.sources.limits import check_cells
+from gensweep.analysis.sources.source import Source
+from gensweep.analysis.sources.table import measures_among, typed_source
 
 _KEY = "gensweep"  # in DataFrame.attrs, which pandas carries through selections and copies
 _CARRIED = ("axes", "measures", "settings", "is_store", "provenance", "in_appendix_scales", "measure_settings")

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
-from analysis.cells import label
-from analysis.errors import AnalysisError
-from analysis.sources.notation import looks_like_number
-from analysis.wording import counted, first_few
+from gensweep.analysis.cells import label
+from gensweep.analysis.errors import AnalysisError
+from gensweep.analysis.sources.notation import looks_like_number
+from gensweep.analysis.wording import counted, first_few
 
 Rows = dict[int, Sequence[Any]]  # by their numbers in the file
 

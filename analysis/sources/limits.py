@@ -1,6 +1,6 @@
 """How large a table may be. Each limit is checked before the work that it guards."""
 
-from analysis.errors import AnalysisError
+from gensweep.analysis.errors import AnalysisError
 
 _MEGABYTES = 100
 _CELLS = 10_000_000  # for the formats that compress

@@ -10,8 +10,8 @@ from typing import Any
 
 import pandas as pd
 
-from analysis.cells import Unclear, is_missing, label
-from analysis.wording import first_few
+from gensweep.analysis.cells import Unclear, is_missing, label
+from gensweep.analysis.wording import first_few
 
 
 def _notation(mark: str, separator: str) -> re.Pattern[str]:

@@ -5,10 +5,10 @@ from typing import Any
 
 import pandas as pd
 
-from analysis.errors import AnalysisError
-from analysis.location import Location
-from analysis.sources.limits import check_cells
-from analysis.sources.nested import flatten
+from gensweep.analysis.errors import AnalysisError
+from gensweep.analysis.location import Location
+from gensweep.analysis.sources.limits import check_cells
+from gensweep.analysis.sources.nested import flatten
 
 
 def read_records(file: Location) -> pd.DataFrame:

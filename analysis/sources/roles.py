@@ -6,11 +6,11 @@ from fnmatch import fnmatchcase
 
 import pandas as pd
 
-from analysis.cells import is_missing, is_numeric, label, level
-from analysis.columns import folded
-from analysis.names import CIRCUMSTANCES, OUTCOMES
-from analysis.sources.source import STANDARD_ERROR
-from analysis.trackers import (
+from gensweep.analysis.cells import is_missing, is_numeric, label, level
+from gensweep.analysis.columns import folded
+from gensweep.analysis.names import CIRCUMSTANCES, OUTCOMES
+from gensweep.analysis.sources.source import STANDARD_ERROR
+from gensweep.analysis.trackers import (
     BOOKKEEPING,
     FINISHED,
     RESULT_PREFIXES,

@@ -6,13 +6,20 @@ from collections.abc import Iterable
 
 import pandas as pd
 
-from analysis.location import Location
-from analysis.names import CIRCUMSTANCES, OUTCOMES
-from analysis.sources.source import STANDARD_ERROR, Source
-from analysis.sources.store_files import Row, finished_runs, read_curves, read_manifest, read_progress, read_rows
-from analysis.sources.store_measures import measure_columns, missing_values, noise_curves
-from analysis.sources.store_remarks import remarks, versions
-from analysis.wording import counted, first_few, first_line
+from gensweep.analysis.location import Location
+from gensweep.analysis.names import CIRCUMSTANCES, OUTCOMES
+from gensweep.analysis.sources.source import STANDARD_ERROR, Source
+from gensweep.analysis.sources.store_files import (
+    Row,
+    finished_runs,
+    read_curves,
+    read_manifest,
+    read_progress,
+    read_rows,
+)
+from gensweep.analysis.sources.store_measures import measure_columns, missing_values, noise_curves
+from gensweep.analysis.sources.store_remarks import remarks, versions
+from gensweep.analysis.wording import counted, first_few, first_line
 
 LATER_SETTINGS = {"precision": "float32"}  # which older runs lack, and which a user's measure may be named after
 AT_DEFAULT = "own.defaults"  # no setting, but the keys of the lists that are at their function's default

@@ -13,8 +13,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pyarrow.fs import FileType
 
-from analysis.errors import AnalysisError
-from analysis.location import Location
+from gensweep.analysis.errors import AnalysisError
+from gensweep.analysis.location import Location
 
 Row = dict[str, Any]
 

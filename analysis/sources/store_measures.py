@@ -9,9 +9,9 @@ from typing import Any
 
 import pandas as pd
 
-from analysis.sources.source import STANDARD_ERROR
-from analysis.sources.store_files import Row
-from analysis.wording import counted, first_few, first_line
+from gensweep.analysis.sources.source import STANDARD_ERROR
+from gensweep.analysis.sources.store_files import Row
+from gensweep.analysis.wording import counted, first_few, first_line
 
 
 def measure_columns(

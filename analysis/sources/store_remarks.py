@@ -4,8 +4,8 @@ import json
 from collections import defaultdict
 from collections.abc import Iterator
 
-from analysis.sources.store_files import Row
-from analysis.wording import counted, first_few
+from gensweep.analysis.sources.store_files import Row
+from gensweep.analysis.wording import counted, first_few
 
 FIRST_RELEASE = "0.1.0"
 

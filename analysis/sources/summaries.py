@@ -5,10 +5,10 @@ from collections.abc import Hashable, Iterable
 
 import pandas as pd
 
-from analysis.cells import is_missing, label
-from analysis.sources.notation import looks_like_number
-from analysis.sources.roles import is_named_like_a_seed
-from analysis.wording import first_few
+from gensweep.analysis.cells import is_missing, label
+from gensweep.analysis.sources.notation import looks_like_number
+from gensweep.analysis.sources.roles import is_named_like_a_seed
+from gensweep.analysis.wording import first_few
 
 _AVERAGE = re.compile(r"(mean|average|avg|median|std|stdev|sd|sem)[.:]?", re.IGNORECASE)
 _DESCRIBED = re.compile(rf"{_AVERAGE.pattern}|count|min|max|25%|50%|75%", re.IGNORECASE)  # as by DataFrame.describe

@@ -9,24 +9,24 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from analysis.cells import is_numeric, label, level
-from analysis.columns import folded
-from analysis.data import THESIS_HPARAMS, THESIS_MEASURES
-from analysis.errors import AnalysisError
-from analysis.location import Location
-from analysis.names import CIRCUMSTANCES, OUTCOMES
-from analysis.sources.delimited import read_delimited
-from analysis.sources.layout import Grid
-from analysis.sources.limits import check_bytes, check_cells
-from analysis.sources.nested import spread
-from analysis.sources.notation import respell
-from analysis.sources.records import read_records
-from analysis.sources.roles import Role, assign_roles
-from analysis.sources.source import STANDARD_ERROR, UNGROUPED, Source
-from analysis.sources.summaries import without_summaries
-from analysis.sources.typed import keep_text, python_cells, with_plain_header
-from analysis.trackers import without_prefix
-from analysis.wording import counted, first_few, first_line
+from gensweep.analysis.cells import is_numeric, label, level
+from gensweep.analysis.columns import folded
+from gensweep.analysis.data import THESIS_HPARAMS, THESIS_MEASURES
+from gensweep.analysis.errors import AnalysisError
+from gensweep.analysis.location import Location
+from gensweep.analysis.names import CIRCUMSTANCES, OUTCOMES
+from gensweep.analysis.sources.delimited import read_delimited
+from gensweep.analysis.sources.layout import Grid
+from gensweep.analysis.sources.limits import check_bytes, check_cells
+from gensweep.analysis.sources.nested import spread
+from gensweep.analysis.sources.notation import respell
+from gensweep.analysis.sources.records import read_records
+from gensweep.analysis.sources.roles import Role, assign_roles
+from gensweep.analysis.sources.source import STANDARD_ERROR, UNGROUPED, Source
+from gensweep.analysis.sources.summaries import without_summaries
+from gensweep.analysis.sources.typed import keep_text, python_cells, with_plain_header
+from gensweep.analysis.trackers import without_prefix
+from gensweep.analysis.wording import counted, first_few, first_line
 
 _NOT_MEASURES = {"run_id", "group", "seed", "index", "id", *OUTCOMES, *CIRCUMSTANCES}
 _KNOWN = {*_NOT_MEASURES, *THESIS_HPARAMS, *THESIS_MEASURES, "dataset", "model", "optimizer"}
@@ -152,7 +152,7 @@ def _read_parquet(file: Location) -> pd.DataFrame:
 
 
 def _read_xlsx(file: Location) -> Grid:
-    from analysis.sources.workbook import read_workbook  # openpyxl is slow to import
+    from gensweep.analysis.sources.workbook import read_workbook  # openpyxl is slow to import
 
     return read_workbook(file)
 

@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
-from analysis.data import THESIS_RUNS, THESIS_TEST_EXAMPLES
-from analysis.location import locate
-from analysis.sources.source import Source
-from analysis.sources.table import read_table
+from gensweep.analysis.data import THESIS_RUNS, THESIS_TEST_EXAMPLES
+from gensweep.analysis.location import locate
+from gensweep.analysis.sources.source import Source
+from gensweep.analysis.sources.table import read_table
 
 _TITLE = "Appendix A of An Empirical Investigation of Training Speed and Generalisation (MSc thesis, Oxford, 2021)"
 

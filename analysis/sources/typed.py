@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from analysis.cells import Text
-from analysis.sources.notation import looks_like_number
+from gensweep.analysis.cells import Text
+from gensweep.analysis.sources.notation import looks_like_number
 
 # As a program prints a number. MLflow keeps every parameter as such text.
 _PRINTED_NUMBER = re.compile(r"[-+]?(0|[1-9]\d*)?(\.\d*)?([eE][-+]?\d+)?")

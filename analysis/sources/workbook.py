@@ -9,13 +9,13 @@ from typing import Any
 
 import openpyxl
 
-from analysis.cells import Unclear, label
-from analysis.errors import AnalysisError
-from analysis.location import Location
-from analysis.sources.layout import Grid, find_table
-from analysis.sources.limits import check_bytes, check_cells
-from analysis.sources.notation import looks_like_number
-from analysis.wording import first_few, first_line
+from gensweep.analysis.cells import Unclear, label
+from gensweep.analysis.errors import AnalysisError
+from gensweep.analysis.location import Location
+from gensweep.analysis.sources.layout import Grid, find_table
+from gensweep.analysis.sources.limits import check_bytes, check_cells
+from gensweep.analysis.sources.notation import looks_like_number
+from gensweep.analysis.wording import first_few, first_line
 
 
 def read_workbook(file: Location) -> Grid:

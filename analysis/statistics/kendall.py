@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from analysis.statistics.counts import Undefined, pair_counts, ranks
+from gensweep.analysis.statistics.counts import Undefined, pair_counts, ranks
 
 
 def kendall_tau(measure: np.ndarray, gap: np.ndarray) -> float:

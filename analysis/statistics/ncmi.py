@@ -7,8 +7,8 @@ import math
 
 import numpy as np
 
-from analysis.statistics.counts import Undefined, pair_counts, ranks
-from analysis.statistics.kendall import ratio
+from gensweep.analysis.statistics.counts import Undefined, pair_counts, ranks
+from gensweep.analysis.statistics.kendall import ratio
 
 
 def ncmi(measure: np.ndarray, gap: np.ndarray, cells: np.ndarray) -> float:

@@ -5,7 +5,7 @@ from itertools import product
 
 import numpy as np
 
-from analysis.statistics.counts import crossed
+from gensweep.analysis.statistics.counts import crossed
 
 LEAST_EFFECTIVE_PAIRS = 12
 _PAIRS_AT_ONCE = 1 << 20

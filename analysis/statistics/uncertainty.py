@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from analysis.statistics.counts import Undefined
+from gensweep.analysis.statistics.counts import Undefined
 
 LEVEL = 0.05
 _ROUNDING = 1e-12

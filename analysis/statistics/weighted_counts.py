@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.sparse import csc_array
 
-from analysis.statistics.counts import by_kind, crossed, pair_counts
+from gensweep.analysis.statistics.counts import by_kind, crossed, pair_counts
 
 _LEAF = 256
 

@@ -12,7 +12,7 @@ from typing import Any
 
 import yaml
 
-from worker.errors import InputError
+from gensweep.errors import InputError
 
 CLUSTER_FILE, AWS_FILE = Path("cluster.yaml"), Path("cluster-aws.yaml")
 OUR_MOUNT = "~/gensweep/worker"  # tells gensweep's cluster files from the user's others

@@ -12,8 +12,8 @@ from typing import IO
 
 from rich.console import Console
 
-from orchestrator.cluster.records import OR_HERE, Cluster, find_cluster
-from worker.errors import InputError
+from gensweep.errors import InputError
+from gensweep.orchestrator.cluster.records import OR_HERE, Cluster, find_cluster
 
 SSH_FAILED, NOT_FOUND = 255, 127
 SSH_OPTIONS = ["ConnectTimeout=10", "ServerAliveInterval=10", "StrictHostKeyChecking=accept-new", "LogLevel=ERROR"]
@@ -88,7 +88,7 @@ class Head:
         # RAY_ADDRESS keeps the head from passing the command on again.
         terminal = [f"COLUMNS={console.width}", "PYTHONUNBUFFERED=1", "PYTHONUTF8=1", "RAY_ADDRESS=local"]
         terminal += ["FORCE_COLOR=1", "TERM=xterm-256color"] if console.is_terminal else []
-        program = f"exec env {shlex.join(terminal)} ~/gensweep/.venv/bin/python -P -m orchestrator {shlex.join(words)}"
+        program = f"exec env {shlex.join(terminal)} ~/gensweep/.venv/bin/python -P -m gensweep {shlex.join(words)}"
         # The shell that `ray up` starts Ray in, so that the driver gets the same settings and credentials as the
         # trials: most .bashrc files act only if it is interactive. They get neither our input nor our output.
         script = f"source ~/.bashrc; {program} <&3 >&4 2>&5 3<&- 4>&- 5>&-"

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 import typer
 from rich.console import Console
 
-from orchestrator.early_stop import always_failing
-from orchestrator.plan import Plan
-from orchestrator.view.progress import Progress
-from orchestrator.view.wording import counted, tally
+from gensweep.orchestrator.early_stop import always_failing
+from gensweep.orchestrator.plan import Plan
+from gensweep.orchestrator.view.progress import Progress
+from gensweep.orchestrator.view.wording import counted, tally
 
 INTERRUPTED = 130
 

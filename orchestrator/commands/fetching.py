@@ -9,11 +9,11 @@ from contextlib import suppress
 from io import BytesIO
 from typing import IO
 
-from orchestrator.view.wording import counted, plain_console
-from worker.errors import InputError
-from worker.store import Store, layout
-from worker.store.manifest import read_manifest, require_manifest
-from worker.store.store import Damaged, parse_object, parse_rows
+from gensweep.errors import InputError
+from gensweep.orchestrator.view.wording import counted, plain_console
+from gensweep.worker.store import Store, layout
+from gensweep.worker.store.manifest import read_manifest, require_manifest
+from gensweep.worker.store.store import Damaged, parse_object, parse_rows
 
 Files = Iterator[tuple[str, bytes]]
 _WANTED = re.compile(

@@ -11,14 +11,14 @@ from typing import Any
 
 import typer
 
-from orchestrator.commands.ending import INTERRUPTED, conclude, interrupt_on_signals
-from orchestrator.driver.channel import Channel
-from orchestrator.driver.process import CARRY_ON
-from orchestrator.plan import Plan
-from orchestrator.view.live import LiveView
-from orchestrator.view.progress import Progress
-from orchestrator.view.wording import plain_console
-from worker.store.lease import Lease
+from gensweep.orchestrator.commands.ending import INTERRUPTED, conclude, interrupt_on_signals
+from gensweep.orchestrator.driver.channel import Channel
+from gensweep.orchestrator.driver.process import CARRY_ON
+from gensweep.orchestrator.plan import Plan
+from gensweep.orchestrator.view.live import LiveView
+from gensweep.orchestrator.view.progress import Progress
+from gensweep.orchestrator.view.wording import plain_console
+from gensweep.worker.store.lease import Lease
 
 End = dict[str, Any]
 

@@ -5,20 +5,20 @@ from dataclasses import replace
 
 import torch
 
-from orchestrator.cluster.records import Cluster
-from orchestrator.commands.ending import opening_line
-from orchestrator.commands.following import attach, follow_own
-from orchestrator.driver.channel import Channel, Orders
-from orchestrator.driver.process import start_driver
-from orchestrator.identity import first_difference
-from orchestrator.job import Job
-from orchestrator.plan import fingerprints_here, make_plan
-from orchestrator.view.wording import plain_console
-from worker.errors import InputError
-from worker.gpu_support import check_gpu
-from worker.store import Store
-from worker.store.lease import Lease, holder, stop_requested
-from worker.store.manifest import check_fingerprints
+from gensweep.errors import InputError
+from gensweep.orchestrator.cluster.records import Cluster
+from gensweep.orchestrator.commands.ending import opening_line
+from gensweep.orchestrator.commands.following import attach, follow_own
+from gensweep.orchestrator.driver.channel import Channel, Orders
+from gensweep.orchestrator.driver.process import start_driver
+from gensweep.orchestrator.identity import first_difference
+from gensweep.orchestrator.job import Job
+from gensweep.orchestrator.plan import fingerprints_here, make_plan
+from gensweep.orchestrator.view.wording import plain_console
+from gensweep.worker.gpu_support import check_gpu
+from gensweep.worker.store import Store
+from gensweep.worker.store.lease import Lease, holder, stop_requested
+from gensweep.worker.store.manifest import check_fingerprints
 
 STOPPING_SECONDS = 60
 

@@ -2,8 +2,8 @@
 
 from rich.table import Table
 
-from orchestrator.view.wording import plain_console
-from worker.measures import FAMILIES, MEASURES
+from gensweep.orchestrator.view.wording import plain_console
+from gensweep.worker.measures import FAMILIES, MEASURES
 
 COLUMNS = ("measure", "formula", "settings", "source", "passes")
 COST = "`passes` is the rough cost of a measure by itself, in forward passes over CIFAR-10; an epoch is about three."

@@ -6,14 +6,14 @@ from typing import Literal
 
 from rich.table import Table
 
-from orchestrator.commands.ending import opening_line
-from orchestrator.forecast import forecast
-from orchestrator.job import Job
-from orchestrator.plan import make_plan
-from orchestrator.view.wording import plain_console
-from worker.config import Run
-from worker.data.cache import describe
-from worker.networks import count_parameters
+from gensweep.orchestrator.commands.ending import opening_line
+from gensweep.orchestrator.forecast import forecast
+from gensweep.orchestrator.job import Job
+from gensweep.orchestrator.plan import make_plan
+from gensweep.orchestrator.view.wording import plain_console
+from gensweep.worker.config import Run
+from gensweep.worker.data.cache import describe
+from gensweep.worker.networks import count_parameters
 
 Output = Literal["table", "probe", "json"]
 

@@ -8,14 +8,14 @@ from dataclasses import dataclass
 
 from pydantic import TypeAdapter, ValidationError
 
-from orchestrator.afterwards import Order, job_for
-from orchestrator.cluster.records import Cluster, find_cluster
-from orchestrator.cluster.remote import Head
-from orchestrator.commands.launching import launch
-from orchestrator.commands.planning import Output, show_plan
-from orchestrator.identity import code_here
-from orchestrator.job import Job, for_store
-from worker.errors import InputError
+from gensweep.errors import InputError
+from gensweep.orchestrator.afterwards import Order, job_for
+from gensweep.orchestrator.cluster.records import Cluster, find_cluster
+from gensweep.orchestrator.cluster.remote import Head
+from gensweep.orchestrator.commands.launching import launch
+from gensweep.orchestrator.commands.planning import Output, show_plan
+from gensweep.orchestrator.identity import code_here
+from gensweep.orchestrator.job import Job, for_store
 
 
 @dataclass(frozen=True)

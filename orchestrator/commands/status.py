@@ -7,12 +7,12 @@ from typing import Any
 
 from rich.table import Table
 
-from orchestrator.view.wording import counted, label, plain_console, progress, tally
-from worker.store import Store
-from worker.store.lease import holder
-from worker.store.manifest import require_manifest
-from worker.store.store import Row
-from worker.store.survey import RESULTS, RunState, survey
+from gensweep.orchestrator.view.wording import counted, label, plain_console, progress, tally
+from gensweep.worker.store import Store
+from gensweep.worker.store.lease import holder
+from gensweep.worker.store.manifest import require_manifest
+from gensweep.worker.store.store import Row
+from gensweep.worker.store.survey import RESULTS, RunState, survey
 
 STATES = (*RESULTS, "running", "pending", "failed")
 

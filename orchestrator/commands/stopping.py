@@ -2,10 +2,10 @@
 
 import time
 
-from orchestrator.view.wording import plain_console
-from worker.store import Store, layout
-from worker.store.lease import holder, request_stop
-from worker.store.manifest import require_manifest
+from gensweep.orchestrator.view.wording import plain_console
+from gensweep.worker.store import Store, layout
+from gensweep.worker.store.lease import holder, request_stop
+from gensweep.worker.store.manifest import require_manifest
 
 WAIT_SECONDS = 90
 

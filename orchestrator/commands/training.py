@@ -6,23 +6,23 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 
-from analysis.errors import AnalysisError
-from analysis.reporting import write_report
-from orchestrator.commands.ending import conclude, interrupt_on_signals, opening_line
-from orchestrator.early_stop import EarlyStop
-from orchestrator.job import Job
-from orchestrator.plan import Plan, fingerprints_here, make_plan
-from orchestrator.view.live import LiveView
-from orchestrator.view.progress import Progress
-from orchestrator.view.wording import plain_console
-from worker.config import Options, Run
-from worker.device import device_name, prepare_device
-from worker.errors import InputError, StoreError
-from worker.gpu_support import check_gpu
-from worker.run import execute
-from worker.store.heartbeat import patiently
-from worker.store.lease import hold, stop_requested
-from worker.store.manifest import check_fingerprints
+from gensweep.analysis.errors import AnalysisError
+from gensweep.analysis.reporting import write_report
+from gensweep.errors import InputError, StoreError
+from gensweep.orchestrator.commands.ending import conclude, interrupt_on_signals, opening_line
+from gensweep.orchestrator.early_stop import EarlyStop
+from gensweep.orchestrator.job import Job
+from gensweep.orchestrator.plan import Plan, fingerprints_here, make_plan
+from gensweep.orchestrator.view.live import LiveView
+from gensweep.orchestrator.view.progress import Progress
+from gensweep.orchestrator.view.wording import plain_console
+from gensweep.worker.config import Options, Run
+from gensweep.worker.device import device_name, prepare_device
+from gensweep.worker.gpu_support import check_gpu
+from gensweep.worker.run import execute
+from gensweep.worker.store.heartbeat import patiently
+from gensweep.worker.store.lease import hold, stop_requested
+from gensweep.worker.store.manifest import check_fingerprints
 
 
 def train(job: Job) -> int:

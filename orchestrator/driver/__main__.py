@@ -13,16 +13,16 @@ from io import StringIO
 
 import psutil
 
-from analysis.errors import AnalysisError
-from analysis.reporting import write_report
-from orchestrator.driver.channel import Channel, Orders
-from orchestrator.driver.process import CARRY_ON
-from orchestrator.job import Job
-from orchestrator.view.wording import plain_console
-from worker.errors import InputError, StoreError
-from worker.store.heartbeat import patiently
-from worker.store.lease import hold, request_stop, stop_requested
-from worker.store.survey import survey
+from gensweep.analysis.errors import AnalysisError
+from gensweep.analysis.reporting import write_report
+from gensweep.errors import InputError, StoreError
+from gensweep.orchestrator.driver.channel import Channel, Orders
+from gensweep.orchestrator.driver.process import CARRY_ON
+from gensweep.orchestrator.job import Job
+from gensweep.orchestrator.view.wording import plain_console
+from gensweep.worker.store.heartbeat import patiently
+from gensweep.worker.store.lease import hold, request_stop, stop_requested
+from gensweep.worker.store.survey import survey
 
 GRACE_SECONDS = 15  # for the runs to save their last epoch
 
@@ -50,7 +50,9 @@ def _conduct_until(told_to_stop: threading.Event, orders: Orders, channel: Chann
 
     def work() -> None:
         try:
-            from orchestrator.driver.conduct import conduct  # Ray takes seconds to load; the lease should not wait
+            from gensweep.orchestrator.driver.conduct import (
+                conduct,  # Ray takes seconds to load; the lease should not wait
+            )
 
             conduct(orders, channel)
             outcome.set_result(None)

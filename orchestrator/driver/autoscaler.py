@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from orchestrator.driver.nodes import is_head, live_nodes
+from gensweep.orchestrator.driver.nodes import is_head, live_nodes
 
 RECORD_START = re.compile(r"^(?=\d{4}-\d\d-\d\d \d\d:)", re.MULTILINE)
 PASS_ROLE = " The head's role must be allowed to pass the workers' on: see \"AWS\" in docs/clusters.md."

@@ -5,12 +5,12 @@ from collections.abc import Callable, Set
 
 import ray
 
-from orchestrator.cluster.records import Cluster
-from orchestrator.driver.autoscaler import Autoscaler
-from orchestrator.driver.nodes import Node, live_nodes, node_name
-from orchestrator.driver.placement import Placement
-from orchestrator.view.wording import counted
-from worker.errors import InputError
+from gensweep.errors import InputError
+from gensweep.orchestrator.cluster.records import Cluster
+from gensweep.orchestrator.driver.autoscaler import Autoscaler
+from gensweep.orchestrator.driver.nodes import Node, live_nodes, node_name
+from gensweep.orchestrator.driver.placement import Placement
+from gensweep.orchestrator.view.wording import counted
 
 UNITS = {"GPU": "GPU", "CPU": "core"}
 

@@ -11,9 +11,9 @@ from typing import Any, BinaryIO
 
 from pydantic import TypeAdapter
 
-from orchestrator.cluster.records import Cluster
-from orchestrator.job import Job
-from worker.data.cache import cache_folder
+from gensweep.orchestrator.cluster.records import Cluster
+from gensweep.orchestrator.job import Job
+from gensweep.worker.data.cache import cache_folder
 
 
 @dataclass(frozen=True)

@@ -7,15 +7,15 @@ from functools import cache, partial
 
 import torch
 
-from orchestrator.driver.mps import require_mps
-from orchestrator.identity import first_difference
-from orchestrator.plan import fingerprints_here
-from worker import parts
-from worker.config import Dataset, Options
-from worker.errors import InputError, StoreError
-from worker.gpu_support import check_gpu
-from worker.store import Store, layout
-from worker.store.heartbeat import patiently
+from gensweep.errors import InputError, StoreError
+from gensweep.orchestrator.driver.mps import require_mps
+from gensweep.orchestrator.identity import first_difference
+from gensweep.orchestrator.plan import fingerprints_here
+from gensweep.worker import parts
+from gensweep.worker.config import Dataset, Options
+from gensweep.worker.gpu_support import check_gpu
+from gensweep.worker.store import Store, layout
+from gensweep.worker.store.heartbeat import patiently
 
 PATIENCE = 15  # seconds; a node whose store fails for longer is set aside, so that no run waits on it
 

@@ -5,17 +5,17 @@ from functools import partial
 
 import torch
 
-from orchestrator.driver.capacity import Capacity
-from orchestrator.driver.channel import Channel, Orders
-from orchestrator.driver.checks import Needs
-from orchestrator.driver.connection import connect
-from orchestrator.driver.nodes import refuse_unusable_cards
-from orchestrator.driver.roster import Roster
-from orchestrator.driver.trials import run_trials
-from orchestrator.identity import code_here
-from orchestrator.plan import fingerprints_here, make_plan
-from orchestrator.view.wording import counted
-from worker.store.heartbeat import patiently
+from gensweep.orchestrator.driver.capacity import Capacity
+from gensweep.orchestrator.driver.channel import Channel, Orders
+from gensweep.orchestrator.driver.checks import Needs
+from gensweep.orchestrator.driver.connection import connect
+from gensweep.orchestrator.driver.nodes import refuse_unusable_cards
+from gensweep.orchestrator.driver.roster import Roster
+from gensweep.orchestrator.driver.trials import run_trials
+from gensweep.orchestrator.identity import code_here
+from gensweep.orchestrator.plan import fingerprints_here, make_plan
+from gensweep.orchestrator.view.wording import counted
+from gensweep.worker.store.heartbeat import patiently
 
 
 def conduct(orders: Orders, channel: Channel) -> None:

@@ -7,8 +7,8 @@ from unittest.mock import patch
 
 import ray
 
-from orchestrator.cluster.records import OR_HERE
-from worker.errors import InputError
+from gensweep.errors import InputError
+from gensweep.orchestrator.cluster.records import OR_HERE
 
 
 def connect(address: str | None) -> str:

@@ -11,7 +11,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from worker.errors import InputError
+from gensweep.errors import InputError
 
 CONTROL = "nvidia-cuda-mps-control"
 

@@ -7,7 +7,7 @@ from typing import Any
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from worker.errors import InputError
+from gensweep.errors import InputError
 
 Node = dict[str, Any]  # as `ray.nodes()` gives them
 HEAD = "node:__internal_head__"  # a resource that only the head has
@@ -49,7 +49,7 @@ def refuse_unusable_cards(nodes: list[Node]) -> None:
 
     def why_unusable() -> str | None:
         if shutil.which("nvidia-smi"):  # other nodes are spared the loading of torch
-            from worker.gpu_support import check_gpu
+            from gensweep.worker.gpu_support import check_gpu
 
             try:
                 check_gpu()

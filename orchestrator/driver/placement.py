@@ -16,7 +16,7 @@ import ray
 from ray import tune
 from ray.util.placement_group import PlacementGroup, placement_group, placement_group_table, remove_placement_group
 
-from orchestrator.driver.nodes import HEAD
+from gensweep.orchestrator.driver.nodes import HEAD
 
 
 class Request(PlacementGroup):

@@ -4,9 +4,9 @@ import os
 import subprocess
 import sys
 
-from orchestrator.cluster.records import ray_folder
-from orchestrator.driver.channel import Channel, Orders
-from orchestrator.identity import ROOT
+from gensweep.orchestrator.cluster.records import ray_folder
+from gensweep.orchestrator.driver.channel import Channel, Orders
+from gensweep.orchestrator.identity import ROOT
 
 # Ray reads these when it is imported.
 RAY_SETTINGS = {
@@ -33,7 +33,7 @@ def start_driver(orders: Orders) -> subprocess.Popen[bytes]:
     environment["PYTHONPATH"] = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
     with channel.open(orders) as log:
         return subprocess.Popen(
-            [sys.executable, "-m", "orchestrator.driver", orders.job.options.launch],
+            [sys.executable, "-m", "gensweep.orchestrator.driver", orders.job.options.launch],
             stdin=subprocess.PIPE,
             stdout=log,
             stderr=log,

@@ -6,11 +6,19 @@ from functools import partial
 
 import ray
 
-from orchestrator.driver.capacity import Capacity
-from orchestrator.driver.checks import Fingerprints, Needs, OtherStore, Unfit, examine_here, other_images, reaches_store
-from orchestrator.driver.nodes import Node, answer_of, node_name, start_on
-from orchestrator.plan import Plan, fingerprints_here
-from worker.errors import InputError, StoreError
+from gensweep.errors import InputError, StoreError
+from gensweep.orchestrator.driver.capacity import Capacity
+from gensweep.orchestrator.driver.checks import (
+    Fingerprints,
+    Needs,
+    OtherStore,
+    Unfit,
+    examine_here,
+    other_images,
+    reaches_store,
+)
+from gensweep.orchestrator.driver.nodes import Node, answer_of, node_name, start_on
+from gensweep.orchestrator.plan import Plan, fingerprints_here
 
 FIRST_PAUSE_SECONDS = 10
 NFS_SECONDS = 75  # it remembers for up to a minute that a file is missing

@@ -6,15 +6,15 @@ import ray
 import torch
 from ray import tune
 
-from orchestrator.driver.checks import Needs, Unfit, examine_here, reaches_store
-from orchestrator.driver.mps import join_mps, require_mps
-from orchestrator.driver.placement import Placement
-from orchestrator.driver.roster import Roster
-from orchestrator.driver.watcher import Halt, Watcher
-from worker.config import Options, Run
-from worker.errors import InputError, StoreError
-from worker.gpu_support import visible_uuid
-from worker.run import MeasureFailed, execute
+from gensweep.errors import InputError, StoreError
+from gensweep.orchestrator.driver.checks import Needs, Unfit, examine_here, reaches_store
+from gensweep.orchestrator.driver.mps import join_mps, require_mps
+from gensweep.orchestrator.driver.placement import Placement
+from gensweep.orchestrator.driver.roster import Roster
+from gensweep.orchestrator.driver.watcher import Halt, Watcher
+from gensweep.worker.config import Options, Run
+from gensweep.worker.gpu_support import visible_uuid
+from gensweep.worker.run import MeasureFailed, execute
 
 
 def run_trials(runs: list[Run], options: Options, needs: Needs, roster: Roster, scratch: str) -> None:

@@ -10,15 +10,15 @@ import ray
 from ray import tune
 from ray.tune.experiment import Trial
 
-from orchestrator.driver.checks import Unfit, reaches_store
-from orchestrator.driver.placement import Placement
-from orchestrator.driver.roster import Roster
-from orchestrator.early_stop import EarlyStop
-from worker.config import Options
-from worker.errors import InputError, StoreError
-from worker.store import Store
-from worker.store.attempt import Attempt
-from worker.store.heartbeat import patiently
+from gensweep.errors import InputError, StoreError
+from gensweep.orchestrator.driver.checks import Unfit, reaches_store
+from gensweep.orchestrator.driver.placement import Placement
+from gensweep.orchestrator.driver.roster import Roster
+from gensweep.orchestrator.early_stop import EarlyStop
+from gensweep.worker.config import Options
+from gensweep.worker.store import Store
+from gensweep.worker.store.attempt import Attempt
+from gensweep.worker.store.heartbeat import patiently
 
 TRIES = 3  # of a run that raises or whose process dies; a node that is lost or unfit is not held against it
 LOOK_SECONDS, IDLE_SECONDS = 2, 30  # a trial's process takes a while to start even on a free node

@@ -6,12 +6,12 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-from orchestrator.parts.by_path import CHANGES_PATH
-from orchestrator.parts.digest import digest, doubts
-from orchestrator.parts.gathering import gather
-from worker import parts
-from worker.debugger import quit_as_interrupt
-from worker.errors import InputError
+from gensweep.errors import InputError
+from gensweep.orchestrator.parts.by_path import CHANGES_PATH
+from gensweep.orchestrator.parts.digest import digest, doubts
+from gensweep.orchestrator.parts.gathering import gather
+from gensweep.worker import parts
+from gensweep.worker.debugger import quit_as_interrupt
 
 
 def name_part(reference: str, folder: Path, slot: str = "") -> parts.Part:

@@ -13,16 +13,16 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 
-from orchestrator.parts.evidence import difference
-from orchestrator.parts.old_digest import old_digest
-from orchestrator.parts.syntax import hashed
-from worker.config import MeasureRequest, Options, Run, RunConfig
-from worker.errors import InputError
-from worker.measures.registry import request
-from worker.parts import Part, admit
-from worker.store import Store, layout
-from worker.store.manifest import read_digests, read_manifest
-from worker.store.store import Damaged, Row, parse_rows
+from gensweep.errors import InputError
+from gensweep.orchestrator.parts.evidence import difference
+from gensweep.orchestrator.parts.old_digest import old_digest
+from gensweep.orchestrator.parts.syntax import hashed
+from gensweep.worker.config import MeasureRequest, Options, Run, RunConfig
+from gensweep.worker.measures.registry import request
+from gensweep.worker.parts import Part, admit
+from gensweep.worker.store import Store, layout
+from gensweep.worker.store.manifest import read_digests, read_manifest
+from gensweep.worker.store.store import Damaged, Row, parse_rows
 
 
 class StoredDigests:

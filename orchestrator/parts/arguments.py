@@ -7,10 +7,10 @@ from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
-from worker import parts
-from worker.config import OFFERED, RunConfig, Value, as_tuples, canonical
-from worker.errors import InputError
-from worker.parts import Part
+from gensweep.errors import InputError
+from gensweep.worker import parts
+from gensweep.worker.config import OFFERED, RunConfig, Value, as_tuples, canonical
+from gensweep.worker.parts import Part
 
 SUPPLIED = {"dataset": ("data",), "model": ("shape", "classes"), "optimizer": ("lr",)}  # by name, when it is called
 NOT_TO_IGNORE = ("dropout", "momentum", "weight_decay")

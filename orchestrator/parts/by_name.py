@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from orchestrator.parts.folders import python_files
-from orchestrator.parts.modules import is_installed, package_of, root_of
-from orchestrator.parts.uses import Use
-from worker.parts import File
+from gensweep.orchestrator.parts.folders import python_files
+from gensweep.orchestrator.parts.modules import is_installed, package_of, root_of
+from gensweep.orchestrator.parts.uses import Use
+from gensweep.worker.parts import File
 
 IMPORTS_BY_NAME = re.compile(
     r"(.*\.)?(import_module|__import__)|pydoc\.(locate|safeimport)|pkgutil\.resolve_name|runpy\.run_module"

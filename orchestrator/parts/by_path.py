@@ -8,13 +8,13 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from orchestrator.parts.by_name import IMPORTS_BY_NAME, candidates
-from orchestrator.parts.folders import MOST_BYTES, TooLarge, python_files
-from orchestrator.parts.modules import imported, own_files
-from orchestrator.parts.paths import UNKNOWN, Paths
-from orchestrator.parts.syntax import Import, hashed, text_of
-from orchestrator.parts.uses import Use, uses
-from worker.parts import File, Load
+from gensweep.orchestrator.parts.by_name import IMPORTS_BY_NAME, candidates
+from gensweep.orchestrator.parts.folders import MOST_BYTES, TooLarge, python_files
+from gensweep.orchestrator.parts.modules import imported, own_files
+from gensweep.orchestrator.parts.paths import UNKNOWN, Paths
+from gensweep.orchestrator.parts.syntax import Import, hashed, text_of
+from gensweep.orchestrator.parts.uses import Use, uses
+from gensweep.worker.parts import File, Load
 
 LOADS_BY_PATH = re.compile(
     r"(.*\.)?(spec_from_file_location|SourceFileLoader)|imp\.load_source|runpy\.run_path|torch\.hub\.load"

@@ -8,10 +8,10 @@ For a single file with nothing unusual in it, it equals `old_digest`.
 import ast
 from collections.abc import Iterator
 
-from orchestrator.parts.effects import Effects, names_on_import
-from orchestrator.parts.modules import imported, origin, with_packages
-from orchestrator.parts.syntax import Definition, Import, defined, hashed, names_in, statements_of, text_of
-from worker.parts import Code, Load
+from gensweep.orchestrator.parts.effects import Effects, names_on_import
+from gensweep.orchestrator.parts.modules import imported, origin, with_packages
+from gensweep.orchestrator.parts.syntax import Definition, Import, defined, hashed, names_in, statements_of, text_of
+from gensweep.worker.parts import Code, Load
 
 EVERY_NAME = "*"
 USED_BY_PYTHON = {"__builtins__", "__getattr__", "__package__", "__path__"}  # in a module, with nobody naming them

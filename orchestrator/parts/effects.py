@@ -6,15 +6,15 @@ import sys
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
-from orchestrator.parts.modules import origin, with_packages
-from orchestrator.parts.syntax import Definition, Function, Import, defined, is_docstring
-from worker.parts import Code
+from gensweep.orchestrator.parts.modules import origin, with_packages
+from gensweep.orchestrator.parts.syntax import Definition, Function, Import, defined, is_docstring
+from gensweep.worker.parts import Code
 
 # Importing these, or deriving from their classes, changes nothing for other code.
 QUIET_LIBRARIES = {
     *sys.stdlib_module_names - {"__future__"},
     *("torch", "torchvision", "numpy", "scipy", "sklearn", "pandas", "pyarrow", "matplotlib", "PIL", "yaml"),
-    *("einops", "tqdm", "typing_extensions", "worker", "analysis"),
+    *("einops", "tqdm", "typing_extensions", "gensweep", "worker", "analysis"),
 }
 # Any other decorator may enter its function in a registry, where a network finds it without naming it.
 PLAIN_DECORATORS = re.compile(

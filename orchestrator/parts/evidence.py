@@ -10,17 +10,17 @@ from contextlib import suppress
 
 import torch
 
-from worker.config import Options, RunConfig
-from worker.data.cache import describe
-from worker.data.examples import to_device
-from worker.data.stored import images_at_hand, images_for, is_downloaded
-from worker.device import device_name
-from worker.evaluation import predict
-from worker.measures import TrainedRun
-from worker.networks import build_network
-from worker.store import Store, layout
-from worker.store.store import Damaged, Row, parse_rows
-from worker.store.tensors import parse_tensors
+from gensweep.worker.config import Options, RunConfig
+from gensweep.worker.data.cache import describe
+from gensweep.worker.data.examples import to_device
+from gensweep.worker.data.stored import images_at_hand, images_for, is_downloaded
+from gensweep.worker.device import device_name
+from gensweep.worker.evaluation import predict
+from gensweep.worker.measures import TrainedRun
+from gensweep.worker.networks import build_network
+from gensweep.worker.store import Store, layout
+from gensweep.worker.store.store import Damaged, Row, parse_rows
+from gensweep.worker.store.tensors import parse_tensors
 
 CPU = torch.device("cpu")
 FEW = 16  # test images, on which a network is timed and must repeat itself

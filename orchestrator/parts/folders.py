@@ -5,8 +5,8 @@ from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
 
-from worker.errors import InputError
-from worker.store.layout import MANIFEST
+from gensweep.errors import InputError
+from gensweep.worker.store.layout import MANIFEST
 
 MOST_BYTES = 10_000_000
 MOST_FOLDERS = 20_000  # the folder may hold data sets, or be a whole disk

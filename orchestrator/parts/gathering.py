@@ -8,13 +8,13 @@ from importlib import metadata
 from importlib.util import decode_source, find_spec
 from pathlib import Path
 
-from orchestrator.parts.by_name import IMPORTS_BY_NAME, candidates
-from orchestrator.parts.by_path import TOO_MUCH, loads
-from orchestrator.parts.folders import MOST_BYTES, TooLarge
-from orchestrator.parts.modules import TAKEN, file_of, imported, is_installed, own_files, root_of
-from orchestrator.parts.uses import uses
-from worker.errors import InputError
-from worker.parts import Code, File, Load
+from gensweep.errors import InputError
+from gensweep.orchestrator.parts.by_name import IMPORTS_BY_NAME, candidates
+from gensweep.orchestrator.parts.by_path import TOO_MUCH, loads
+from gensweep.orchestrator.parts.folders import MOST_BYTES, TooLarge
+from gensweep.orchestrator.parts.modules import TAKEN, file_of, imported, is_installed, own_files, root_of
+from gensweep.orchestrator.parts.uses import uses
+from gensweep.worker.parts import Code, File, Load
 
 
 class _Unreadable(InputError):

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
-from orchestrator.parts.effects import Effects, names_on_import
-from orchestrator.parts.modules import imported
-from orchestrator.parts.syntax import Import, defined, statements_of
-from worker.parts import Code, Part
+from gensweep.orchestrator.parts.effects import Effects, names_on_import
+from gensweep.orchestrator.parts.modules import imported
+from gensweep.orchestrator.parts.syntax import Import, defined, statements_of
+from gensweep.worker.parts import Code, Part
 
 
 def interferences(parts: Sequence[Part]) -> list[str]:

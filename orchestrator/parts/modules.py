@@ -7,9 +7,9 @@ from importlib.machinery import PathFinder
 from importlib.util import find_spec, resolve_name
 from pathlib import Path
 
-from worker.parts import File
+from gensweep.worker.parts import File
 
-TAKEN = {*sys.stdlib_module_names, "__main__", "analysis", "orchestrator", "worker"}
+TAKEN = {*sys.stdlib_module_names, "__main__", "gensweep", "analysis", "orchestrator", "worker"}
 
 
 def imported(node: ast.Import | ast.ImportFrom, module: str, file: File) -> Iterator[str]:

@@ -7,9 +7,9 @@ import ast
 import re
 from collections.abc import Iterator
 
-from orchestrator.parts.modules import origin, with_packages
-from orchestrator.parts.syntax import Definition, defined, hashed, names_in, statements_of, text_of
-from worker.parts import Code
+from gensweep.orchestrator.parts.modules import origin, with_packages
+from gensweep.orchestrator.parts.syntax import Definition, defined, hashed, names_in, statements_of, text_of
+from gensweep.worker.parts import Code
 
 EVERY_NAME = "*"
 LOOKS_UP_NAMES = {"eval", "exec", "globals", "vars", "__name__"}

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator
 from pathlib import PurePath
 
-from orchestrator.parts.syntax import Function
+from gensweep.orchestrator.parts.syntax import Function
 
 UNKNOWN = "\0"  # stands for any text, and is in no real path
 Scope = ast.Module | Function | ast.Lambda

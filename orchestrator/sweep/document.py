@@ -11,7 +11,7 @@ from pathlib import Path
 
 import yaml
 
-from worker.errors import InputError
+from gensweep.errors import InputError
 
 MAX_NESTING = 20
 MAX_VALUES = 1_000_000  # with every alias written out

@@ -6,13 +6,13 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from orchestrator.parts.arguments import bind, lists_at_default
-from orchestrator.sweep.ranges import check_together
-from orchestrator.sweep.settings import RUN_SETTINGS, is_own, shapes_weights
-from worker.config import AT_DEFAULT, OFFERED, THESIS_MEASURES, MeasureConfig, MeasureRequest, Run, RunConfig
-from worker.errors import InputError
-from worker.measures.registry import request, requests
-from worker.parts import Part
+from gensweep.errors import InputError
+from gensweep.orchestrator.parts.arguments import bind, lists_at_default
+from gensweep.orchestrator.sweep.ranges import check_together
+from gensweep.orchestrator.sweep.settings import RUN_SETTINGS, is_own, shapes_weights
+from gensweep.worker.config import AT_DEFAULT, OFFERED, THESIS_MEASURES, MeasureConfig, MeasureRequest, Run, RunConfig
+from gensweep.worker.measures.registry import request, requests
+from gensweep.worker.parts import Part
 
 MAX_RUNS = 100_000
 

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from orchestrator.parts.arguments import default_of, takes
-from orchestrator.sweep.document import Node
-from orchestrator.sweep.grid import Axis, Grid, own_parts
-from orchestrator.sweep.settings import read_axis, read_value
-from worker.parts import Part
+from gensweep.orchestrator.parts.arguments import default_of, takes
+from gensweep.orchestrator.sweep.document import Node
+from gensweep.orchestrator.sweep.grid import Axis, Grid, own_parts
+from gensweep.orchestrator.sweep.settings import read_axis, read_value
+from gensweep.worker.parts import Part
 
 AXIS_UNDER_GRID = "a list of values is an axis; move it under `grid:`"
 # Pairs for torch's optimisers, which a function may pass on without a default of its own.

@@ -6,14 +6,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from orchestrator.parts.arguments import keys, takes
-from orchestrator.parts.interference import interferences
-from orchestrator.sweep.document import Node, parse, quoted, unknown_key
-from orchestrator.sweep.grid import Axis, Grid, Sweep, expand, own_parts
-from orchestrator.sweep.lists import AXIS_UNDER_GRID, OwnList, axes_that_may_be_lists, with_lists_read
-from orchestrator.sweep.settings import SETTINGS, Keys, is_own, read_axis, read_value, shapes_weights
-from worker.errors import InputError
-from worker.parts import Part
+from gensweep.errors import InputError
+from gensweep.orchestrator.parts.arguments import keys, takes
+from gensweep.orchestrator.parts.interference import interferences
+from gensweep.orchestrator.sweep.document import Node, parse, quoted, unknown_key
+from gensweep.orchestrator.sweep.grid import Axis, Grid, Sweep, expand, own_parts
+from gensweep.orchestrator.sweep.lists import AXIS_UNDER_GRID, OwnList, axes_that_may_be_lists, with_lists_read
+from gensweep.orchestrator.sweep.settings import SETTINGS, Keys, is_own, read_axis, read_value, shapes_weights
+from gensweep.worker.parts import Part
 
 MAX_BYTES = 1_000_000
 

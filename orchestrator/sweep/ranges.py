@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from orchestrator.sweep.document import quoted
-from worker.config import RunConfig
-from worker.errors import InputError
+from gensweep.errors import InputError
+from gensweep.orchestrator.sweep.document import quoted
+from gensweep.worker.config import RunConfig
 
 # Below the least, float32 loses digits, and much hardware reads the number as 0.
 LEAST, MOST = 1.2e-38, 3.4e38

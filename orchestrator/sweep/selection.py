@@ -6,11 +6,11 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import Any
 
-from orchestrator.sweep.document import parse, quoted, unknown_key
-from orchestrator.sweep.grid import Sweep
-from orchestrator.sweep.settings import RUN_SETTINGS, SETTINGS, Keys, is_own, read_value, typed
-from worker.config import OFFERED, MeasureRequest, Run, as_tuples
-from worker.errors import InputError
+from gensweep.errors import InputError
+from gensweep.orchestrator.sweep.document import parse, quoted, unknown_key
+from gensweep.orchestrator.sweep.grid import Sweep
+from gensweep.orchestrator.sweep.settings import RUN_SETTINGS, SETTINGS, Keys, is_own, read_value, typed
+from gensweep.worker.config import OFFERED, MeasureRequest, Run, as_tuples
 
 _KEYS = Keys(["group", "run_id", *SETTINGS])
 _MOST_LISTED = 30

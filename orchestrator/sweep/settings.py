@@ -10,15 +10,15 @@ from typing import Annotated, Any, Literal, get_type_hints
 
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
 
-from analysis.names import CIRCUMSTANCES, OUTCOMES
-from orchestrator.parts import name_part
-from orchestrator.sweep.document import Node, quoted
-from orchestrator.sweep.ranges import check_number
-from worker.config import OFFERED, MeasureConfig, RunConfig, Scalar, as_lists
-from worker.errors import InputError
-from worker.measures import MEASURES
-from worker.measures.registry import matching
-from worker.parts import Part
+from gensweep.analysis.names import CIRCUMSTANCES, OUTCOMES
+from gensweep.errors import InputError
+from gensweep.orchestrator.parts import name_part
+from gensweep.orchestrator.sweep.document import Node, quoted
+from gensweep.orchestrator.sweep.ranges import check_number
+from gensweep.worker.config import OFFERED, MeasureConfig, RunConfig, Scalar, as_lists
+from gensweep.worker.measures import MEASURES
+from gensweep.worker.measures.registry import matching
+from gensweep.worker.parts import Part
 
 RUN_SETTINGS = {field.name: field for field in dataclasses.fields(RunConfig) if field.name != "own"}
 SETTINGS = RUN_SETTINGS | {field.name: field for field in dataclasses.fields(MeasureConfig)}

@@ -7,8 +7,8 @@ from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.text import Text
 
-from orchestrator.view.progress import Progress
-from worker.errors import StoreError
+from gensweep.errors import StoreError
+from gensweep.orchestrator.view.progress import Progress
 
 REFRESH_SECONDS, PLAIN_SECONDS = 1.0, 30.0
 

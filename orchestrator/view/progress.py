@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from orchestrator.cost import epoch_work, estimate, timings
-from orchestrator.job import Job
-from orchestrator.plan import states_of
-from orchestrator.view.wording import counted, duration, label, progress
-from worker.errors import StoreError
-from worker.store.survey import RunState
+from gensweep.errors import StoreError
+from gensweep.orchestrator.cost import epoch_work, estimate, timings
+from gensweep.orchestrator.job import Job
+from gensweep.orchestrator.plan import states_of
+from gensweep.orchestrator.view.wording import counted, duration, label, progress
+from gensweep.worker.store.survey import RunState
 
 
 class Progress:

@@ -5,7 +5,7 @@ from typing import Any
 
 from rich.console import Console
 
-from worker.store.survey import RunState
+from gensweep.worker.store.survey import RunState
 
 
 def plain_console(soft_wrap: bool = True, **options: Any) -> Console:

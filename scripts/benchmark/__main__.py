@@ -6,6 +6,9 @@ from typing import Any
 
 import torch
 
+from gensweep.errors import InputError
+from gensweep.worker.data.cache import load_images
+from gensweep.worker.device import device_name, prepare_device
 from scripts.benchmark.cases import GROUPS, SIZES, configure
 from scripts.benchmark.epochs import time_epochs
 from scripts.benchmark.measures import time_measures
@@ -14,9 +17,6 @@ from scripts.benchmark.sharing import epochs_an_hour
 from scripts.benchmark.sigma import compare_searches
 from scripts.benchmark.tables import tables
 from scripts.benchmark.timing import in_fresh_process, matrix_rate
-from worker.data.cache import load_images
-from worker.device import device_name, prepare_device
-from worker.errors import InputError
 
 PARTS = ("epochs", "measures", "sigma", "sharing", "memory")
 

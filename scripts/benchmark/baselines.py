@@ -9,11 +9,11 @@ from torch.nn import functional as F
 from torch.utils.data import DataLoader, Dataset
 from torchvision import transforms
 
-from worker.config import RunConfig
-from worker.data.sources import Images
-from worker.evaluation import evaluation_batch
-from worker.networks import build_network
-from worker.networks.mlp import MLP
+from gensweep.worker.config import RunConfig
+from gensweep.worker.data.sources import Images
+from gensweep.worker.evaluation import evaluation_batch
+from gensweep.worker.networks import build_network
+from gensweep.worker.networks.mlp import MLP
 
 Batches = Callable[[], Iterable[tuple[Tensor, Tensor]]]  # inputs are (examples, views, channels, height, width)
 

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from worker.config import RunConfig
-from worker.data.sources import Images
+from gensweep.worker.config import RunConfig
+from gensweep.worker.data.sources import Images
 
 GROUPS: dict[str, dict[str, Any]] = {
     "control": {},

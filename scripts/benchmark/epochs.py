@@ -9,17 +9,17 @@ from typing import Any
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
+from gensweep.worker.config import RunConfig
+from gensweep.worker.data.cache import load_images
+from gensweep.worker.data.examples import Examples, to_device
+from gensweep.worker.data.sources import Images
+from gensweep.worker.device import prepare_device
+from gensweep.worker.evaluation import averaged_logits, evaluation_batch, loss_up_to
+from gensweep.worker.networks import build_network
+from gensweep.worker.training.trainer import Trainer
 from scripts.benchmark.baselines import Resident, Tutorial
 from scripts.benchmark.cases import first
 from scripts.benchmark.timing import peak_megabytes, seconds, spread
-from worker.config import RunConfig
-from worker.data.cache import load_images
-from worker.data.examples import Examples, to_device
-from worker.data.sources import Images
-from worker.device import prepare_device
-from worker.evaluation import averaged_logits, evaluation_batch, loss_up_to
-from worker.networks import build_network
-from worker.training.trainer import Trainer
 
 LEAST_BATCHES = 4
 

@@ -8,15 +8,15 @@ from typing import Any
 import torch
 from torch.nn import functional as F
 
+from gensweep.worker.config import MeasureConfig, MeasureRequest, RunConfig
+from gensweep.worker.data.cache import load_images
+from gensweep.worker.data.examples import to_device
+from gensweep.worker.device import prepare_device
+from gensweep.worker.evaluation import averaged_logits, score
+from gensweep.worker.measures import MEASURES, TrainedRun, requests, take
+from gensweep.worker.measures.noise import WeightNoise
+from gensweep.worker.training.trainer import Trainer
 from scripts.benchmark.timing import peak_megabytes, seconds, spread
-from worker.config import MeasureConfig, MeasureRequest, RunConfig
-from worker.data.cache import load_images
-from worker.data.examples import to_device
-from worker.device import prepare_device
-from worker.evaluation import averaged_logits, score
-from worker.measures import MEASURES, TrainedRun, requests, take
-from worker.measures.noise import WeightNoise
-from worker.training.trainer import Trainer
 
 LOOPED_EXAMPLES = 64
 SIGMA_PASSES = 5.7  # over the training set: the rough halvings, and five evaluations where three are the least

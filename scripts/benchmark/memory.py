@@ -6,13 +6,13 @@ from dataclasses import replace
 import psutil
 import torch
 
-from worker.config import MeasureConfig, Options, Run, RunConfig
-from worker.data.cache import load_images
-from worker.data.examples import to_device
-from worker.device import prepare_device
-from worker.measures import requests
-from worker.run import execute
-from worker.training.trainer import Trainer
+from gensweep.worker.config import MeasureConfig, Options, Run, RunConfig
+from gensweep.worker.data.cache import load_images
+from gensweep.worker.data.examples import to_device
+from gensweep.worker.device import prepare_device
+from gensweep.worker.measures import requests
+from gensweep.worker.run import execute
+from gensweep.worker.training.trainer import Trainer
 
 CONFIG = RunConfig(dataset="digits", optimizer="sgld", lr=0.003, width=4, depth=1, augment=True, crop_padding=1)
 

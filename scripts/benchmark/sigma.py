@@ -8,14 +8,14 @@ from unittest.mock import patch
 
 import torch
 
-from worker.config import MeasureConfig, RunConfig
-from worker.data.cache import load_images
-from worker.data.examples import to_device
-from worker.device import prepare_device
-from worker.evaluation import score
-from worker.measures import TrainedRun, noise, requests, take
-from worker.store import Store, layout
-from worker.store.store import Row, parse_rows
+from gensweep.worker.config import MeasureConfig, RunConfig
+from gensweep.worker.data.cache import load_images
+from gensweep.worker.data.examples import to_device
+from gensweep.worker.device import prepare_device
+from gensweep.worker.evaluation import score
+from gensweep.worker.measures import TrainedRun, noise, requests, take
+from gensweep.worker.store import Store, layout
+from gensweep.worker.store.store import Row, parse_rows
 
 HALVINGS, DRAWS = 15, 10
 

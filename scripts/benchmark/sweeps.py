@@ -12,15 +12,15 @@ from statistics import median
 
 import pandas as pd
 
-from orchestrator.sweep import load_sweep
-from worker.store import Store, layout
-from worker.store.manifest import write_manifest
-from worker.store.store import parse_rows
+from gensweep.orchestrator.sweep import load_sweep
+from gensweep.worker.store import Store, layout
+from gensweep.worker.store.manifest import write_manifest
+from gensweep.worker.store.store import parse_rows
 
 
 def gensweep(*words: object) -> tuple[float, str]:
     started = time.perf_counter()
-    command = [sys.executable, "-m", "orchestrator", *map(str, words)]
+    command = [sys.executable, "-m", "gensweep", *map(str, words)]
     output = subprocess.check_output(command, text=True, env=os.environ | {"RAY_ADDRESS": "local"})
     return time.perf_counter() - started, output
 

@@ -6,6 +6,9 @@ from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 
+from gensweep.errors import InputError, StoreError
+from gensweep.worker.data.cache import load_images
+from gensweep.worker.files import absolute
 from scripts.benchmark.cases import GROUPS
 from scripts.gpu_check import ladder, proofs, setup, timings
 from scripts.gpu_check.projection import project
@@ -14,9 +17,6 @@ from scripts.gpu_check.rungs import NETWORKS, RUNGS, Rung
 from scripts.gpu_check.setup import FULL, REHEARSAL, Setup
 from scripts.gpu_check.start_up import time_start_up
 from scripts.gpu_check.summary import summary
-from worker.data.cache import load_images
-from worker.errors import InputError, StoreError
-from worker.files import absolute
 
 MOST_MINUTES = 24 * 60
 

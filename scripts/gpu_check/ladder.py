@@ -8,17 +8,17 @@ from threading import BrokenBarrierError
 
 import torch
 
+from gensweep.worker.config import RunConfig
+from gensweep.worker.data.examples import Examples
+from gensweep.worker.networks import build_network
+from gensweep.worker.precision import use_repeatable_float32
+from gensweep.worker.training.graph import use_graph
+from gensweep.worker.training.steps import Steps
 from scripts.gpu_check.loops import Loop
 from scripts.gpu_check.rows import FORK, Row
 from scripts.gpu_check.rungs import Rung
 from scripts.gpu_check.setup import Setup
 from scripts.gpu_check.stacked import stacked_steps
-from worker.config import RunConfig
-from worker.data.examples import Examples
-from worker.networks import build_network
-from worker.precision import use_repeatable_float32
-from worker.training.graph import use_graph
-from worker.training.steps import Steps
 
 # How far a loss may be from float32's, as a share of its fall. The next learning rate's is farther.
 TOLERANCE = {"float32": 0.05, "tf32": 0.1, "bf16": 0.1}

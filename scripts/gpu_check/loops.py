@@ -5,9 +5,9 @@ from contextlib import nullcontext
 
 import torch
 
+from gensweep.worker.training.steps import Steps
 from scripts.benchmark.timing import seconds
 from scripts.gpu_check.setup import Scale
-from worker.training.steps import Steps
 
 
 class Loop:

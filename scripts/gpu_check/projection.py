@@ -5,13 +5,13 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from orchestrator.cost import epoch_work
+from gensweep.orchestrator.cost import epoch_work
+from gensweep.worker.config import RunConfig
+from gensweep.worker.measures import MEASURES
 from scripts.benchmark.cases import SIZES, configure
 from scripts.gpu_check.rows import Row
 from scripts.gpu_check.rungs import NETWORKS, Rung
 from scripts.gpu_check.study import EXAMPLES, share_checked, study
-from worker.config import RunConfig
-from worker.measures import MEASURES
 
 NOISE_PASSES = MEASURES["pac_bayes_sharpness"].passes + MEASURES["value_sensitivity"].passes
 GRADIENT_PASSES = 2

@@ -8,16 +8,16 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from unittest.mock import patch
 
-from orchestrator.identity import ROOT
+from gensweep.orchestrator.identity import ROOT
+from gensweep.worker.config import MeasureConfig, Options, Run
+from gensweep.worker.measures import requests
+from gensweep.worker.run import execute
+from gensweep.worker.store import Store, layout
+from gensweep.worker.store.store import Result, parse_rows
+from gensweep.worker.training.trainer import Trainer
 from scripts.gpu_check.rows import Row
 from scripts.gpu_check.rungs import LEARNING_RATES
 from scripts.gpu_check.setup import Setup
-from worker.config import MeasureConfig, Options, Run
-from worker.measures import requests
-from worker.run import execute
-from worker.store import Store, layout
-from worker.store.store import Result, parse_rows
-from worker.training.trainer import Trainer
 
 EPOCHS, BURN_IN_STEPS = 2, 10  # SGLD's noise begins in the first epoch, so that the resumed one must repeat it
 RESUME_TOLERANCE = 0.02  # of a loss, where kernels do not repeat bit for bit; an epoch lost or repeated is far more

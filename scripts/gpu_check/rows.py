@@ -15,8 +15,8 @@ from typing import Any
 
 import psutil
 
-from worker.errors import InputError
-from worker.files import Folder
+from gensweep.errors import InputError
+from gensweep.worker.files import Folder
 
 Row = dict[str, Any]
 FILE = "gpu_check.json"

@@ -16,14 +16,14 @@ import pyarrow.parquet as pq
 import torch
 from PIL import Image
 
+from gensweep.errors import InputError
+from gensweep.worker.config import RunConfig
+from gensweep.worker.data.cache import load_images
+from gensweep.worker.data.examples import Examples, to_device
+from gensweep.worker.device import prepare_device
+from gensweep.worker.gpu_support import check_gpu
 from scripts.benchmark.cases import configure
 from scripts.gpu_check.rows import Row
-from worker.config import RunConfig
-from worker.data.cache import load_images
-from worker.data.examples import Examples, to_device
-from worker.device import prepare_device
-from worker.errors import InputError
-from worker.gpu_support import check_gpu
 
 
 @dataclass(frozen=True)

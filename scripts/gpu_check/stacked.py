@@ -10,13 +10,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from worker.config import RunConfig
-from worker.data.examples import Examples
-from worker.networks import build_network
-from worker.networks.residual import SkipInitBlock
-from worker.precision import autocast
-from worker.training.optimizers import SGD
-from worker.training.steps import Steps
+from gensweep.worker.config import RunConfig
+from gensweep.worker.data.examples import Examples
+from gensweep.worker.networks import build_network
+from gensweep.worker.networks.residual import SkipInitBlock
+from gensweep.worker.precision import autocast
+from gensweep.worker.training.optimizers import SGD
+from gensweep.worker.training.steps import Steps
 
 
 def stacked_steps(config: RunConfig, rates: Sequence[float], examples: Examples) -> Steps:

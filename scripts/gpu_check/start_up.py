@@ -6,11 +6,11 @@ from multiprocessing import get_context
 
 import torch
 
-from worker.config import RunConfig
-from worker.data.cache import load_images
-from worker.data.examples import to_device
-from worker.device import prepare_device
-from worker.training.trainer import Trainer
+from gensweep.worker.config import RunConfig
+from gensweep.worker.data.cache import load_images
+from gensweep.worker.data.examples import to_device
+from gensweep.worker.device import prepare_device
+from gensweep.worker.training.trainer import Trainer
 
 
 def time_start_up(config: RunConfig, data: str) -> dict[str, float]:

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import yaml
 
-from orchestrator.identity import ROOT
-from worker.config import RunConfig
+from gensweep.orchestrator.identity import ROOT
+from gensweep.worker.config import RunConfig
 
 EXAMPLES, FIRST_LOSS = 50_000, math.log(10)
 

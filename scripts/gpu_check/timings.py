@@ -10,19 +10,19 @@ from itertools import islice
 
 import torch
 
+from gensweep.worker.config import RunConfig
+from gensweep.worker.data.cache import load_images
+from gensweep.worker.data.examples import Examples
+from gensweep.worker.evaluation import loss_up_to
+from gensweep.worker.measures.layerwise import layerwise_sums
+from gensweep.worker.precision import switches
+from gensweep.worker.training.trainer import Trainer
 from scripts.benchmark.baselines import Baseline, Resident, Tutorial
 from scripts.benchmark.cases import GROUPS, SIZES
 from scripts.benchmark.timing import seconds
 from scripts.gpu_check.loops import Loop
 from scripts.gpu_check.rows import Row
 from scripts.gpu_check.setup import Scale, Setup
-from worker.config import RunConfig
-from worker.data.cache import load_images
-from worker.data.examples import Examples
-from worker.evaluation import loss_up_to
-from worker.measures.layerwise import layerwise_sums
-from worker.precision import switches
-from worker.training.trainer import Trainer
 
 MOST_WORKERS = 16
 

@@ -40,8 +40,8 @@ def prepare(laptop: Machine, servers: list[Machine]) -> None:
         (server.disk / "ssh/sshd_config").write_text(_SSHD_CONFIG)
         shutil.copy(laptop.home / f"{KEY}.pub", server.home / ".ssh/authorized_keys")
     checkout = laptop.home / "gensweep"
-    for name in ("analysis", "orchestrator", "worker", "scripts"):
-        shutil.copytree(ROOT / name, checkout / name, ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("gensweep", "analysis", "orchestrator", "worker", "scripts"):
+        shutil.copytree(ROOT / name, checkout / name, symlinks=True, ignore=shutil.ignore_patterns("__pycache__"))
     for name in ("cluster.yaml", "cluster-aws.yaml", "pyproject.toml", "README.md"):
         shutil.copy(ROOT / name, checkout)
     with (laptop.home / ".bashrc").open("a") as file:

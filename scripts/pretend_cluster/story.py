@@ -70,7 +70,7 @@ class Story:
         """A sweep outlives the laptop's command; the same command attaches; status and stop work from the laptop."""
         first = self._start_endless()
         first.signal(signal.SIGKILL)
-        until(lambda: "orchestrator receive" not in self.head.run("ps -eo args"), "the head to see the laptop go")
+        until(lambda: "gensweep receive" not in self.head.run("ps -eo args"), "the head to see the laptop go")
         [before] = self._running("endless")
         until(lambda: any(now["epoch"] > before["epoch"] for now in self._running("endless")), "another epoch")
         second = self.laptop.start(first.line)
@@ -96,7 +96,7 @@ class Story:
         expect(f"{disks.MARKER}=={disks.HEADS_VERSION}" in versions.replace("-", "_"), "The worker kept its version.")
         expect(versions == self.head.run("python -m pip freeze --exclude-editable"), "The versions differ.")
         for machine in (self.head, self.worker):
-            machine.run("cd / && python -c 'import worker; print(worker)'", saying=f"{HOME}/gensweep/worker")
+            machine.run("cd / && python -c 'import gensweep; print(gensweep)'", saying=f"{HOME}/gensweep/gensweep")
 
     def closed_to_strangers(self) -> None:
         """Ray turns away a client without the token, and the dashboard listens on loopback only."""

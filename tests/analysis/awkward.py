@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from analysis.options import Options
+from gensweep.analysis.options import Options
 
 SIGNAL, NOISE = "<img src=x.png> $\\frac{a}$ & b_c%", '=SUM(A1) | *[x]* "é" τ 中 ~^#'
 GROUPS = ["../Up", "[up]"]

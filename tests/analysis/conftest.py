@@ -7,8 +7,8 @@ import typer
 from rich.console import Console
 from typer.testing import CliRunner
 
-from analysis.cli import report as report_command
-from analysis.reporting import write_report
+from gensweep.analysis.cli import report as report_command
+from gensweep.analysis.reporting import write_report
 from tests.analysis import awkward
 
 
@@ -43,7 +43,7 @@ def report(command, tmp_path, monkeypatch):
     def run(source, *flags):
         out = tmp_path / "out"
         with monkeypatch.context() as patch:
-            patch.setattr("analysis.reporting.documents", lambda *_: {})
+            patch.setattr("gensweep.analysis.reporting.documents", lambda *_: {})
             result = command(source, "--out", out, *flags)
         assert result.exit_code == 0, result.output
         tables = (

@@ -5,10 +5,10 @@ import logging
 import numpy as np
 import pandas as pd
 
-from analysis import evaluate
-from analysis.options import Options
-from analysis.sources.frame import from_frame
-from analysis.study import make_study
+from gensweep.analysis import evaluate
+from gensweep.analysis.options import Options
+from gensweep.analysis.sources.frame import from_frame
+from gensweep.analysis.study import make_study
 from tests.analysis.simulations import Design
 
 # The seed's column, and the prefix of the other settings.

@@ -12,10 +12,10 @@ import numpy as np
 import pandas as pd
 from scipy.stats import entropy
 
-from analysis.findings.leaders import compare
-from analysis.findings.sample import Layout
-from analysis.findings.scoring import score
-from analysis.statistics import Undefined
+from gensweep.analysis.findings.leaders import compare
+from gensweep.analysis.findings.sample import Layout
+from gensweep.analysis.findings.scoring import score
+from gensweep.analysis.statistics import Undefined
 
 STATISTICS = ["tau_gap", "granulated_tau", "ncmi_mean", "ncmi_min"]
 

@@ -1,14 +1,14 @@
 import pandas as pd
 import pytest
 
-from analysis import AnalysisError, evaluate
-from analysis.against import compare
-from analysis.data import THESIS_RUNS
-from analysis.location import locate
-from analysis.options import Options
-from analysis.sources import read_source
-from analysis.sources.frame import from_frame
-from analysis.study import make_study
+from gensweep.analysis import AnalysisError, evaluate
+from gensweep.analysis.against import compare
+from gensweep.analysis.data import THESIS_RUNS
+from gensweep.analysis.location import locate
+from gensweep.analysis.options import Options
+from gensweep.analysis.sources import read_source
+from gensweep.analysis.sources.frame import from_frame
+from gensweep.analysis.study import make_study
 from tests.analysis import obvious
 from tests.analysis.stores import Store
 

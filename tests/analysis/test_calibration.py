@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from analysis.findings.sample import Layout, Sample
-from analysis.statistics.kendall import tau_of
-from analysis.statistics.uncertainty import chance_and_p, percentile_interval
+from gensweep.analysis.findings.sample import Layout, Sample
+from gensweep.analysis.statistics.kendall import tau_of
+from gensweep.analysis.statistics.uncertainty import chance_and_p, percentile_interval
 from tests.analysis.seed_spellings import SPELLINGS, group_of, noise
 from tests.analysis.simulations import Design, coverage, false_leads, trials
 

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from rich.console import Console
 
-from analysis.reporting import write_report
+from gensweep.analysis.reporting import write_report
 from tests.analysis.stores import Store
 
 JOINT = "kl_at_sharpness_0.1"

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from analysis.statistics.counts import pair_counts, ranks
-from analysis.statistics.draws import resamples, shuffles
-from analysis.statistics.uncertainty import chance_and_p, holm
-from analysis.statistics.weighted_counts import weighted_counts
+from gensweep.analysis.statistics.counts import pair_counts, ranks
+from gensweep.analysis.statistics.draws import resamples, shuffles
+from gensweep.analysis.statistics.uncertainty import chance_and_p, holm
+from gensweep.analysis.statistics.weighted_counts import weighted_counts
 
 
 def kinds(measure, gap, counted):

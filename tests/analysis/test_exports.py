@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from analysis import AnalysisError, evaluate, load
-from analysis.options import Options
-from analysis.sources.frame import from_frame
-from analysis.study import make_study
+from gensweep.analysis import AnalysisError, evaluate, load
+from gensweep.analysis.options import Options
+from gensweep.analysis.sources.frame import from_frame
+from gensweep.analysis.study import make_study
 from tests.analysis import obvious
 
 EXPORTS = Path(__file__).with_name("exports")

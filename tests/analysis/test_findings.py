@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from analysis import AnalysisError, evaluate
-from analysis.findings import limits, remarks
+from gensweep.analysis import AnalysisError, evaluate
+from gensweep.analysis.findings import limits, remarks
 from tests.analysis import obvious
 
 

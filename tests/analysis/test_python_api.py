@@ -10,9 +10,9 @@ import pandas as pd
 import pytest
 from rich.console import Console
 
-from analysis import evaluate, load
-from analysis.findings.capacity import JOINT
-from analysis.reporting import write_report
+from gensweep.analysis import evaluate, load
+from gensweep.analysis.findings.capacity import JOINT
+from gensweep.analysis.reporting import write_report
 from tests.analysis.stores import Store
 
 # The built-in sweeps in small: each group's fixed settings, the grid, and the seeds.
@@ -42,7 +42,9 @@ def planted(folder, groups, grid, seeds):
 @pytest.mark.parametrize("shape", SHAPES)
 def test_every_table_is_the_reports(tmp_path, monkeypatch, shape):
     store, shown = planted(tmp_path, *SHAPES[shape]), []
-    monkeypatch.setattr("analysis.reporting.documents", lambda study, findings, *_: shown.append(findings) or {})
+    monkeypatch.setattr(
+        "gensweep.analysis.reporting.documents", lambda study, findings, *_: shown.append(findings) or {}
+    )
     write_report(str(store.path), None, Console(file=io.StringIO()))
     ours, (expected,) = evaluate(load(store.path)), shown
     for field in fields(expected):

@@ -4,11 +4,11 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from analysis import AnalysisError, load
-from analysis.location import Location, locate
-from analysis.options import Options
-from analysis.sources import read_source
-from analysis.study import make_study
+from gensweep.analysis import AnalysisError, load
+from gensweep.analysis.location import Location, locate
+from gensweep.analysis.options import Options
+from gensweep.analysis.sources import read_source
+from gensweep.analysis.study import make_study
 
 CLEAN = "group,lr,gap,norm\na,0.01,0.242,1316.887\na,0.001,0.07,-2.5\nb,0.01,0.3,1.234\n"
 EXPECTED = pd.DataFrame(

@@ -2,11 +2,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from analysis.findings.schema import STATISTICS, frame
-from analysis.output.figures.colours import colourings
-from analysis.output.figures.drawing import Dots, Label, Lines
-from analysis.output.figures.intervals import intervals
-from analysis.output.figures.panel import Scale
+from gensweep.analysis.findings.schema import STATISTICS, frame
+from gensweep.analysis.output.figures.colours import colourings
+from gensweep.analysis.output.figures.drawing import Dots, Label, Lines
+from gensweep.analysis.output.figures.intervals import intervals
+from gensweep.analysis.output.figures.panel import Scale
 
 
 @pytest.mark.parametrize(

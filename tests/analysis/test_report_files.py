@@ -9,10 +9,10 @@ import pytest
 from markdown_it import MarkdownIt
 from rich.console import Console
 
-from analysis.data import THESIS_RUNS
-from analysis.output import progress
-from analysis.output.tables.csv import to_csv
-from analysis.reporting import write_report
+from gensweep.analysis.data import THESIS_RUNS
+from gensweep.analysis.output import progress
+from gensweep.analysis.output.tables.csv import to_csv
+from gensweep.analysis.reporting import write_report
 from tests.analysis import awkward
 from tests.analysis.awkward import NOISE, SIGNAL
 from tests.analysis.stores import Store, run_id

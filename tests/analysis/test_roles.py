@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from analysis import AnalysisError
+from gensweep.analysis import AnalysisError
 from tests.analysis.test_exports import CONFIGURATIONS, NUMBER, PLAIN, study_of
 
 GATHERED = PLAIN.assign(Group=[f"config {number}" for number in CONFIGURATIONS])

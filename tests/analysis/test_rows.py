@@ -3,11 +3,11 @@
 import pandas as pd
 import pytest
 
-from analysis import load
-from analysis.location import locate
-from analysis.options import Options
-from analysis.sources import read_source
-from analysis.study import make_study
+from gensweep.analysis import load
+from gensweep.analysis.location import locate
+from gensweep.analysis.options import Options
+from gensweep.analysis.sources import read_source
+from gensweep.analysis.study import make_study
 from tests.analysis.test_exports import CONFIGURATIONS, NUMBER, PLAIN, study_of
 
 MEANS = PLAIN.groupby(["lr", "width"], as_index=False).mean()

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from analysis import AnalysisError
+from gensweep.analysis import AnalysisError
 from tests.analysis.test_exports import EXPORTS, NUMBER, PLAIN, study_of
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from analysis.statistics import Undefined, kendall_tau, ncmi, ncmi_as_published, restore_ties
+from gensweep.analysis.statistics import Undefined, kendall_tau, ncmi, ncmi_as_published, restore_ties
 from tests.analysis import obvious
 
 

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from rich.console import Console
 
-from analysis.reporting import write_report
+from gensweep.analysis.reporting import write_report
 from tests.analysis import obvious
 from tests.analysis.stores import Store, run_id
 

@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from analysis import AnalysisError, evaluate, load
-from analysis.location import locate
-from analysis.options import Options
-from analysis.sources import read_source
-from analysis.sources.frame import from_frame
-from analysis.study import make_study
+from gensweep.analysis import AnalysisError, evaluate, load
+from gensweep.analysis.location import locate
+from gensweep.analysis.options import Options
+from gensweep.analysis.sources import read_source
+from gensweep.analysis.sources.frame import from_frame
+from gensweep.analysis.study import make_study
 from tests.analysis import obvious
 from tests.analysis.stores import Store, run_id
 

@@ -143,12 +143,12 @@ def test_the_report_goes_to_the_working_folder_and_never_over_its_source(table, 
 def test_the_module_runs_without_the_training_stack_and_imports_pandas_late(table, tmp_path):
     script = """
 import runpy, sys
-import analysis.cli
+import gensweep.analysis.cli
 assert not {"pandas", "numpy", "pyarrow"} & set(sys.modules)
 try:
     runpy.run_module("analysis", run_name="__main__")
 finally:
-    assert not {"torch", "ray", "worker", "orchestrator"} & set(sys.modules)
+    assert not {"torch", "ray", "gensweep.worker", "gensweep.orchestrator"} & set(sys.modules)
 """
     words = [sys.executable, "-c", script, tmp_path / table(), "--out", tmp_path]
     subprocess.run(words, cwd=Path(analysis.__file__).parents[1], check=True, capture_output=True)

@@ -3,7 +3,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from analysis.data import THESIS_RUNS, THESIS_STATISTICS
+from gensweep.analysis.data import THESIS_RUNS, THESIS_STATISTICS
 from tests.analysis.stores import Store
 
 REFERENCE = Path(__file__).with_name("reference")

@@ -3,7 +3,7 @@
 import pandas as pd
 import pytest
 
-from analysis import evaluate, load
+from gensweep.analysis import evaluate, load
 from tests.analysis.test_thesis import EXPECTED
 
 

@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from analysis import AnalysisError, load
-from analysis.options import Options
-from analysis.sources.frame import from_frame
-from analysis.study import make_study
+from gensweep.analysis import AnalysisError, load
+from gensweep.analysis.options import Options
+from gensweep.analysis.sources.frame import from_frame
+from gensweep.analysis.study import make_study
 
 TYPED = pd.DataFrame(
     {

@@ -5,6 +5,9 @@ from dataclasses import replace
 import pytest
 import torch
 
+from gensweep.worker.networks import build_network
+from gensweep.worker.training import trainer
+from gensweep.worker.training.steps import Steps
 from scripts.benchmark.cases import configure
 from scripts.gpu_check import ladder, proofs, timings
 from scripts.gpu_check.loops import Loop
@@ -12,9 +15,6 @@ from scripts.gpu_check.rungs import LEARNING_RATES, NETWORKS, RUNGS, Rung
 from scripts.gpu_check.setup import REHEARSAL
 from scripts.gpu_check.stacked import stacked_steps
 from tests.worker.samples import CPU, digits, small
-from worker.networks import build_network
-from worker.training import trainer
-from worker.training.steps import Steps
 
 BY_NAME = {rung.name: rung for rung in RUNGS}
 

@@ -4,15 +4,15 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from orchestrator.cost import epoch_work
-from orchestrator.identity import ROOT
-from orchestrator.sweep import load_sweep
+from gensweep.orchestrator.cost import epoch_work
+from gensweep.orchestrator.identity import ROOT
+from gensweep.orchestrator.sweep import load_sweep
+from gensweep.worker.config import RunConfig
+from gensweep.worker.networks import count_parameters
 from scripts.benchmark.cases import GROUPS, SIZES, configure
 from scripts.gpu_check.projection import project
 from scripts.gpu_check.rungs import LEARNING_RATES, NETWORKS, Rung
 from scripts.gpu_check.study import share_checked, study
-from worker.config import RunConfig
-from worker.networks import count_parameters
 
 
 def test_the_study_is_the_default_sweep_and_the_ladder_has_its_extremes():

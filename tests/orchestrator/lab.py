@@ -81,7 +81,7 @@ class Lab:
         self.environment = environment | hooks
         self.commands = []
 
-    def start(self, *words, program=("-m", "orchestrator")):
+    def start(self, *words, program=("-m", "gensweep")):
         output = self.folder / f"output-{len(self.commands)}.txt"
         words = [sys.executable, *map(str, program), *map(str, words)]
         self.commands.append(Command(words, self.folder, self.environment, output))

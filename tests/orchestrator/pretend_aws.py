@@ -53,4 +53,4 @@ if __name__ == "__main__":
     isolate()
     serve()
     environment = os.environ | {"SSL_CERT_FILE": os.path.abspath("s3.crt")}
-    sys.exit(subprocess.run([sys.executable, "-m", "orchestrator", *sys.argv[2:]], env=environment).returncode)
+    sys.exit(subprocess.run([sys.executable, "-m", "gensweep", *sys.argv[2:]], env=environment).returncode)

@@ -59,7 +59,7 @@ def cluster_for(lab, autoscaler=None):
 def serve():
     from ray.cluster_utils import Cluster
 
-    from orchestrator.driver.connection import without_dashboard
+    from gensweep.orchestrator.driver.connection import without_dashboard
 
     soon_missed = {"health_check_initial_delay_ms": 0, "health_check_period_ms": 500}
     soon_missed |= {"health_check_timeout_ms": 2000, "health_check_failure_threshold": 3}

@@ -12,12 +12,16 @@ FORBIDDEN = {
 }
 
 
+def package_of(module):
+    return module.removeprefix("gensweep.").partition(".")[0]
+
+
 def imported_by(path):
     for node in ast.walk(ast.parse(path.read_text())):
         if isinstance(node, ast.Import):
-            yield from (alias.name.partition(".")[0] for alias in node.names)
+            yield from (package_of(alias.name) for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
-            yield node.module.partition(".")[0]
+            yield package_of(node.module)
 
 
 @pytest.mark.parametrize("package", FORBIDDEN)
@@ -27,7 +31,7 @@ def test_a_package_keeps_to_what_it_may_import(package):
     assert not imported & FORBIDDEN[package]
 
 
-@pytest.mark.parametrize("command", ["orchestrator --help", "orchestrator status", "orchestrator report", "analysis"])
+@pytest.mark.parametrize("command", ["gensweep --help", "gensweep status", "gensweep report", "analysis"])
 def test_light_commands_load_neither_torch_nor_ray(command, unbroken_store, tmp_path):
     flags = (
         [] if "help" in command else [unbroken_store] if "status" in command else [unbroken_store, "--out", tmp_path]

@@ -13,17 +13,17 @@ import pytest
 import torch
 from pydantic import TypeAdapter
 
-from orchestrator.afterwards import job_for, make_order
-from orchestrator.commands.relaying import Request
-from orchestrator.driver.checks import Needs, check_here
-from orchestrator.identity import code_here
-from orchestrator.job import Flags
+from gensweep.errors import InputError, StoreError
+from gensweep.orchestrator.afterwards import job_for, make_order
+from gensweep.orchestrator.commands.relaying import Request
+from gensweep.orchestrator.driver.checks import Needs, check_here
+from gensweep.orchestrator.identity import code_here
+from gensweep.orchestrator.job import Flags
+from gensweep.worker.config import Options
+from gensweep.worker.store import Store
+from gensweep.worker.store.lease import hold
 from tests.orchestrator.lab import is_alive, results, until
 from tests.orchestrator.ray_cluster import PRETEND
-from worker.config import Options
-from worker.errors import InputError, StoreError
-from worker.store import Store
-from worker.store.lease import hold
 
 ENDS = {"stopped", "done"}
 no_gpu = pytest.mark.skipif(torch.cuda.is_available(), reason="its GPUs are pretend ones")
@@ -93,7 +93,7 @@ def test_the_users_code_reaches_the_nodes_and_runs_only_when_it_is_named(lab, cl
     request = Request(make_order(["mine.py:units", "log_lipschitz"], ["nets.py"], flags), None, code_here())
     for name in files:
         (lab.folder / name).unlink()
-    words = [sys.executable, "-m", "orchestrator", "receive"]
+    words = [sys.executable, "-m", "gensweep", "receive"]
     with subprocess.Popen(words, env=lab.environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as head:
         head.stdin.write(TypeAdapter(Request).dump_json(request) + b"\n")
         head.stdin.flush()

@@ -5,13 +5,13 @@ import torch
 from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 
-from orchestrator.cost import Timing, disk_bytes, epoch_work, epochs_left, estimate
-from orchestrator.sweep import load_sweep
+from gensweep.orchestrator.cost import Timing, disk_bytes, epoch_work, epochs_left, estimate
+from gensweep.orchestrator.sweep import load_sweep
+from gensweep.worker.config import THESIS_MEASURES, MeasureRequest, Run, RunConfig
+from gensweep.worker.networks import build_network
+from gensweep.worker.store.survey import RunState
 from tests.worker.own_optimizers import own
 from tests.worker.samples import small
-from worker.config import THESIS_MEASURES, MeasureRequest, Run, RunConfig
-from worker.networks import build_network
-from worker.store.survey import RunState
 
 
 def run(measures=THESIS_MEASURES, **settings):

@@ -9,11 +9,11 @@ import sys
 import pandas as pd
 import pytest
 
-from orchestrator.cli import main
-from orchestrator.driver.channel import Channel, Orders
-from orchestrator.job import Flags, make_job
+from gensweep.orchestrator.cli import main
+from gensweep.orchestrator.driver.channel import Channel, Orders
+from gensweep.orchestrator.job import Flags, make_job
+from gensweep.worker.debugger import is_quit
 from tests.orchestrator.lab import results
-from worker.debugger import is_quit
 
 MEASURES = """\
 def broken(run):
@@ -138,7 +138,7 @@ def test_runs_that_a_measure_fails_on_do_not_keep_it_from_the_others(lab):
 def test_quitting_the_debugger_quits(finished, typed):
     lab = finished
     (lab.folder / "mine.py").write_text(MEASURES)
-    words = [sys.executable, "-m", "orchestrator", "measure", lab.store, "mine.py:inspected", "--no-ray"]
+    words = [sys.executable, "-m", "gensweep", "measure", lab.store, "mine.py:inspected", "--no-ray"]
     ended = subprocess.run(words, cwd=lab.folder, env=lab.environment, input="q\ny\n", capture_output=True, text=True)
     assert (ended.returncode, ended.stdout.count("(Pdb)")) == (130, 1)
     assert "3 of 3 runs done" in typed("status", lab.store)

@@ -8,15 +8,15 @@ from textwrap import dedent
 
 import pytest
 
-from orchestrator.parts import name_part
-from orchestrator.parts.adoption import StoredDigests
-from orchestrator.parts.digest import digest
-from orchestrator.parts.gathering import gather
-from orchestrator.parts.interference import interferences
-from orchestrator.parts.old_digest import old_digest
+from gensweep.orchestrator.parts import name_part
+from gensweep.orchestrator.parts.adoption import StoredDigests
+from gensweep.orchestrator.parts.digest import digest
+from gensweep.orchestrator.parts.gathering import gather
+from gensweep.orchestrator.parts.interference import interferences
+from gensweep.orchestrator.parts.old_digest import old_digest
+from gensweep.worker import parts
+from gensweep.worker.config import Options
 from tests.orchestrator.edits import EDITS, START
-from worker import parts
-from worker.config import Options
 
 
 @pytest.fixture
@@ -174,7 +174,7 @@ def test_an_adopted_digest_outlasts_an_edit_that_only_the_old_digest_sees(write,
     text = "import logging\nlog = logging.getLogger(__name__)\ndef net(): log.debug('')\n"
     before, after = (name_part("main.py:net", write(each)) for each in (text, f"{text}def size(run): return 1"))
     old = old_digest(before.code, "net")
-    monkeypatch.setattr("orchestrator.parts.adoption.read_digests", lambda store: {before.digest: old})
+    monkeypatch.setattr("gensweep.orchestrator.parts.adoption.read_digests", lambda store: {before.digest: old})
     stored = StoredDigests(Options(str(tmp_path / "store"), "launch"))
     assert old_digest(after.code, "net") != old
     assert stored.may_be(after, old) and stored.name(after).digest == old

@@ -65,7 +65,7 @@ def test_a_full_or_read_only_disk_is_named_and_harms_nothing(finished, unbroken,
     before = results(lab.store)
     script = f"""
         mount -t tmpfs x disk; mv runs/tiny disk; {fault}
-        "$0" -m orchestrator train tiny.yaml --store disk/tiny --patience 0 || status=$?
+        "$0" -m gensweep train tiny.yaml --store disk/tiny --patience 0 || status=$?
         cp -r disk/tiny runs; exit $status
     """
     ended = subprocess.run(

@@ -6,11 +6,11 @@ from io import BytesIO
 
 import pytest
 
-from orchestrator.commands.fetching import analysis_files, save, unpack
+from gensweep.errors import InputError
+from gensweep.orchestrator.commands.fetching import analysis_files, save, unpack
+from gensweep.worker.store import Store
+from gensweep.worker.store.manifest import require_manifest
 from tests.orchestrator.lab import ROOT, snapshot
-from worker.errors import InputError
-from worker.store import Store
-from worker.store.manifest import require_manifest
 
 
 def contents(folder):
@@ -24,7 +24,7 @@ def fetch(store, destination):
 @pytest.fixture(scope="module")
 def packed(unbroken_store):
     """What a head sends."""
-    return subprocess.check_output([sys.executable, "-m", "orchestrator", "pack", unbroken_store], cwd=ROOT)
+    return subprocess.check_output([sys.executable, "-m", "gensweep", "pack", unbroken_store], cwd=ROOT)
 
 
 def test_a_copy_has_the_results_and_no_weights_or_strays(finished):

@@ -3,14 +3,14 @@
 import pytest
 import torch
 
-from orchestrator.footprint import run_bytes
+from gensweep.orchestrator.footprint import run_bytes
+from gensweep.worker.config import RunConfig
+from gensweep.worker.data.examples import to_device
+from gensweep.worker.memory import image_bytes
+from gensweep.worker.networks import build_network
+from gensweep.worker.training.steps import Steps
 from tests.worker.samples import CPU, random_images
 from tests.worker.test_memory import peak_bytes
-from worker.config import RunConfig
-from worker.data.examples import to_device
-from worker.memory import image_bytes
-from worker.networks import build_network
-from worker.training.steps import Steps
 
 
 @pytest.mark.parametrize(

@@ -6,13 +6,13 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from gensweep.worker.data.stored import StoredImages
+from gensweep.worker.store import Store
 from tests.orchestrator.lab import results, snapshot, until
 from tests.orchestrator.test_faults_of_the_store import truncate
 from tests.worker.published import ARCHIVE, IMAGES, dead_address, download_site, small_cifar
 from tests.worker.samples import random_images
 from tests.worker.test_data_files import write
-from worker.data.stored import StoredImages
-from worker.store import Store
 
 SWEEP = ["tiny.yaml", "--set", "dataset=cifar10", "--set", "max_epochs=3", "--set", "measures=[sotl]"]
 

@@ -111,7 +111,7 @@ def test_a_diverged_run_is_a_result(lab):
 def test_a_terminal_shows_each_run_against_its_milestone_and_train_saves_on_ctrl_c(lab):
     lab.hold(3)
     ours, theirs = pty.openpty()
-    words, screen = [sys.executable, "-m", "orchestrator", "train", "tiny.yaml"], b""
+    words, screen = [sys.executable, "-m", "gensweep", "train", "tiny.yaml"], b""
     environment = lab.environment | {"TERM": "xterm", "COLUMNS": "100"}
     with subprocess.Popen(words, cwd=lab.folder, env=environment, stdout=theirs, stderr=theirs) as process:
         os.close(theirs)

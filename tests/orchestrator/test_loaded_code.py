@@ -2,10 +2,10 @@
 
 import pytest
 
-from orchestrator.parts import name_part
-from orchestrator.parts.digest import digest, doubts
-from orchestrator.parts.gathering import gather
-from worker import parts
+from gensweep.orchestrator.parts import name_part
+from gensweep.orchestrator.parts.digest import digest, doubts
+from gensweep.orchestrator.parts.gathering import gather
+from gensweep.worker import parts
 
 START = """\
 import importlib.util as util, os, runpy, torch
@@ -113,7 +113,7 @@ def test_a_search_that_is_cut_short_says_so(write, now, tmp_path, monkeypatch, b
     if limit == "bytes":
         write("nets/large.py", "#" * 10_000_001)
     else:
-        monkeypatch.setattr("orchestrator.parts.folders.MOST_FOLDERS", 1)
+        monkeypatch.setattr("gensweep.orchestrator.parts.folders.MOST_FOLDERS", 1)
     before, (warning,) = now(), doubts(gather("main.py", tmp_path), "net")
     assert "line 6 may load more code" in warning
     write("other.py", "W = 2")

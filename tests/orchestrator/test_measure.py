@@ -7,11 +7,11 @@ import shutil
 import pandas as pd
 import pytest
 
-from orchestrator.afterwards import job_for, make_order
-from orchestrator.commands.listing import markdown
-from orchestrator.job import Flags
+from gensweep.errors import InputError
+from gensweep.orchestrator.afterwards import job_for, make_order
+from gensweep.orchestrator.commands.listing import markdown
+from gensweep.orchestrator.job import Flags
 from tests.orchestrator.lab import ROOT, results, snapshot
-from worker.errors import InputError
 
 MEASURE = "def last_loss(run, scale=1):\n    return scale * run.losses[-1]\n"
 

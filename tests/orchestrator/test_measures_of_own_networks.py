@@ -5,9 +5,9 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from orchestrator.job import Flags, make_job
-from orchestrator.plan import make_plan
-from worker.run import execute
+from gensweep.orchestrator.job import Flags, make_job
+from gensweep.orchestrator.plan import make_plan
+from gensweep.worker.run import execute
 
 CASES = Path(__file__).parent / "networks"
 

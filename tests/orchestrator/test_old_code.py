@@ -12,14 +12,14 @@ import pytest
 from pydantic import TypeAdapter
 from torch import nn
 
-from orchestrator.afterwards import job_for, make_order
-from orchestrator.commands.relaying import Request
-from orchestrator.identity import code_here
-from orchestrator.job import Flags, for_store, make_job
-from orchestrator.plan import make_plan
+from gensweep.errors import InputError
+from gensweep.orchestrator.afterwards import job_for, make_order
+from gensweep.orchestrator.commands.relaying import Request
+from gensweep.orchestrator.identity import code_here
+from gensweep.orchestrator.job import Flags, for_store, make_job
+from gensweep.orchestrator.plan import make_plan
+from gensweep.worker.data.cache import _read_own
 from tests.orchestrator.lab import snapshot
-from worker.data.cache import _read_own
-from worker.errors import InputError
 
 OLD = Path(__file__).parent / "stores/own-code"
 IDS = [run["run_id"] for run in json.loads((OLD / "store/store.json").read_text())["runs"]]
@@ -79,7 +79,7 @@ def test_a_head_finds_the_runs_and_a_dry_run_records_nothing(lab):
     for file in Path().glob("*.py"):
         file.unlink()
     request = TypeAdapter(Request).dump_json(Request(sent, "json", code_here())) + b"\n"
-    words = [sys.executable, "-m", "orchestrator", "receive"]
+    words = [sys.executable, "-m", "gensweep", "receive"]
     rows = json.loads(subprocess.run(words, env=lab.environment, input=request, stdout=subprocess.PIPE).stdout)
     assert [(row["run_id"], row["state"]) for row in rows] == [(IDS[0], "max_epochs"), (IDS[2], "pending")]
     assert snapshot(Path("store")) == before

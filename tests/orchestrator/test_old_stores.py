@@ -6,8 +6,8 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from gensweep.worker.store import layout
 from tests.orchestrator.lab import snapshot
-from worker.store import layout
 
 STORES = Path(__file__).parent / "stores"
 

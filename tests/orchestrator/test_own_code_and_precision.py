@@ -5,12 +5,12 @@ import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from orchestrator.sweep import load_sweep
-from worker.config import Options
-from worker.precision import switches, use_repeatable_float32
-from worker.run import execute
-from worker.store import Store
-from worker.training.steps import Steps
+from gensweep.orchestrator.sweep import load_sweep
+from gensweep.worker.config import Options
+from gensweep.worker.precision import switches, use_repeatable_float32
+from gensweep.worker.run import execute
+from gensweep.worker.store import Store
+from gensweep.worker.training.steps import Steps
 
 FLOAT32, TF32 = ["ieee"] * 6, ["tf32"] * 3 + ["ieee"] * 3
 PARTS = """\

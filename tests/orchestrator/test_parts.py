@@ -7,16 +7,16 @@ import pandas as pd
 import pytest
 import torch
 
-from orchestrator.sweep import load_sweep, select
+from gensweep.errors import InputError
+from gensweep.orchestrator.sweep import load_sweep, select
+from gensweep.worker.config import Options, RunConfig
+from gensweep.worker.data.cache import load_images
+from gensweep.worker.networks import count_parameters
+from gensweep.worker.run import MeasureFailed, execute
+from gensweep.worker.store import Store
+from gensweep.worker.store.survey import survey
+from gensweep.worker.training.trainer import Trainer
 from tests.worker.samples import digits, same, small, trained
-from worker.config import Options, RunConfig
-from worker.data.cache import load_images
-from worker.errors import InputError
-from worker.networks import count_parameters
-from worker.run import MeasureFailed, execute
-from worker.store import Store
-from worker.store.survey import survey
-from worker.training.trainer import Trainer
 
 PARTS = """\
 import numpy as np

@@ -2,8 +2,8 @@
 
 import pytest
 
-from orchestrator.sweep.loading import load_sweep
-from worker.debugger import quit_as_interrupt
+from gensweep.orchestrator.sweep.loading import load_sweep
+from gensweep.worker.debugger import quit_as_interrupt
 
 
 @pytest.mark.parametrize("setting", ["model: stops.py:net", "measures: [stops.py:net]"])

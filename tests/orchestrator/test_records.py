@@ -14,10 +14,10 @@ from ray._common.utils import get_default_ray_temp_dir
 from ray.autoscaler import sdk
 from ray.autoscaler._private.local.node_provider import LocalNodeProvider
 
-from orchestrator.cluster.records import Cluster, find_cluster, ray_folder
-from orchestrator.cluster.remote import head_that_has
+from gensweep.errors import InputError
+from gensweep.orchestrator.cluster.records import Cluster, find_cluster, ray_folder
+from gensweep.orchestrator.cluster.remote import head_that_has
 from tests.orchestrator.lab import ROOT
-from worker.errors import InputError
 
 LAB, AWS = Path("cluster.yaml"), Path("cluster-aws.yaml")
 HEAD = "127.0.0.2"

@@ -1,10 +1,10 @@
 """Nothing but a run touches its random numbers."""
 
-from orchestrator.job import Flags, make_job
-from orchestrator.plan import make_plan
-from orchestrator.view.progress import Progress
-from worker import parts
-from worker.store.survey import RunState
+from gensweep.orchestrator.job import Flags, make_job
+from gensweep.orchestrator.plan import make_plan
+from gensweep.orchestrator.view.progress import Progress
+from gensweep.worker import parts
+from gensweep.worker.store.survey import RunState
 
 PARTS = """\
 from torch import nn

@@ -11,8 +11,8 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from orchestrator.sweep import load_sweep
-from worker.config import THESIS_MEASURES, RunConfig
+from gensweep.orchestrator.sweep import load_sweep
+from gensweep.worker.config import THESIS_MEASURES, RunConfig
 
 ROOT = Path(__file__).parents[2]
 LAYERED = """\
@@ -203,5 +203,5 @@ def test_each_setting_comes_from_the_last_layer_that_has_it(
 
 
 def test_loading_needs_no_ray():
-    code = "import sys, orchestrator.sweep as s; s.load_sweep('thesis'); print({'ray'} & set(sys.modules))"
+    code = "import sys, gensweep.orchestrator.sweep as s; s.load_sweep('thesis'); print({'ray'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True).strip() == "set()"

@@ -7,8 +7,8 @@ from typing import Literal, get_args, get_origin
 import pytest
 import yaml
 
-from orchestrator.sweep import load_sweep
-from orchestrator.sweep.settings import SETTINGS
+from gensweep.orchestrator.sweep import load_sweep
+from gensweep.orchestrator.sweep.settings import SETTINGS
 
 PAGE = (Path(__file__).parents[2] / "docs/sweeps.md").read_text(encoding="utf-8")
 SECTION = PAGE.split("\n## Settings\n")[1].split("\n## ")[0]

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from orchestrator.sweep import load_sweep
-from worker.errors import InputError
+from gensweep.errors import InputError
+from gensweep.orchestrator.sweep import load_sweep
 
 
 def refusal(source, *overrides):

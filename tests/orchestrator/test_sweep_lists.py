@@ -8,11 +8,11 @@ import torch
 from pydantic import TypeAdapter
 
 import analysis
-from orchestrator.job import Flags, Job, make_job
-from orchestrator.sweep import load_sweep, select
-from worker import parts
-from worker.config import RunConfig
-from worker.errors import InputError
+from gensweep.errors import InputError
+from gensweep.orchestrator.job import Flags, Job, make_job
+from gensweep.orchestrator.sweep import load_sweep, select
+from gensweep.worker import parts
+from gensweep.worker.config import RunConfig
 
 PARTS = """\
 import torch

@@ -4,10 +4,10 @@ from typing import get_args
 
 import pytest
 
-from orchestrator.sweep import load_sweep
-from orchestrator.sweep.settings import SETTINGS
+from gensweep.errors import InputError
+from gensweep.orchestrator.sweep import load_sweep
+from gensweep.orchestrator.sweep.settings import SETTINGS
 from tests.worker.samples import digits, trained
-from worker.errors import InputError
 
 
 def of_type(kind):

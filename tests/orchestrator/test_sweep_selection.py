@@ -2,8 +2,8 @@
 
 import pytest
 
-from orchestrator.sweep import load_sweep, select
-from worker.errors import InputError
+from gensweep.errors import InputError
+from gensweep.orchestrator.sweep import load_sweep, select
 
 
 @pytest.fixture(scope="module")

@@ -29,12 +29,12 @@ def images():
 # On the way into a process of the node, this makes the store's folder another one, as an empty mount point is.
 UNMOUNTED = """\
 import os
-import worker.files
+import gensweep.worker.files
 
-def exists(folder, path, exists=worker.files.Folder.exists):
+def exists(folder, path, exists=gensweep.worker.files.Folder.exists):
     return not os.path.exists(os.environ.get("UNMOUNTED_WHILE", "")) and exists(folder, path)
 
-worker.files.Folder.exists = exists
+gensweep.worker.files.Folder.exists = exists
 
 def zero(run):
     return 0
@@ -83,9 +83,8 @@ def test_a_node_that_joins_unfit_is_named_gets_no_more_trials_and_stays_free_for
 def test_nodes_that_are_unfit_at_the_start_are_each_named_and_the_fit_one_does_the_sweep(lab, cluster):
     (lab.folder / "own.py").write_text(IMAGES)
     stale = lab.folder / "stale"
-    for package in ("analysis", "orchestrator", "worker"):
-        shutil.copytree(ROOT / package, stale / package)
-    with (stale / "worker/seeds.py").open("a") as file:
+    shutil.copytree(ROOT / "gensweep", stale / "gensweep")
+    with (stale / "gensweep/worker/seeds.py").open("a") as file:
         file.write("# changed\n")
     unfit = {
         "images differ from the sweep's": {"IMAGES": "1"},

@@ -5,9 +5,9 @@ import torch
 from scipy import optimize, stats
 from torch import nn
 
-from worker.config import RunConfig
-from worker.data.examples import Examples
-from worker.measures import TrainedRun
+from gensweep.worker.config import RunConfig
+from gensweep.worker.data.examples import Examples
+from gensweep.worker.measures import TrainedRun
 
 
 class LinearRun(TrainedRun):

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from pyarrow import fs
 
-from worker.files import Folder
+from gensweep.worker.files import Folder
 
 
 class CachingClient(fs.LocalFileSystem):
@@ -60,7 +60,7 @@ def mount_everything():
 
 
 if __name__ == "__main__":
-    from orchestrator.cli import main
+    from gensweep.orchestrator.cli import main
 
     mount_everything()
     main()

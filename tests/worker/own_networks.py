@@ -8,9 +8,9 @@ from torch import nn
 from torch.nn import functional as F
 from torch.utils.checkpoint import checkpoint
 
+from gensweep.worker.data.examples import Examples
+from gensweep.worker.measures import TrainedRun
 from tests.worker.samples import CPU, digits, small
-from worker.data.examples import Examples
-from worker.measures import TrainedRun
 
 
 class Net(nn.Module):

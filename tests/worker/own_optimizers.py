@@ -10,9 +10,9 @@ from torch import nn
 from torch.nn.utils import clip_grad_norm_, parameters_to_vector, vector_to_parameters
 from torch.optim import LBFGS, SGD, Optimizer, RMSprop
 
+from gensweep.worker import parts
+from gensweep.worker.config import OFFERED, RunConfig
 from tests.worker.samples import small
-from worker import parts
-from worker.config import OFFERED, RunConfig
 
 _numbers = itertools.count()
 

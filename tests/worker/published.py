@@ -15,8 +15,8 @@ import numpy as np
 import pytest
 from torchvision.datasets import CIFAR10
 
+from gensweep.worker.data import download
 from tests.worker.samples import random_images
-from worker.data import download
 
 IMAGES = random_images(10, (32, 32, 3))
 ARCHIVE = "cifar-10-python.tar.gz"

@@ -9,12 +9,12 @@ import numpy as np
 import pytest
 import torch
 
-from worker.config import MeasureConfig, RunConfig
-from worker.data.examples import to_device
-from worker.data.sources import Images, read_digits
-from worker.evaluation import predict
-from worker.measures import TrainedRun, requests, take
-from worker.training.trainer import Trainer
+from gensweep.worker.config import MeasureConfig, RunConfig
+from gensweep.worker.data.examples import to_device
+from gensweep.worker.data.sources import Images, read_digits
+from gensweep.worker.evaluation import predict
+from gensweep.worker.measures import TrainedRun, requests, take
+from gensweep.worker.training.trainer import Trainer
 
 torch.set_num_threads(1)
 

@@ -2,7 +2,7 @@ from dataclasses import fields, replace
 
 import pytest
 
-from worker.config import RunConfig
+from gensweep.worker.config import RunConfig
 
 OTHER = {
     "dataset": "digits",

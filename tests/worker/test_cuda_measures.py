@@ -3,8 +3,8 @@
 import pytest
 import torch
 
+from gensweep.worker.measures import MEASURES
 from tests.worker.samples import CPU, digits, finished, fitted, measured
-from worker.measures import MEASURES
 
 NETWORKS = {
     "mlp": {"model": "mlp"},

@@ -8,10 +8,10 @@ from itertools import product
 import pytest
 import torch
 
+from gensweep.worker.evaluation import loss_up_to
+from gensweep.worker.measures import MEASURES
+from gensweep.worker.training.trainer import Trainer
 from tests.worker.samples import digits, finished, fitted, measured, small
-from worker.evaluation import loss_up_to
-from worker.measures import MEASURES
-from worker.training.trainer import Trainer
 
 SETTINGS = {"noise_draws": 2, "ascent_steps": 2, "pair_examples": 64, "condition_examples": 8}
 

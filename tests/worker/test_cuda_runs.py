@@ -8,17 +8,17 @@ import pandas as pd
 import pytest
 import torch
 
+from gensweep.worker import run as run_module
+from gensweep.worker.config import MeasureConfig, Options, Run
+from gensweep.worker.measures import MEASURES, requests
+from gensweep.worker.measures.registry import request
+from gensweep.worker.networks import NETWORKS
+from gensweep.worker.parts import Code, Part
+from gensweep.worker.precision import EPSILON
+from gensweep.worker.training.optimizers import OPTIMIZERS
+from gensweep.worker.training.trainer import Trainer
 from tests.worker import own_parts
 from tests.worker.samples import digits, same, small
-from worker import run as run_module
-from worker.config import MeasureConfig, Options, Run
-from worker.measures import MEASURES, requests
-from worker.measures.registry import request
-from worker.networks import NETWORKS
-from worker.parts import Code, Part
-from worker.precision import EPSILON
-from worker.training.optimizers import OPTIMIZERS
-from worker.training.trainer import Trainer
 
 pytestmark = pytest.mark.filterwarnings("ignore:Run .* the optimiser is not built in")
 
@@ -95,7 +95,7 @@ GRAPHED = {
 @pytest.mark.parametrize("case", GRAPHED)
 def test_a_run_replays_a_graph_and_ends_as_eager_steps_do(case, cuda, is_real_gpu, execute, monkeypatch):
     graphed = execute(GRAPHED[case], "graphed")
-    monkeypatch.setattr("worker.training.trainer.use_graph", lambda steps: None)
+    monkeypatch.setattr("gensweep.worker.training.trainer.use_graph", lambda steps: None)
     eager = execute(GRAPHED[case], "eager")
     assert (graphed.row.step_mode, eager.row.step_mode) == ("cuda_graph", "eager")
     assert graphed.row.device == torch.cuda.get_device_name(cuda)

@@ -5,12 +5,12 @@ import pytest
 import torch
 from scipy import stats
 
+from gensweep.worker.config import RunConfig
+from gensweep.worker.data.examples import to_device
+from gensweep.worker.evaluation import averaged_logits
+from gensweep.worker.seeds import generator
 from tests.worker import obvious
 from tests.worker.samples import CPU, random_images, same
-from worker.config import RunConfig
-from worker.data.examples import to_device
-from worker.evaluation import averaged_logits
-from worker.seeds import generator
 
 SHAPE = (6, 9, 3)  # not square, so that swapped axes show
 

@@ -7,13 +7,13 @@ import pytest
 from scipy.io import savemat
 from torchvision.datasets import CIFAR10, SVHN, FashionMNIST
 
+from gensweep.errors import InputError
+from gensweep.worker.data import cache, download
+from gensweep.worker.data.cache import cache_folder, load_images
 from tests.worker.published import ARCHIVE, IMAGES, dead_address, download_site, md5, offline, small_cifar  # noqa: F401
 from tests.worker.samples import random_images
 from tests.worker.test_data_files import assert_equal
 from tests.worker.test_data_sets import write_idx
-from worker.data import cache, download
-from worker.data.cache import cache_folder, load_images
-from worker.errors import InputError
 
 
 @pytest.fixture

@@ -12,10 +12,10 @@ import pytest
 from PIL import Image
 from sklearn.datasets import load_digits
 
+from gensweep.errors import InputError
+from gensweep.worker.data import cache
+from gensweep.worker.data.cache import load_images
 from tests.worker.samples import random_images
-from worker.data import cache
-from worker.data.cache import load_images
-from worker.errors import InputError
 
 CIFAR10 = Path(os.environ.get("GENSWEEP_CIFAR10") or Path(__file__).parents[3] / "shared/data/cifar10-jpeg").resolve()
 IMAGES = random_images(6, (32, 32, 3))

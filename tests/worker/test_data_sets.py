@@ -11,11 +11,11 @@ from PIL import Image
 from scipy.io import savemat
 from torchvision.datasets import CIFAR100, SVHN
 
+from gensweep.errors import InputError
+from gensweep.worker.config import RunConfig
+from gensweep.worker.data import class_folders
+from gensweep.worker.data.cache import describe, load_images
 from tests.worker.samples import random_images
-from worker.config import RunConfig
-from worker.data import class_folders
-from worker.data.cache import describe, load_images
-from worker.errors import InputError
 
 DEBIANS = Path("/usr/share/datasets/fashion-mnist")
 FOLDER = RunConfig(dataset="folder", image_size=6).images

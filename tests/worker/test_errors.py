@@ -6,7 +6,7 @@ import pytest
 import torch
 from torch import nn
 
-from worker.errors import describe_error
+from gensweep.worker.tracebacks import describe_error
 
 INSTALLED = "/env/lib/site-packages"
 
@@ -30,7 +30,7 @@ def described(work, *arguments):
 @pytest.mark.parametrize(
     "below",
     [
-        function("worker.measures", "/src/worker/measures.py", "raise ValueError('no.')"),
+        function("gensweep.worker.measures", "/src/worker/measures.py", "raise ValueError('no.')"),
         function("einops", f"{INSTALLED}/einops.py", "raise ValueError('no')"),
         function("torch.nn", "/src/pytorch/torch/nn.py", "raise ValueError('no\\nmore')"),
         function("json", "/usr/lib/python/json.py", "raise ValueError('no')"),
@@ -40,7 +40,7 @@ def described(work, *arguments):
 def test_the_users_innermost_line_is_named(ours, theirs, below):
     inner = function("lab.layers", f"{theirs}/lab/layers.py", "below()", below=below)
     outer = function("lab.nets", f"{theirs}/lab/nets.py", "inner()", inner=inner)
-    caller = function("worker.parts", f"{ours}/worker/parts.py", "outer()", outer=outer)
+    caller = function("gensweep.worker.parts", f"{ours}/worker/parts.py", "outer()", outer=outer)
     assert described(caller) == f"ValueError: no, at {theirs}/lab/layers.py, line 2"
 
 
@@ -50,4 +50,4 @@ def test_without_a_line_of_theirs_the_layer_is_named():
 
 
 def test_or_else_no_place():
-    assert described(function("worker.parts", "/src/worker/parts.py", "assert False")) == "AssertionError"
+    assert described(function("gensweep.worker.parts", "/src/worker/parts.py", "assert False")) == "AssertionError"

@@ -3,9 +3,9 @@ from types import SimpleNamespace
 import pytest
 import torch
 
+from gensweep.errors import InputError
+from gensweep.worker.gpu_support import check_gpu
 from tests.worker.nvidia import A100, B200, V100, nvidia_smi, program
-from worker.errors import InputError
-from worker.gpu_support import check_gpu
 
 CU126 = r"pip install torch==[\d.]+\+cu126 torchvision==[\d.]+\+cu126 --index-url \S+/whl/cu126`.*TORCH_BUILD=cu126"
 

@@ -9,13 +9,13 @@ import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from gensweep.worker.data.examples import Examples
+from gensweep.worker.device import prepare_device
+from gensweep.worker.networks import build_network
+from gensweep.worker.training.graph import use_graph
+from gensweep.worker.training.steps import Steps
+from gensweep.worker.training.trainer import Trainer
 from tests.worker.samples import CPU, GROUPS, digits, every_group, same, small
-from worker.data.examples import Examples
-from worker.device import prepare_device
-from worker.networks import build_network
-from worker.training.graph import use_graph
-from worker.training.steps import Steps
-from worker.training.trainer import Trainer
 
 aten = torch.ops.aten
 STATEFUL = [small("resnet", momentum=0.9, augment=True), small("sgld")]

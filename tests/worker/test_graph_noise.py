@@ -5,12 +5,12 @@ import torch
 from torch import nn
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from gensweep.worker.data.examples import Examples
+from gensweep.worker.networks import build_network
+from gensweep.worker.training.graph import use_graph
+from gensweep.worker.training.steps import Steps
 from tests.worker.samples import CPU, digits, small
 from tests.worker.test_graph import BAD_CAPTURES
-from worker.data.examples import Examples
-from worker.networks import build_network
-from worker.training.graph import use_graph
-from worker.training.steps import Steps
 
 
 class NoisyGradients(TorchDispatchMode):

@@ -7,12 +7,12 @@ import pytest
 import torch
 from torch.nn import functional as F
 
+from gensweep.errors import InputError
+from gensweep.worker.config import THESIS_MEASURES, MeasureConfig
+from gensweep.worker.measures import TrainedRun, requests
 from tests.worker import obvious
 from tests.worker.linear import LinearRun
 from tests.worker.samples import digit_images, digits, every_group, finished, measured, same, small, trained
-from worker.config import THESIS_MEASURES, MeasureConfig
-from worker.errors import InputError
-from worker.measures import TrainedRun, requests
 
 
 @pytest.mark.parametrize("epochs", [1, 49, 50, 51, 400])

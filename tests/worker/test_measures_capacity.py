@@ -9,15 +9,15 @@ import torchvision
 from torch import nn
 from torch.nn import functional as F
 
+from gensweep.worker.data.examples import Examples
+from gensweep.worker.measures.folding import fold
+from gensweep.worker.measures.registry import matching
+from gensweep.worker.measures.spectral import spectral_norm
+from gensweep.worker.networks import NETWORKS, build_network
+from gensweep.worker.networks.residual import SkipInitBlock
 from tests.worker import obvious
 from tests.worker.linear import LinearRun
 from tests.worker.samples import CPU, RunOf, digits, finished, fitted, measured, small, value
-from worker.data.examples import Examples
-from worker.measures.folding import fold
-from worker.measures.registry import matching
-from worker.measures.spectral import spectral_norm
-from worker.networks import NETWORKS, build_network
-from worker.networks.residual import SkipInitBlock
 
 NORMS = matching("log_*")
 

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 import torch
 
+from gensweep.worker.measures import TrainedRun
+from gensweep.worker.networks import build_network
 from tests.worker import obvious
 from tests.worker.linear import LinearRun, assert_calibrated
 from tests.worker.samples import CPU, digit_images, digits, finished, measured, small, trained
-from worker.measures import TrainedRun
-from worker.networks import build_network
 
 
 def assert_near(row, truth, precision):

@@ -5,6 +5,11 @@ import numpy as np
 import pytest
 import torch
 
+from gensweep.worker.config import RunConfig
+from gensweep.worker.data.examples import to_device
+from gensweep.worker.measures import TrainedRun, layerwise, per_example
+from gensweep.worker.networks import build_network, count_parameters
+from gensweep.worker.seeds import generator
 from tests.worker import obvious
 from tests.worker.linear import LinearRun, assert_calibrated
 from tests.worker.samples import (
@@ -18,11 +23,6 @@ from tests.worker.samples import (
     small,
     trained,
 )
-from worker.config import RunConfig
-from worker.data.examples import to_device
-from worker.measures import TrainedRun, layerwise, per_example
-from worker.networks import build_network, count_parameters
-from worker.seeds import generator
 
 
 def test_gradient_variance_of_a_linear_model_has_its_closed_form():

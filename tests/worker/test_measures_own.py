@@ -7,12 +7,12 @@ import torch
 from torch import nn
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
+from gensweep.worker.config import MeasureRequest
+from gensweep.worker.data.examples import to_device
+from gensweep.worker.data.sources import Facts
+from gensweep.worker.measures import TrainedRun, own, take
+from gensweep.worker.networks import NETWORKS, build_network
 from tests.worker.samples import random_images, same, small
-from worker.config import MeasureRequest
-from worker.data.examples import to_device
-from worker.data.sources import Facts
-from worker.measures import TrainedRun, own, take
-from worker.networks import NETWORKS, build_network
 
 
 @pytest.fixture

@@ -10,6 +10,9 @@ import torchvision
 from torch import nn
 from torch.nn import functional as F
 
+from gensweep.worker.evaluation import loss_up_to
+from gensweep.worker.measures import MEASURES
+from gensweep.worker.measures.behaviour import Behaviour
 from tests.worker.own_networks import (
     AWKWARD,
     ON_THE_BATCH,
@@ -32,9 +35,6 @@ from tests.worker.own_networks import (
     tied,
 )
 from tests.worker.samples import digits, measured, same
-from worker.evaluation import loss_up_to
-from worker.measures import MEASURES
-from worker.measures.behaviour import Behaviour
 
 pytestmark = pytest.mark.filterwarnings("ignore:None of the inputs have requires_grad", "ignore:There is a performance")
 

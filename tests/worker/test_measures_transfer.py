@@ -8,11 +8,11 @@ import torch
 from torch import nn
 from torch.nn import functional as F
 
+from gensweep.worker.config import MeasureConfig
+from gensweep.worker.measures import gradients, requests, stiffness, take
 from tests.worker import obvious
 from tests.worker.linear import LinearRun, assert_calibrated
 from tests.worker.samples import RunOf, digit_images, digits, finished, fitted, measured, small, trained, value
-from worker.config import MeasureConfig
-from worker.measures import gradients, requests, stiffness, take
 
 
 def expected_from(train, test, weights):

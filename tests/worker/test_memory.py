@@ -5,13 +5,13 @@ import torch
 from torch import nn
 from torch.profiler import ProfilerActivity, profile
 
+from gensweep.worker import memory
+from gensweep.worker.data.examples import Examples
+from gensweep.worker.data.sources import Facts
+from gensweep.worker.evaluation import loss_up_to, predict
+from gensweep.worker.measures import MEASURES, TrainedRun
+from gensweep.worker.networks import build_network
 from tests.worker.samples import CPU, digits, finished, fitted, measured, small
-from worker import memory
-from worker.data.examples import Examples
-from worker.data.sources import Facts
-from worker.evaluation import loss_up_to, predict
-from worker.measures import MEASURES, TrainedRun
-from worker.networks import build_network
 
 
 def peak_bytes(work):

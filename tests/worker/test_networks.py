@@ -6,10 +6,10 @@ import pytest
 import torch
 from scipy import stats
 
+from gensweep.worker.config import RunConfig
+from gensweep.worker.networks import build_network, count_parameters
 from tests.worker import obvious
 from tests.worker.samples import CPU, same
-from worker.config import RunConfig
-from worker.networks import build_network, count_parameters
 
 MODELS = ("skipinit", "mlp", "resnet")
 every_model = pytest.mark.parametrize("model", MODELS)

@@ -7,12 +7,12 @@ import torch
 from torch.nn import functional as F
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from gensweep.worker.config import THESIS_MEASURES, RunConfig
+from gensweep.worker.measures import TrainedRun
+from gensweep.worker.networks import build_network
+from gensweep.worker.training.steps import Steps
+from gensweep.worker.training.trainer import Trainer
 from tests.worker.samples import CPU, digits, every_group, finished, same, small, trained, value
-from worker.config import THESIS_MEASURES, RunConfig
-from worker.measures import TrainedRun
-from worker.networks import build_network
-from worker.training.steps import Steps
-from worker.training.trainer import Trainer
 
 aten = torch.ops.aten
 

@@ -9,13 +9,13 @@ import pytest
 import torch
 from torch import nn
 
+from gensweep.errors import InputError
+from gensweep.worker.measures.behaviour import try_network
+from gensweep.worker.networks import build_network
+from gensweep.worker.training.check import check_runs
+from gensweep.worker.training.trainer import Trainer
 from tests.worker.own_optimizers import own
 from tests.worker.samples import digits, same, small, trained
-from worker.errors import InputError
-from worker.measures.behaviour import try_network
-from worker.networks import build_network
-from worker.training.check import check_runs
-from worker.training.trainer import Trainer
 
 CPU, BASE = torch.device("cpu"), small(train_size=64)
 

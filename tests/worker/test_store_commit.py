@@ -12,15 +12,15 @@ from dataclasses import replace
 import pandas as pd
 import pytest
 
+from gensweep.worker.config import MeasureConfig, Options, Run, RunConfig
+from gensweep.worker.files import Folder
+from gensweep.worker.measures import MEASURES, requests
+from gensweep.worker.run import MeasureFailed, execute
+from gensweep.worker.store import Store, layout
+from gensweep.worker.store.attempt import Attempt, Superseded
+from gensweep.worker.store.store import parse_rows
+from gensweep.worker.store.survey import survey
 from tests.orchestrator.lab import results
-from worker.config import MeasureConfig, Options, Run, RunConfig
-from worker.files import Folder
-from worker.measures import MEASURES, requests
-from worker.run import MeasureFailed, execute
-from worker.store import Store, layout
-from worker.store.attempt import Attempt, Superseded
-from worker.store.store import parse_rows
-from worker.store.survey import survey
 
 CONFIG = RunConfig(dataset="digits", model="mlp", width=1, depth=1, momentum=0.9, batch_size=250, max_epochs=3)
 RUN = Run(CONFIG, "all", requests(MeasureConfig(measures=("sotl", "value_sensitivity"), noise_draws=2)))

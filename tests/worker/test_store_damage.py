@@ -11,15 +11,15 @@ import pyarrow.parquet as pq
 import pytest
 import torch
 
+from gensweep.worker.config import MeasureConfig, Options, Run, RunConfig
+from gensweep.worker.measures import requests
+from gensweep.worker.run import WeightsLost, execute
+from gensweep.worker.store import Store
+from gensweep.worker.store.store import parse_object, parse_rows
+from gensweep.worker.store.survey import survey
+from gensweep.worker.store.tensors import dump_tensors, parse_tensors
+from gensweep.worker.training.trainer import Trainer
 from tests.orchestrator.lab import results
-from worker.config import MeasureConfig, Options, Run, RunConfig
-from worker.measures import requests
-from worker.run import WeightsLost, execute
-from worker.store import Store
-from worker.store.store import parse_object, parse_rows
-from worker.store.survey import survey
-from worker.store.tensors import dump_tensors, parse_tensors
-from worker.training.trainer import Trainer
 
 CONFIG = RunConfig(dataset="digits", model="mlp", width=1, depth=1, momentum=0.9, batch_size=250, max_epochs=3)
 OLD_STORE = Path(__file__).parents[1] / "orchestrator/stores/format-1"

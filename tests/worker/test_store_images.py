@@ -6,14 +6,14 @@ from io import BytesIO
 import numpy as np
 import pytest
 
+from gensweep.errors import InputError
+from gensweep.worker.config import Dataset, Options
+from gensweep.worker.data.cache import pack
+from gensweep.worker.data.stored import DamagedCopy, StoredImages, images_for
+from gensweep.worker.store import Store
 from tests.worker.published import IMAGES, offline  # noqa: F401
 from tests.worker.samples import random_images
 from tests.worker.test_data_files import assert_equal
-from worker.config import Dataset, Options
-from worker.data.cache import pack
-from worker.data.stored import DamagedCopy, StoredImages, images_for
-from worker.errors import InputError
-from worker.store import Store
 
 CIFAR10, OTHERS = Dataset("cifar10"), random_images(10, (32, 32, 3), seed=1)
 

@@ -6,10 +6,10 @@ from threading import Barrier
 
 import pytest
 
+from gensweep.errors import InputError
+from gensweep.worker.store import Store
+from gensweep.worker.store.lease import EXPIRY_SECONDS, hold, holder, request_stop, stop_requested
 from tests.worker.nfs import CachingClient
-from worker.errors import InputError
-from worker.store import Store
-from worker.store.lease import EXPIRY_SECONDS, hold, holder, request_stop, stop_requested
 
 
 def lease_from_elsewhere(folder, age):

@@ -7,20 +7,20 @@ from dataclasses import replace
 
 import pytest
 
+from gensweep.errors import StoreError
+from gensweep.worker.config import MeasureConfig, Options, Run, RunConfig
+from gensweep.worker.data import cache
+from gensweep.worker.data.stored import StoredImages
+from gensweep.worker.files import Folder
+from gensweep.worker.measures import requests
+from gensweep.worker.run import execute
+from gensweep.worker.store import Store, heartbeat
+from gensweep.worker.store.attempt import Attempt
+from gensweep.worker.store.heartbeat import Heartbeat, Stopped
+from gensweep.worker.store.survey import survey
 from tests.orchestrator.lab import results
 from tests.worker.published import IMAGES, offline  # noqa: F401
 from tests.worker.test_data_files import write
-from worker.config import MeasureConfig, Options, Run, RunConfig
-from worker.data import cache
-from worker.data.stored import StoredImages
-from worker.errors import StoreError
-from worker.files import Folder
-from worker.measures import requests
-from worker.run import execute
-from worker.store import Store, heartbeat
-from worker.store.attempt import Attempt
-from worker.store.heartbeat import Heartbeat, Stopped
-from worker.store.survey import survey
 
 CONFIG = RunConfig(dataset="cifar10", model="mlp", width=1, depth=1, max_epochs=1)
 TRAINED, MEASURED = (

@@ -5,14 +5,14 @@ import pytest
 import torch
 from torch.nn import functional as F
 
+from gensweep.worker.data.examples import Examples
+from gensweep.worker.evaluation import loss_up_to, score
+from gensweep.worker.networks import build_network
+from gensweep.worker.training import trainer as trainer_module
+from gensweep.worker.training.steps import Steps
+from gensweep.worker.training.trainer import Trainer
 from tests.worker import obvious
 from tests.worker.samples import CPU, GROUPS, digit_images, digits, every_group, same, small, trained
-from worker.data.examples import Examples
-from worker.evaluation import loss_up_to, score
-from worker.networks import build_network
-from worker.training import trainer as trainer_module
-from worker.training.steps import Steps
-from worker.training.trainer import Trainer
 
 PIXELS, LABELS = digit_images().train_images, torch.from_numpy(digit_images().train_labels)
 

@@ -9,12 +9,12 @@ import pytest
 import torch
 from torch import nn
 
+from gensweep.errors import InputError
+from gensweep.worker.networks import NETWORKS, count_parameters
+from gensweep.worker.training.check import check_runs
 from tests.worker import own_optimizers as mine
 from tests.worker.own_optimizers import noisy_network, own
 from tests.worker.samples import digits, small, trained
-from worker.errors import InputError
-from worker.networks import NETWORKS, count_parameters
-from worker.training.check import check_runs
 
 BASE = small(train_size=64)
 

@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 import torch
 
+from gensweep.worker.results import training_note
+from gensweep.worker.training.trainer import Trainer
 from tests.worker import own_optimizers as mine
 from tests.worker.own_networks import net
 from tests.worker.own_optimizers import own
 from tests.worker.samples import digits, trained
 from tests.worker.test_training_own import stored
-from worker.results import training_note
-from worker.training.trainer import Trainer
 
 GENERATORS = {
     "numpy": (np.random.default_rng(0), lambda rng: rng.random()),

@@ -4,13 +4,13 @@ import pytest
 import torch
 from scipy import stats
 
+from gensweep.worker.config import RunConfig
+from gensweep.worker.training.optimizers import OPTIMIZERS, SGD, SGLD, Adam
+from gensweep.worker.training.trainer import Trainer
 from tests.worker import obvious
 from tests.worker.own_networks import linear, net
 from tests.worker.own_optimizers import own
 from tests.worker.samples import digits, same, small, trained
-from worker.config import RunConfig
-from worker.training.optimizers import OPTIMIZERS, SGD, SGLD, Adam
-from worker.training.trainer import Trainer
 
 
 @pytest.fixture(autouse=True)

@@ -9,13 +9,13 @@ from torch import nn
 from torch.nn import functional as F
 from torch.utils.checkpoint import checkpoint
 
+from gensweep.worker.networks import NETWORKS, build_network
+from gensweep.worker.seeds import derived_seed, generator
+from gensweep.worker.training.optimizers import share_of_lr
+from gensweep.worker.training.trainer import Trainer, TrainingFailed
 from tests.worker import own_optimizers as mine
 from tests.worker.own_optimizers import noisy_network, own
 from tests.worker.samples import CPU, digits, same, small, trained
-from worker.networks import NETWORKS, build_network
-from worker.seeds import derived_seed, generator
-from worker.training.optimizers import share_of_lr
-from worker.training.trainer import Trainer, TrainingFailed
 
 
 def stored(checkpoint):

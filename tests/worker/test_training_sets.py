@@ -3,15 +3,15 @@
 import pytest
 import torch
 
+from gensweep.errors import InputError
+from gensweep.worker.config import Run
+from gensweep.worker.data.examples import Examples
+from gensweep.worker.data.training_set import training_set
+from gensweep.worker.evaluation import score
+from gensweep.worker.networks import NETWORKS, build_network
+from gensweep.worker.results import training_result
+from gensweep.worker.training.trainer import Trainer
 from tests.worker.samples import CPU, digits, finished, same, small, trained
-from worker.config import Run
-from worker.data.examples import Examples
-from worker.data.training_set import training_set
-from worker.errors import InputError
-from worker.evaluation import score
-from worker.networks import NETWORKS, build_network
-from worker.results import training_result
-from worker.training.trainer import Trainer
 
 NUMBERED = Examples(torch.arange(4000.0).view(-1, 1, 1, 1), torch.arange(4000) % 10, torch.zeros(1))
 

@@ -9,13 +9,13 @@ from torch import nn
 from torch.nn import functional as F
 from torch.nn.utils import parametrizations
 
+from gensweep.errors import InputError
+from gensweep.worker.training.check import check_runs
+from gensweep.worker.training.trainer import Trainer, TrainingFailed
 from tests.worker.own_networks import ON_THE_BATCH, ORDINARY, RANDOM, Net, linear, net
 from tests.worker.own_optimizers import own
 from tests.worker.samples import digits, same, small, trained
 from tests.worker.test_training_own import stored
-from worker.errors import InputError
-from worker.training.check import check_runs
-from worker.training.trainer import Trainer, TrainingFailed
 
 BASE = small(train_size=40, max_epochs=2, milestone=0)
 

@@ -13,14 +13,14 @@ from zipfile import BadZipFile, ZipFile
 import numpy as np
 from filelock import FileLock
 
-from worker.config import Dataset
-from worker.data.class_folders import find_images, read_images
-from worker.data.download import Say, quiet
-from worker.data.own import read_own
-from worker.data.parquet import find_parquet, read_parquet
-from worker.data.sources import SOURCES, Facts, Images
-from worker.errors import InputError
-from worker.files import Folder
+from gensweep.errors import InputError
+from gensweep.worker.config import Dataset
+from gensweep.worker.data.class_folders import find_images, read_images
+from gensweep.worker.data.download import Say, quiet
+from gensweep.worker.data.own import read_own
+from gensweep.worker.data.parquet import find_parquet, read_parquet
+from gensweep.worker.data.sources import SOURCES, Facts, Images
+from gensweep.worker.files import Folder
 
 _PUBLISHED = "built in"  # the origin of images that no --data names
 

@@ -6,10 +6,10 @@ from pathlib import PurePosixPath
 import numpy as np
 from PIL import Image, ImageOps
 
-from worker.data.decoding import decode
-from worker.data.sources import Images
-from worker.errors import InputError
-from worker.files import Folder
+from gensweep.errors import InputError
+from gensweep.worker.data.decoding import decode
+from gensweep.worker.data.sources import Images
+from gensweep.worker.files import Folder
 
 ENDINGS = {".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
 HELD_OUT = ("test", "val", "valid", "validation")  # the first that there is

@@ -6,7 +6,7 @@ from io import BytesIO
 import numpy as np
 from PIL import Image, ImageMode
 
-from worker.errors import InputError
+from gensweep.errors import InputError
 
 Shape = tuple[int, int, int]
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from urllib.error import HTTPError, URLError
 from urllib.request import Request, urlopen
 
-from worker.errors import InputError
+from gensweep.errors import InputError
 
 SILENT_SECONDS = 120  # after which a connection counts as broken
 PAUSES = (1, 2, 4, 8, 16, 32)  # seconds before each further try; a try that gets further than any before starts anew

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from worker.config import RunConfig
-from worker.data.sources import Images
+from gensweep.worker.config import RunConfig
+from gensweep.worker.data.sources import Images
 
 
 @dataclass(frozen=True)

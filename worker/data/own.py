@@ -6,10 +6,11 @@ from collections.abc import Iterable
 import numpy as np
 import torch
 
-from worker import parts
-from worker.config import Dataset
-from worker.data.sources import Images
-from worker.errors import InputError, describe_error
+from gensweep.errors import InputError
+from gensweep.worker import parts
+from gensweep.worker.config import Dataset
+from gensweep.worker.data.sources import Images
+from gensweep.worker.tracebacks import describe_error
 
 MOST_CLASSES = 100_000
 

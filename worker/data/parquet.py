@@ -7,10 +7,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from worker.data.decoding import decode
-from worker.data.sources import Facts, Images
-from worker.errors import InputError
-from worker.files import Folder
+from gensweep.errors import InputError
+from gensweep.worker.data.decoding import decode
+from gensweep.worker.data.sources import Facts, Images
+from gensweep.worker.files import Folder
 
 LABELS = ("label", "fine_label")  # the second is CIFAR-100's
 

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from worker.data.download import RemoteFile, Say, download_file, quiet
-from worker.errors import InputError
+from gensweep.errors import InputError
+from gensweep.worker.data.download import RemoteFile, Say, download_file, quiet
 
 
 class Images(NamedTuple):

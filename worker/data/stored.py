@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from functools import partial
 from io import BytesIO
 
-from worker.config import Dataset, Options
-from worker.data.cache import cached, cached_download, load_images, pack, unpack
-from worker.data.sources import SOURCES, Images
-from worker.errors import StoreError
-from worker.store import Store, layout
-from worker.store.store import Damaged, parse_object
+from gensweep.errors import StoreError
+from gensweep.worker.config import Dataset, Options
+from gensweep.worker.data.cache import cached, cached_download, load_images, pack, unpack
+from gensweep.worker.data.sources import SOURCES, Images
+from gensweep.worker.store import Store, layout
+from gensweep.worker.store.store import Damaged, parse_object
 
 MEND_SECONDS = 10
 

@@ -2,10 +2,10 @@
 
 import torch
 
-from worker.config import RunConfig
-from worker.data.examples import Examples
-from worker.errors import InputError
-from worker.seeds import generator
+from gensweep.errors import InputError
+from gensweep.worker.config import RunConfig
+from gensweep.worker.data.examples import Examples
+from gensweep.worker.seeds import generator
 
 
 def training_set(config: RunConfig, everything: Examples, classes: int) -> Examples:

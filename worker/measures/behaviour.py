@@ -7,9 +7,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from worker.networks import trainable
-from worker.networks.own import is_refusal
-from worker.seeds import next_draws, seeded
+from gensweep.worker.networks import trainable
+from gensweep.worker.networks.own import is_refusal
+from gensweep.worker.seeds import next_draws, seeded
 
 LEAST_IMAGES, MOST_IMAGES = 4, 128
 FEW = 5  # images that are tried one by one

@@ -7,15 +7,15 @@ from collections.abc import Callable, Iterable
 import torch
 from torch import Tensor
 
-from worker.errors import describe_error
-from worker.measures.copies import require_own_outputs
-from worker.measures.folding import folded
-from worker.measures.outcome import Undefined
-from worker.measures.registry import measure
-from worker.measures.sharpness import NEYSHABUR, flat_weights
-from worker.measures.spectral import spectral_norm
-from worker.measures.trained import TrainedRun
-from worker.networks.own import is_refusal
+from gensweep.errors import Undefined
+from gensweep.worker.measures.copies import require_own_outputs
+from gensweep.worker.measures.folding import folded
+from gensweep.worker.measures.registry import measure
+from gensweep.worker.measures.sharpness import NEYSHABUR, flat_weights
+from gensweep.worker.measures.spectral import spectral_norm
+from gensweep.worker.measures.trained import TrainedRun
+from gensweep.worker.networks.own import is_refusal
+from gensweep.worker.tracebacks import describe_error
 
 
 @measure("capacity", NEYSHABUR)

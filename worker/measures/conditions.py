@@ -11,12 +11,12 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from worker.measures.folding import folded
-from worker.measures.outcome import Undefined
-from worker.measures.registry import measure
-from worker.measures.sharpness import NEYSHABUR
-from worker.measures.trained import TrainedRun, shared
-from worker.memory import batch_images
+from gensweep.errors import Undefined
+from gensweep.worker.measures.folding import folded
+from gensweep.worker.measures.registry import measure
+from gensweep.worker.measures.sharpness import NEYSHABUR
+from gensweep.worker.measures.trained import TrainedRun, shared
+from gensweep.worker.memory import batch_images
 
 LOSS_LIPSCHITZ = math.sqrt(2)  # of cross-entropy in the logits
 DELTA = 0.05

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 
 from torch import nn
 
-from worker.measures.outcome import Undefined
-from worker.measures.trained import TrainedRun, shared
-from worker.measures.usage import Usage, find_usage
-from worker.networks import trainable
+from gensweep.errors import Undefined
+from gensweep.worker.measures.trained import TrainedRun, shared
+from gensweep.worker.measures.usage import Usage, find_usage
+from gensweep.worker.networks import trainable
 
 NAMES_SHOWN = 4
 

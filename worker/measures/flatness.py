@@ -3,11 +3,12 @@
 import math
 from collections.abc import Callable
 
-from worker.measures.copies import require_own_outputs
-from worker.measures.noise import weight_noise
-from worker.measures.outcome import Estimate, Undefined
-from worker.measures.registry import measure
-from worker.measures.trained import TrainedRun
+from gensweep.errors import Undefined
+from gensweep.worker.measures.copies import require_own_outputs
+from gensweep.worker.measures.noise import weight_noise
+from gensweep.worker.measures.outcome import Estimate
+from gensweep.worker.measures.registry import measure
+from gensweep.worker.measures.trained import TrainedRun
 
 LEAST_SIGMA, GREATEST_SIGMA = 1e-7, 10.0
 ROUGH_HALVINGS = 7

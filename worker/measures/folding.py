@@ -8,10 +8,10 @@ import torch
 from torch import Tensor, nn
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from worker.measures.copies import copy_for_outputs, unused_weights
-from worker.measures.outcome import Undefined
-from worker.measures.trained import TrainedRun, shared
-from worker.networks.residual import SkipInitBlock
+from gensweep.errors import Undefined
+from gensweep.worker.measures.copies import copy_for_outputs, unused_weights
+from gensweep.worker.measures.trained import TrainedRun, shared
+from gensweep.worker.networks.residual import SkipInitBlock
 
 Layer = nn.Linear | nn.Conv2d
 PRODUCTS = {"convolution", "mm", "addmm"}

@@ -6,15 +6,15 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from worker.evaluation import averaged_logits
-from worker.measures.copies import copy_for_batch_gradients, copy_for_example_gradients
-from worker.measures.layerwise import Sums, layerwise_sums
-from worker.measures.outcome import Estimate, mean_of
-from worker.measures.per_example import example_gradients, per_example_sums, why_not_vectorised
-from worker.measures.registry import measure
-from worker.measures.trained import TrainedRun, shared
-from worker.measures.usage import gradients_of
-from worker.networks import trainable
+from gensweep.worker.evaluation import averaged_logits
+from gensweep.worker.measures.copies import copy_for_batch_gradients, copy_for_example_gradients
+from gensweep.worker.measures.layerwise import Sums, layerwise_sums
+from gensweep.worker.measures.outcome import Estimate, mean_of
+from gensweep.worker.measures.per_example import example_gradients, per_example_sums, why_not_vectorised
+from gensweep.worker.measures.registry import measure
+from gensweep.worker.measures.trained import TrainedRun, shared
+from gensweep.worker.measures.usage import gradients_of
+from gensweep.worker.networks import trainable
 
 LEAST_BATCHES = 100
 CANCELLED = 1e-3  # a difference under this share of its terms has lost half of float32's digits

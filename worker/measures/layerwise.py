@@ -10,11 +10,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from worker.data.examples import Examples
-from worker.evaluation import averaged_logits
-from worker.memory import batch_images
-from worker.networks.mlp import MLP
-from worker.networks.residual import SkipInitBlock
+from gensweep.worker.data.examples import Examples
+from gensweep.worker.evaluation import averaged_logits
+from gensweep.worker.memory import batch_images
+from gensweep.worker.networks.mlp import MLP
+from gensweep.worker.networks.residual import SkipInitBlock
 
 Seen = dict[nn.Module, tuple[Tensor, Tensor]]  # each layer's input and output
 IMAGES = {"cpu": 16, "cuda": 256}  # the most at a time; 64 times as many where there is no convolution

@@ -4,11 +4,11 @@ import math
 
 import torch
 
-from worker.evaluation import Scores, score
-from worker.measures.copies import copy_for_outputs
-from worker.measures.outcome import Estimate, mean_of
-from worker.measures.trained import TrainedRun, shared
-from worker.networks import trainable
+from gensweep.worker.evaluation import Scores, score
+from gensweep.worker.measures.copies import copy_for_outputs
+from gensweep.worker.measures.outcome import Estimate, mean_of
+from gensweep.worker.measures.trained import TrainedRun, shared
+from gensweep.worker.networks import trainable
 
 LEAST_SLICE = 256
 

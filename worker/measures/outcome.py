@@ -1,4 +1,4 @@
-"""What a measure can come to."""
+"""A measure's result: a value, with its standard error if it is estimated."""
 
 import math
 from typing import NamedTuple
@@ -16,10 +16,6 @@ class WithCurve(NamedTuple):
 
     estimate: Estimate
     curve: list[dict[str, float]]
-
-
-class Undefined(Exception):
-    """The measure has no value for this run; the message says why."""
 
 
 def mean_of(sample: Tensor, population: float = math.inf) -> Estimate:

@@ -8,11 +8,12 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from worker import parts
-from worker.measures.outcome import Estimate, Undefined
-from worker.measures.trained import TrainedRun
-from worker.precision import use_repeatable_float32
-from worker.seeds import derived_seed, seeded
+from gensweep.errors import Undefined
+from gensweep.worker import parts
+from gensweep.worker.measures.outcome import Estimate
+from gensweep.worker.measures.trained import TrainedRun
+from gensweep.worker.precision import use_repeatable_float32
+from gensweep.worker.seeds import derived_seed, seeded
 
 
 class RunView:

@@ -8,13 +8,13 @@ from torch import Tensor, nn
 from torch.func import functional_call, grad, vmap
 from torch.nn import functional as F
 
-from worker.data.examples import Examples
-from worker.evaluation import averaged_logits
-from worker.measures.layerwise import Sums
-from worker.measures.usage import gradients_of
-from worker.memory import batch_images
-from worker.networks import trainable
-from worker.networks.own import is_refusal
+from gensweep.worker.data.examples import Examples
+from gensweep.worker.evaluation import averaged_logits
+from gensweep.worker.measures.layerwise import Sums
+from gensweep.worker.measures.usage import gradients_of
+from gensweep.worker.memory import batch_images
+from gensweep.worker.networks import trainable
+from gensweep.worker.networks.own import is_refusal
 
 GRADIENT_BYTES = {"cpu": 64 << 20, "cuda": 2 << 30}  # of per-example gradients held at a time
 MOST_IMAGES = {"cpu": 64, "cuda": 512}  # more are no faster

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any, TypeVar
 
-from worker.config import MeasureConfig, MeasureRequest
-from worker.errors import InputError
+from gensweep.errors import InputError
+from gensweep.worker.config import MeasureConfig, MeasureRequest
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 FAMILIES = ("thesis", "capacity", "transfer")

@@ -7,15 +7,16 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from worker.evaluation import averaged_logits, evaluation_batch
-from worker.measures.copies import copy_for_example_gradients, copy_for_weights
-from worker.measures.noise import weight_noise
-from worker.measures.outcome import Estimate, Undefined, WithCurve, mean_of
-from worker.measures.registry import measure
-from worker.measures.trained import TrainedRun, shared
-from worker.measures.usage import gradients_of
-from worker.memory import batch_images
-from worker.networks import trainable
+from gensweep.errors import Undefined
+from gensweep.worker.evaluation import averaged_logits, evaluation_batch
+from gensweep.worker.measures.copies import copy_for_example_gradients, copy_for_weights
+from gensweep.worker.measures.noise import weight_noise
+from gensweep.worker.measures.outcome import Estimate, WithCurve, mean_of
+from gensweep.worker.measures.registry import measure
+from gensweep.worker.measures.trained import TrainedRun, shared
+from gensweep.worker.measures.usage import gradients_of
+from gensweep.worker.memory import batch_images
+from gensweep.worker.networks import trainable
 
 NEYSHABUR = "Neyshabur et al. 2017"
 SIGMAS = [10 ** (power / 4) for power in range(-16, 1)]  # fixed beforehand, as the bound needs

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from worker.measures.folding import Layer
+from gensweep.worker.measures.folding import Layer
 
 MOST_STEPS, STEPS_BETWEEN_LOOKS, TOLERANCE = 500, 20, 1e-6
 

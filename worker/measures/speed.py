@@ -2,8 +2,8 @@
 
 import math
 
-from worker.measures.registry import measure
-from worker.measures.trained import TrainedRun
+from gensweep.worker.measures.registry import measure
+from gensweep.worker.measures.trained import TrainedRun
 
 RU = "Ru et al. 2021"
 

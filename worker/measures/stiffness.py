@@ -9,14 +9,15 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from worker.evaluation import predict
-from worker.measures.copies import copy_for_example_gradients
-from worker.measures.gradients import needs_loop
-from worker.measures.outcome import Estimate, Undefined
-from worker.measures.per_example import example_gradients
-from worker.measures.registry import measure
-from worker.measures.trained import TrainedRun, shared
-from worker.memory import halved
+from gensweep.errors import Undefined
+from gensweep.worker.evaluation import predict
+from gensweep.worker.measures.copies import copy_for_example_gradients
+from gensweep.worker.measures.gradients import needs_loop
+from gensweep.worker.measures.outcome import Estimate
+from gensweep.worker.measures.per_example import example_gradients
+from gensweep.worker.measures.registry import measure
+from gensweep.worker.measures.trained import TrainedRun, shared
+from gensweep.worker.memory import halved
 
 HELD_BYTES = {"cpu": 1 << 30, "cuda": 4 << 30}  # of the sample's gradients at a time
 LEAST_STRETCH = 1024  # weights; each stretch takes a pass over the sample

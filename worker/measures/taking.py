@@ -5,13 +5,14 @@ import math
 import time
 from typing import Any
 
-from worker.config import MeasureRequest
-from worker.measures.outcome import Estimate, Undefined, WithCurve
-from worker.measures.own import take_own
-from worker.measures.registry import MEASURES
-from worker.measures.trained import TrainedRun
-from worker.memory import halving_batches
-from worker.precision import use_repeatable_float32
+from gensweep.errors import Undefined
+from gensweep.worker.config import MeasureRequest
+from gensweep.worker.measures.outcome import Estimate, WithCurve
+from gensweep.worker.measures.own import take_own
+from gensweep.worker.measures.registry import MEASURES
+from gensweep.worker.measures.trained import TrainedRun
+from gensweep.worker.memory import halving_batches
+from gensweep.worker.precision import use_repeatable_float32
 
 
 def take(request: MeasureRequest, run: TrainedRun) -> dict[str, Any]:

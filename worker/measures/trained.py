@@ -9,17 +9,17 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 import torch
 from torch import Tensor, nn
 
-from worker.config import RunConfig
-from worker.data.cache import describe
-from worker.data.examples import Examples
-from worker.data.sources import Facts
-from worker.evaluation import Scores, evaluation_batch, judge, predict
-from worker.measures.behaviour import LEAST_IMAGES, MOST_IMAGES, Behaviour, pair_lone_images, try_network
-from worker.measures.outcome import Undefined
-from worker.memory import batch_images, halving_batches
-from worker.networks import NETWORKS, build_network
-from worker.seeds import derived_seed, generator, seeded
-from worker.store.layout import MOMENTS
+from gensweep.errors import Undefined
+from gensweep.worker.config import RunConfig
+from gensweep.worker.data.cache import describe
+from gensweep.worker.data.examples import Examples
+from gensweep.worker.data.sources import Facts
+from gensweep.worker.evaluation import Scores, evaluation_batch, judge, predict
+from gensweep.worker.measures.behaviour import LEAST_IMAGES, MOST_IMAGES, Behaviour, pair_lone_images, try_network
+from gensweep.worker.memory import batch_images, halving_batches
+from gensweep.worker.networks import NETWORKS, build_network
+from gensweep.worker.seeds import derived_seed, generator, seeded
+from gensweep.worker.store.layout import MOMENTS
 
 P = ParamSpec("P")
 T = TypeVar("T")

@@ -7,12 +7,12 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from worker.data.examples import Examples
-from worker.errors import describe_error
-from worker.evaluation import predict
-from worker.measures.behaviour import changed, noise_like
-from worker.networks.own import is_refusal
-from worker.seeds import seeded
+from gensweep.worker.data.examples import Examples
+from gensweep.worker.evaluation import predict
+from gensweep.worker.measures.behaviour import changed, noise_like
+from gensweep.worker.networks.own import is_refusal
+from gensweep.worker.seeds import seeded
+from gensweep.worker.tracebacks import describe_error
 
 FEW, MANY = 4, 256  # examples that clear most weights of suspicion, before the whole sets are tried
 

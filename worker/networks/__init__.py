@@ -6,14 +6,14 @@ from functools import cache
 import torch
 from torch import nn
 
-from worker.config import RunConfig
-from worker.data.cache import describe
-from worker.data.sources import Facts
-from worker.networks.mlp import MLP, mlp, shallow
-from worker.networks.own import own_network
-from worker.networks.residual import resnet, skipinit
-from worker.networks.vgg import vgg
-from worker.seeds import derived_seed, seeded
+from gensweep.worker.config import RunConfig
+from gensweep.worker.data.cache import describe
+from gensweep.worker.data.sources import Facts
+from gensweep.worker.networks.mlp import MLP, mlp, shallow
+from gensweep.worker.networks.own import own_network
+from gensweep.worker.networks.residual import resnet, skipinit
+from gensweep.worker.networks.vgg import vgg
+from gensweep.worker.seeds import derived_seed, seeded
 
 CPU = torch.device("cpu")
 NETWORKS: dict[str, Callable[[tuple[int, int, int], int, int, int, float], nn.Module]] = {

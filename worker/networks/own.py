@@ -7,13 +7,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn.parameter import is_lazy
 
-from worker import parts
-from worker.config import RunConfig
-from worker.data.sources import Facts
-from worker.debugger import is_quit
-from worker.errors import InputError, describe_error
-from worker.memory import is_out_of_memory
-from worker.precision import hold_switches_during_forward, switches, use_repeatable_float32
+from gensweep.errors import InputError
+from gensweep.worker import parts
+from gensweep.worker.config import RunConfig
+from gensweep.worker.data.sources import Facts
+from gensweep.worker.debugger import is_quit
+from gensweep.worker.memory import is_out_of_memory
+from gensweep.worker.precision import hold_switches_during_forward, switches, use_repeatable_float32
+from gensweep.worker.tracebacks import describe_error
 
 RETURNED = "_gensweep_returned"  # an attribute that marks a tensor; a weak reference could keep torch from moving it
 

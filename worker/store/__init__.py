@@ -1,5 +1,5 @@
 """The store, as docs/store.md describes it. Only `tensors` loads torch."""
 
-from worker.store.store import Store
+from gensweep.worker.store.store import Store
 
 __all__ = ["Store"]

@@ -13,9 +13,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar
 
-from worker.errors import StoreError
-from worker.store import layout
-from worker.store.store import Result, Row, Store, parse_object, parse_rows_of
+from gensweep.errors import StoreError
+from gensweep.worker.store import layout
+from gensweep.worker.store.store import Result, Row, Store, parse_object, parse_rows_of
 
 T = TypeVar("T")
 

@@ -9,9 +9,9 @@ from functools import partial
 from types import TracebackType
 from typing import Any, TypeVar
 
-from worker.errors import StoreError
-from worker.store.attempt import Attempt, Superseded
-from worker.store.lease import stop_requested
+from gensweep.errors import StoreError
+from gensweep.worker.store.attempt import Attempt, Superseded
+from gensweep.worker.store.lease import stop_requested
 
 BEAT_SECONDS = 2.0
 STOPPING_PATIENCE = 5.0  # seconds; someone is waiting for the run to end

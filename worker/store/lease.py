@@ -12,9 +12,9 @@ from dataclasses import asdict, dataclass, replace
 
 import psutil
 
-from worker.errors import InputError, StoreError
-from worker.store import layout
-from worker.store.store import Damaged, Store, parse_object
+from gensweep.errors import InputError, StoreError
+from gensweep.worker.store import layout
+from gensweep.worker.store.store import Damaged, Store, parse_object
 
 RENEWAL_SECONDS, EXPIRY_SECONDS = 5, 60
 NOT_STOPPED = b"Emptying this file stops the launch.\n"

@@ -4,10 +4,10 @@ import json
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
-from worker.config import Run
-from worker.errors import InputError
-from worker.store import layout
-from worker.store.store import Damaged, Row, Store, parse_object
+from gensweep.errors import InputError
+from gensweep.worker.config import Run
+from gensweep.worker.store import layout
+from gensweep.worker.store.store import Damaged, Row, Store, parse_object
 
 
 def read_manifest(store: Store) -> Row | None:

@@ -12,9 +12,9 @@ from typing import Any, TypeVar
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from worker.errors import InputError
-from worker.files import Folder
-from worker.store import checksum, layout
+from gensweep.errors import InputError
+from gensweep.worker.files import Folder
+from gensweep.worker.store import checksum, layout
 
 Row = dict[str, Any]
 Result = dict[str, list[Row]]  # a run's rows in each data set

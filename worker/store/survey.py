@@ -6,10 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from worker.config import MeasureRequest, Run
-from worker.store import layout
-from worker.store.lease import leases
-from worker.store.store import Damaged, Row, Store, parse_rows_of
+from gensweep.worker.config import MeasureRequest, Run
+from gensweep.worker.store import layout
+from gensweep.worker.store.lease import leases
+from gensweep.worker.store.store import Damaged, Row, Store, parse_rows_of
 
 RESULTS = ("converged", "max_epochs", "diverged")
 SILENCE_SECONDS = 120

@@ -8,8 +8,8 @@ from typing import Any, Literal
 import torch
 from torch import Tensor, nn
 
-from worker.debugger import is_quit
-from worker.training.closure import Closure
+from gensweep.worker.debugger import is_quit
+from gensweep.worker.training.closure import Closure
 
 Call = Callable[[Any, Closure], object]  # of an optimiser's `step`
 Build = Callable[[list[Tensor]], torch.optim.Optimizer]

@@ -14,15 +14,15 @@ from dataclasses import replace
 
 import torch
 
-from worker.config import RunConfig
-from worker.data.cache import describe, load_images
-from worker.data.sources import SOURCES, Facts
-from worker.data.stored import is_downloaded
-from worker.errors import InputError, StoreError
-from worker.networks import NETWORKS
-from worker.seeds import seeded
-from worker.training.optimizers import OPTIMIZERS
-from worker.training.trial import CPU, GPU, Fault, Trial, Workload
+from gensweep.errors import InputError, StoreError
+from gensweep.worker.config import RunConfig
+from gensweep.worker.data.cache import describe, load_images
+from gensweep.worker.data.sources import SOURCES, Facts
+from gensweep.worker.data.stored import is_downloaded
+from gensweep.worker.networks import NETWORKS
+from gensweep.worker.seeds import seeded
+from gensweep.worker.training.optimizers import OPTIMIZERS
+from gensweep.worker.training.trial import CPU, GPU, Fault, Trial, Workload
 
 CHEAP_PIXELS = 1 << 15  # in a batch of a cheap trial
 CHEAP_SIZES = (3, 7, 31, 127)  # primes, so that a network that needs a multiple of something is tried at its real size

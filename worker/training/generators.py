@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from worker import parts
+from gensweep.worker import parts
 
 KINDS = (np.random.Generator, np.random.RandomState, random.Random, torch.Generator)
 

@@ -9,11 +9,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from worker.networks.own import python_numbers
-from worker.networks.unsaved import load_unsaved, unsaved_state
-from worker.precision import EPSILON
-from worker.training.own import OwnOptimizer
-from worker.training.steps import Steps
+from gensweep.worker.networks.own import python_numbers
+from gensweep.worker.networks.unsaved import load_unsaved, unsaved_state
+from gensweep.worker.precision import EPSILON
+from gensweep.worker.training.own import OwnOptimizer
+from gensweep.worker.training.steps import Steps
 
 TRIAL_STEPS = 3
 CAPTURE_EPOCH, TRIAL_EPOCH = 1, 2  # they differ, so that a graph that kept its epoch's order or seed is found out

@@ -10,8 +10,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from worker.config import RunConfig
-from worker.networks import NETWORKS
+from gensweep.worker.config import RunConfig
+from gensweep.worker.networks import NETWORKS
 
 Gradients = Sequence[Tensor | None]
 

@@ -9,15 +9,16 @@ import torch
 from torch import Tensor, nn
 from torch.utils._pytree import tree_map_only
 
-from worker import parts
-from worker.config import RunConfig
-from worker.errors import InputError, describe_error
-from worker.networks import NETWORKS, trainable
-from worker.seeds import derived_seed, seeded
-from worker.training.calling import choose_call, without_closure
-from worker.training.closure import step_with_closure
-from worker.training.optimizer_state import MORE, load_state, save_state
-from worker.training.optimizers import Optimizer, share_of_lr
+from gensweep.errors import InputError
+from gensweep.worker import parts
+from gensweep.worker.config import RunConfig
+from gensweep.worker.networks import NETWORKS, trainable
+from gensweep.worker.seeds import derived_seed, seeded
+from gensweep.worker.tracebacks import describe_error
+from gensweep.worker.training.calling import choose_call, without_closure
+from gensweep.worker.training.closure import step_with_closure
+from gensweep.worker.training.optimizer_state import MORE, load_state, save_state
+from gensweep.worker.training.optimizers import Optimizer, share_of_lr
 
 HALF_WITH_CLOSURE = (
     "it began under the first release, which gave its optimiser no closure, and was resumed with one, which the "

@@ -3,15 +3,15 @@
 import torch
 from torch import Tensor, nn
 
-from worker.config import RunConfig
-from worker.data.examples import Examples
-from worker.data.sources import Facts
-from worker.evaluation import averaged_logits, evaluation_batch
-from worker.memory import batch_images, halving_batches
-from worker.networks import NETWORKS, build_network
-from worker.networks.unsaved import differing, unsaved_state
-from worker.precision import use_repeatable_float32
-from worker.seeds import seeded
+from gensweep.worker.config import RunConfig
+from gensweep.worker.data.examples import Examples
+from gensweep.worker.data.sources import Facts
+from gensweep.worker.evaluation import averaged_logits, evaluation_batch
+from gensweep.worker.memory import batch_images, halving_batches
+from gensweep.worker.networks import NETWORKS, build_network
+from gensweep.worker.networks.unsaved import differing, unsaved_state
+from gensweep.worker.precision import use_repeatable_float32
+from gensweep.worker.seeds import seeded
 
 # Shares of a logit. Where no attribute is seen to differ, the cause may well be a layer's rounding to half precision.
 TOLERANCE, TOLERANCE_WITHOUT_SUSPECT = 1e-4, 1e-2

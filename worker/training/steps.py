@@ -5,12 +5,12 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-from worker.config import RunConfig
-from worker.data.examples import Examples
-from worker.networks.unsaved import unsaved_buffers
-from worker.precision import training_arithmetic
-from worker.seeds import derived_seed, generator, seed_process
-from worker.training.updates import make_update
+from gensweep.worker.config import RunConfig
+from gensweep.worker.data.examples import Examples
+from gensweep.worker.networks.unsaved import unsaved_buffers
+from gensweep.worker.precision import training_arithmetic
+from gensweep.worker.seeds import derived_seed, generator, seed_process
+from gensweep.worker.training.updates import make_update
 
 
 class Steps:

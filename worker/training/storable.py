@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from torch import Tensor
 from torch.utils._pytree import tree_map
 
-from worker.memory import is_out_of_memory
-from worker.store.tensors import dump_tensors, parse_tensors
+from gensweep.worker.memory import is_out_of_memory
+from gensweep.worker.store.tensors import dump_tensors, parse_tensors
 
 
 def unstorable_type(value: object) -> str | None:

@@ -6,21 +6,21 @@ from typing import Any
 
 from torch import Tensor
 
-from worker.config import RunConfig
-from worker.data.examples import Examples
-from worker.data.sources import Facts
-from worker.errors import describe_error
-from worker.evaluation import loss_up_to
-from worker.memory import is_out_of_memory
-from worker.networks import NETWORKS, build_network, count_parameters
-from worker.networks.unsaved import load_unsaved, unsaved_state
-from worker.precision import use_repeatable_float32
-from worker.seeds import generator
-from worker.training.generators import GeneratorWatch
-from worker.training.graph import use_graph
-from worker.training.rebuilding import lost_in_rebuilding
-from worker.training.steps import Steps
-from worker.training.storable import unstorable_type
+from gensweep.worker.config import RunConfig
+from gensweep.worker.data.examples import Examples
+from gensweep.worker.data.sources import Facts
+from gensweep.worker.evaluation import loss_up_to
+from gensweep.worker.memory import is_out_of_memory
+from gensweep.worker.networks import NETWORKS, build_network, count_parameters
+from gensweep.worker.networks.unsaved import load_unsaved, unsaved_state
+from gensweep.worker.precision import use_repeatable_float32
+from gensweep.worker.seeds import generator
+from gensweep.worker.tracebacks import describe_error
+from gensweep.worker.training.generators import GeneratorWatch
+from gensweep.worker.training.graph import use_graph
+from gensweep.worker.training.rebuilding import lost_in_rebuilding
+from gensweep.worker.training.steps import Steps
+from gensweep.worker.training.storable import unstorable_type
 
 Weights = dict[str, Tensor]
 

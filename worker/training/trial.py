@@ -7,21 +7,22 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from worker.config import RunConfig
-from worker.data.examples import Examples
-from worker.data.sources import Facts
-from worker.debugger import is_quit
-from worker.errors import InputError, describe_error
-from worker.evaluation import averaged_logits, evaluation_batch
-from worker.memory import batch_images, is_out_of_memory
-from worker.networks import build_network
-from worker.precision import training_arithmetic, use_repeatable_float32
-from worker.seeds import generator
-from worker.training.optimizers import OPTIMIZERS
-from worker.training.own import OwnOptimizer
-from worker.training.rebuilding import lost_in_rebuilding
-from worker.training.steps import Steps
-from worker.training.updates import batch_loss
+from gensweep.errors import InputError
+from gensweep.worker.config import RunConfig
+from gensweep.worker.data.examples import Examples
+from gensweep.worker.data.sources import Facts
+from gensweep.worker.debugger import is_quit
+from gensweep.worker.evaluation import averaged_logits, evaluation_batch
+from gensweep.worker.memory import batch_images, is_out_of_memory
+from gensweep.worker.networks import build_network
+from gensweep.worker.precision import training_arithmetic, use_repeatable_float32
+from gensweep.worker.seeds import generator
+from gensweep.worker.tracebacks import describe_error
+from gensweep.worker.training.optimizers import OPTIMIZERS
+from gensweep.worker.training.own import OwnOptimizer
+from gensweep.worker.training.rebuilding import lost_in_rebuilding
+from gensweep.worker.training.steps import Steps
+from gensweep.worker.training.updates import batch_loss
 
 CPU, GPU = torch.device("cpu"), torch.device("cuda")
 

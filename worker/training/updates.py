@@ -8,12 +8,12 @@ from torch import Tensor, nn
 from torch.func import functional_call
 from torch.nn import functional as F
 
-from worker.config import FULLY_CONNECTED, RunConfig
-from worker.evaluation import averaged_logits
-from worker.networks import NETWORKS, trainable
-from worker.precision import autocast
-from worker.training.optimizers import OPTIMIZERS, Optimizer
-from worker.training.own import OwnOptimizer
+from gensweep.worker.config import FULLY_CONNECTED, RunConfig
+from gensweep.worker.evaluation import averaged_logits
+from gensweep.worker.networks import NETWORKS, trainable
+from gensweep.worker.precision import autocast
+from gensweep.worker.training.optimizers import OPTIMIZERS, Optimizer
+from gensweep.worker.training.own import OwnOptimizer
 
 Forward = Callable[[Tensor], Tensor]
 Update = Callable[[Tensor, Tensor], Tensor]

@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from analysis.findings.capacity import Experiment
-from analysis.output.figures.colours import colourings, legend
-from analysis.output.figures.drawing import RULE, Dots, Drawing, Label, Lines, shortened
-from analysis.output.figures.panel import WIDTH, Grid, Scale
+from gensweep.analysis.findings.capacity import Experiment
+from gensweep.analysis.output.figures.colours import colourings, legend
+from gensweep.analysis.output.figures.drawing import RULE, Dots, Drawing, Label, Lines, shortened
+from gensweep.analysis.output.figures.panel import WIDTH, Grid, Scale
 
 GREATEST_RISE = 0.5  # of the error; past it every curve only nears chance
 

@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from analysis.output.figures.drawing import BLUE, RULE, Dots, Label, Mark, blend, shortened, text_width
-from analysis.output.figures.panel import WIDTH
+from gensweep.analysis.output.figures.drawing import BLUE, RULE, Dots, Label, Mark, blend, shortened, text_width
+from gensweep.analysis.output.figures.panel import WIDTH
 
 # Viridis with a darker end, and Okabe and Ito's set: both are safe for colour-blind readers.
 _ORDERED = ["#440154", "#3b528b", "#21918c", "#5ec962", "#e0a800"]

@@ -3,11 +3,11 @@
 import numpy as np
 import pandas as pd
 
-from analysis.cells import level
-from analysis.output.figures.colours import colourings, legend
-from analysis.output.figures.drawing import Dots, Drawing, Label, Lines, shortened
-from analysis.output.figures.panel import WIDTH, Grid, Scale
-from analysis.study import Group, Study
+from gensweep.analysis.cells import level
+from gensweep.analysis.output.figures.colours import colourings, legend
+from gensweep.analysis.output.figures.drawing import Dots, Drawing, Label, Lines, shortened
+from gensweep.analysis.output.figures.panel import WIDTH, Grid, Scale
+from gensweep.analysis.study import Group, Study
 
 _MOST_POINTS = 120  # of one curve
 

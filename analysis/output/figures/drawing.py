@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from analysis.wording import printable
+from gensweep.analysis.wording import printable
 
 INK, GREY, RULE, PALE, BLUE, RED = "#1c2430", "#667080", "#c5cad2", "#eceef1", "#1f62a8", "#b8432a"
 TEXT_SIZE = 8.0

@@ -4,8 +4,8 @@ import math
 
 import pandas as pd
 
-from analysis.output.chance import within_chance
-from analysis.output.figures.drawing import (
+from gensweep.analysis.output.chance import within_chance
+from gensweep.analysis.output.figures.drawing import (
     BLUE,
     GREY,
     INK,
@@ -18,7 +18,7 @@ from analysis.output.figures.drawing import (
     shortened,
     text_width,
 )
-from analysis.output.tables.sheet import MISSING, number
+from gensweep.analysis.output.tables.sheet import MISSING, number
 
 TITLES = {"tau_gap": "Kendall's τ against the gap", "ncmi_min": "Least NCMI", "ncmi_mean": "Mean NCMI"}
 _ROW, _MUTED = 17, "#f3f4f6"

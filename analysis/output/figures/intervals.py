@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from analysis.output.chance import within_chance
-from analysis.output.figures.drawing import (
+from gensweep.analysis.output.chance import within_chance
+from gensweep.analysis.output.figures.drawing import (
     BLUE,
     GREY,
     INK,
@@ -23,9 +23,9 @@ from analysis.output.figures.drawing import (
     shortened,
     text_width,
 )
-from analysis.output.figures.heat_map import TITLES
-from analysis.output.figures.panel import WIDTH
-from analysis.output.tables.sheet import MISSING
+from gensweep.analysis.output.figures.heat_map import TITLES
+from gensweep.analysis.output.figures.panel import WIDTH
+from gensweep.analysis.output.tables.sheet import MISSING
 
 _ROW, _TOP, _BAND, _RIVAL = 14, 36, "#e2e5ea", RED
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from analysis.output.figures.drawing import GREY, PALE, RULE, Label, Lines, Mark, line, shortened
+from gensweep.analysis.output.figures.drawing import GREY, PALE, RULE, Label, Lines, Mark, line, shortened
 
 WIDTH = 640.0
 _LEFT, _RIGHT, _TOP, _BOTTOM = 44, 14, 8, 34

@@ -17,8 +17,8 @@ from matplotlib.path import Path
 from matplotlib.textpath import text_to_path
 from matplotlib.transforms import Affine2D
 
-from analysis.output.figures.drawing import Box, Dots, Drawing, Label, Lines, Mark
-from analysis.wording import printable
+from gensweep.analysis.output.figures.drawing import Box, Dots, Drawing, Label, Lines, Mark
+from gensweep.analysis.wording import printable
 
 # Whatever the user's matplotlibrc says, the same input gives the same bytes.
 _SETTINGS: Any = {

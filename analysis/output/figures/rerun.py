@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from analysis.output.figures.colours import colourings, legend
-from analysis.output.figures.drawing import GREY, Dots, Drawing, Label, line
-from analysis.output.figures.panel import WIDTH, Grid, Scale
+from gensweep.analysis.output.figures.colours import colourings, legend
+from gensweep.analysis.output.figures.drawing import GREY, Dots, Drawing, Label, line
+from gensweep.analysis.output.figures.panel import WIDTH, Grid, Scale
 
 
 def rerun(runs: pd.DataFrame) -> Drawing:

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from analysis.output.figures.colours import colourings, legend
-from analysis.output.figures.drawing import Dots, Drawing, Label, shortened
-from analysis.output.figures.panel import WIDTH, Grid, Scale
-from analysis.study import Group
+from gensweep.analysis.output.figures.colours import colourings, legend
+from gensweep.analysis.output.figures.drawing import Dots, Drawing, Label, shortened
+from gensweep.analysis.output.figures.panel import WIDTH, Grid, Scale
+from gensweep.analysis.study import Group
 
 _BATCH = 250
 

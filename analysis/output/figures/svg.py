@@ -4,8 +4,8 @@ from html import escape
 
 import numpy as np
 
-from analysis.output.figures.drawing import Box, Dots, Drawing, Lines, Mark
-from analysis.wording import printable
+from gensweep.analysis.output.figures.drawing import Box, Dots, Drawing, Lines, Mark
+from gensweep.analysis.wording import printable
 
 
 def to_svg(drawing: Drawing) -> str:

@@ -2,9 +2,9 @@
 
 import pandas as pd
 
-from analysis.against import Comparison
-from analysis.output.tables.scores import interval
-from analysis.output.tables.sheet import Sheet, cell, plain_sheet
+from gensweep.analysis.against import Comparison
+from gensweep.analysis.output.tables.scores import interval
+from gensweep.analysis.output.tables.sheet import Sheet, cell, plain_sheet
 
 
 def comparison_sheet(comparison: Comparison) -> Sheet:

@@ -3,8 +3,8 @@
 import unicodedata
 from functools import cache
 
-from analysis.output.tables.sheet import Cell, Sheet
-from analysis.wording import printable
+from gensweep.analysis.output.tables.sheet import Cell, Sheet
+from gensweep.analysis.wording import printable
 
 _GREEK = "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau phi chi psi omega"
 _MATHS = {

@@ -2,8 +2,8 @@
 
 import re
 
-from analysis.output.tables.sheet import Sheet
-from analysis.wording import printable
+from gensweep.analysis.output.tables.sheet import Sheet
+from gensweep.analysis.wording import printable
 
 # An underscore within a word is plain. The last three would make links of addresses.
 _SPECIAL = re.compile(r"[\\`*\[\]<>|&~$#@]|(?<![^\W_])_|_(?![^\W_])|:(?=\S)|(?<=www)\.")

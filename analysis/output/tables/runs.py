@@ -4,11 +4,11 @@ from collections import Counter
 
 import pandas as pd
 
-from analysis.cells import level
-from analysis.output.tables.sheet import Cell, Sheet, cell, is_missing
-from analysis.sources.source import UNGROUPED
-from analysis.study import Group, Study
-from analysis.wording import counted, printable
+from gensweep.analysis.cells import level
+from gensweep.analysis.output.tables.sheet import Cell, Sheet, cell, is_missing
+from gensweep.analysis.sources.source import UNGROUPED
+from gensweep.analysis.study import Group, Study
+from gensweep.analysis.wording import counted, printable
 
 
 def all_runs(study: Study) -> pd.DataFrame:

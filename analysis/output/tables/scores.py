@@ -6,10 +6,10 @@ from typing import Any
 
 import pandas as pd
 
-from analysis.findings import remarks
-from analysis.output.chance import within_chance
-from analysis.output.tables.sheet import Cell, Sheet, cell, is_missing, number
-from analysis.wording import first_few, printable
+from gensweep.analysis.findings import remarks
+from gensweep.analysis.output.chance import within_chance
+from gensweep.analysis.output.tables.sheet import Cell, Sheet, cell, is_missing, number
+from gensweep.analysis.wording import first_few, printable
 
 _MARK = "A number in parentheses is within chance."
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from analysis.wording import printable
+from gensweep.analysis.wording import printable
 
 MISSING = "n/a"
 

@@ -76,8 +76,8 @@ def start_slowly(module):
 
 def refuse_openings(module):
     def open_or_refuse(store, location):
-        if (CUES / "refuse-open").exists() and sys.orig_argv[2:3] != ["orchestrator"] and not next(openings) % 2:
-            from worker.errors import StoreError
+        if (CUES / "refuse-open").exists() and sys.orig_argv[2:3] != ["gensweep"] and not next(openings) % 2:
+            from gensweep.errors import StoreError
 
             with (CUES / "refuse-open").open("a") as log:
                 log.write(f"{sys.argv[0]}\n")
@@ -90,9 +90,9 @@ def refuse_openings(module):
 
 ON_IMPORT = {
     "torch.cuda": watch_cuda,
-    "worker.training.trainer": cue_trainer,
-    "orchestrator.driver.trials": start_slowly,
-    "worker.store.store": refuse_openings,
+    "gensweep.worker.training.trainer": cue_trainer,
+    "gensweep.orchestrator.driver.trials": start_slowly,
+    "gensweep.worker.store.store": refuse_openings,
 }
 
 

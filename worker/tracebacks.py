@@ -1,23 +1,11 @@
-"""Errors whose message is meant for the user: one sentence with the cause and the remedy."""
+"""An error in the user's code, described on one line."""
 
 import sys
 import traceback
 from pathlib import Path
 from types import FrameType
 
-NEVER_THE_USERS = {"analysis", "orchestrator", "worker", "torch", "torchvision", "numpy", *sys.stdlib_module_names}
-
-
-class InputError(Exception):
-    """The user asked for something that cannot be done as asked."""
-
-    exit_status = 2
-
-
-class StoreError(Exception):
-    """The store cannot be read or written just now."""
-
-    exit_status = 1
+NEVER_THE_USERS = {"gensweep", "torch", "torchvision", "numpy", *sys.stdlib_module_names}
 
 
 def describe_error(error: BaseException) -> str:

@@ -1,0 +1,13 @@
+"""Which quantity predicts how well a neural network generalises, and when?
+
+`load` reads the runs of a sweep, and `evaluate` ranks their measures. Importing gensweep loads neither torch nor pandas.
+
+The folders `analysis`, `orchestrator` and `worker` are linked into this one, and are always imported through it,
+since a user may have modules of those names.
+"""
+
+from gensweep.analysis import AnalysisError, evaluate, load
+from gensweep.errors import InputError, Undefined
+
+__all__ = ["AnalysisError", "InputError", "Undefined", "evaluate", "load"]
+__version__ = "0.2.0"

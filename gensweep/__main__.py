@@ -1,0 +1,3 @@
+from gensweep.orchestrator.cli import main
+
+main()
