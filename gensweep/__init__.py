@@ -1,6 +1,7 @@
 """Which quantity predicts how well a neural network generalises, and when?
 
-`load` reads the runs of a sweep, and `evaluate` ranks their measures. Importing gensweep loads neither torch nor pandas.
+`load` reads the runs of a sweep, and `evaluate` ranks their measures.
+Importing gensweep loads neither torch nor pandas.
 
 The folders `analysis`, `orchestrator` and `worker` are linked into this one, and are always imported through it,
 since a user may have modules of those names.

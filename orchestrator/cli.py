@@ -67,17 +67,19 @@ def launch(
 ) -> None:
     """Train what is missing through Ray Tune, then write the report. Run it again to resume, or to attach."""
     output, cluster = _plan_output(dry_run, json, probe), find_cluster(address, cluster_file)
-    from gensweep.orchestrator.commands import launching, planning, relaying
-    from gensweep.orchestrator.job import Flags, for_store, make_job
+    from gensweep.orchestrator.commands import remote
+    from gensweep.orchestrator.commands.dry_run import show_plan
+    from gensweep.orchestrator.commands.launch import launch_here
+    from gensweep.orchestrator.jobs.job import Flags, for_store, make_job
 
     flags = Flags(
         sweep, store, data, changes or [], only or [], allow_cpu, checkpoint_every, patience, device, runs_per_gpu, mps
     )
     job = make_job(flags, cluster)
     if cluster and not cluster.address:
-        raise typer.Exit(relaying.send(job, cluster, output))
+        raise typer.Exit(remote.send(job, cluster, output))
     job = for_store(job)
-    raise typer.Exit(planning.show_plan(job, output) if output else launching.launch(job, cluster))
+    raise typer.Exit(show_plan(job, output) if output else launch_here(job, cluster))
 
 
 @app.command()
@@ -96,12 +98,13 @@ def train(
 ) -> None:
     """As `launch`, but one run after another in this process, with no Ray."""
     output = _plan_output(dry_run, json, probe)
-    from gensweep.orchestrator.commands import planning, training
-    from gensweep.orchestrator.job import Flags, for_store, make_job
+    from gensweep.orchestrator.commands.dry_run import show_plan
+    from gensweep.orchestrator.commands.train import train_here
+    from gensweep.orchestrator.jobs.job import Flags, for_store, make_job
 
     flags = Flags(sweep, store, data, changes or [], only or [], allow_cpu, checkpoint_every, patience)
     job = for_store(make_job(flags))
-    raise typer.Exit(planning.show_plan(job, output) if output else training.train(job))
+    raise typer.Exit(show_plan(job, output) if output else train_here(job))
 
 
 @app.command()
@@ -134,26 +137,29 @@ def measure(
             "--no-ray measures in this process; leave out --address, --cluster, --device, --runs-per-gpu and --mps."
         )
     cluster = None if no_ray else find_cluster(address, cluster_file)
-    from gensweep.orchestrator.afterwards import job_for, make_order
-    from gensweep.orchestrator.commands import launching, planning, relaying, training
-    from gensweep.orchestrator.job import Flags
+    from gensweep.orchestrator.commands import remote
+    from gensweep.orchestrator.commands.dry_run import show_plan
+    from gensweep.orchestrator.commands.launch import launch_here
+    from gensweep.orchestrator.commands.measure import job_for, make_order
+    from gensweep.orchestrator.commands.train import train_here
+    from gensweep.orchestrator.jobs.job import Flags
 
     flags = Flags(
         "", store, data, changes or [], only or [], patience=patience, device=device, runs_per_gpu=runs_per_gpu, mps=mps
     )
     order = make_order(names, code or [], flags)
     if cluster and not cluster.address:
-        raise typer.Exit(relaying.send(order, cluster, "table" if dry_run else None))
+        raise typer.Exit(remote.send(order, cluster, "table" if dry_run else None))
     job = job_for(order)
     if dry_run:
-        raise typer.Exit(planning.show_plan(job, "table"))
-    raise typer.Exit(training.train(job) if no_ray else launching.launch(job, cluster))
+        raise typer.Exit(show_plan(job, "table"))
+    raise typer.Exit(train_here(job) if no_ray else launch_here(job, cluster))
 
 
 @app.command()
 def measures(markdown: Annotated[bool, typer.Option("--markdown", help="As the manual has it.")] = False) -> None:
     """List every built-in measure, with its formula, source and rough cost."""
-    from gensweep.orchestrator.commands.listing import list_measures
+    from gensweep.orchestrator.commands.list_measures import list_measures
 
     list_measures(markdown)
 
@@ -171,10 +177,10 @@ def status(store: StoreName, json: Json = False, cluster_file: ClusterFile = Non
 @app.command()
 def stop(store: StoreName, cluster_file: ClusterFile = None) -> None:
     """Stop the launch that is using a store. Its runs save their last epoch first."""
-    from gensweep.orchestrator.commands import stopping
+    from gensweep.orchestrator.commands.stop import stop_launch
 
     head = head_that_has(store, cluster_file)
-    raise typer.Exit(head.run(["stop", "--", store]) if head else stopping.stop(store))
+    raise typer.Exit(head.run(["stop", "--", store]) if head else stop_launch(store))
 
 
 @app.command()
@@ -184,14 +190,14 @@ def fetch(
     cluster_file: ClusterFile = None,
 ) -> None:
     """Copy a store's Parquet files, without weights, for analysis offline."""
-    from gensweep.orchestrator.commands import fetching
+    from gensweep.orchestrator.commands.fetch import analysis_files, announce, save, unpack
 
     if head := head_that_has(store, cluster_file):
         with head.output_of(["pack", "--", store]) as stream:
-            runs = fetching.save(fetching.unpack(stream), destination)
+            runs = save(unpack(stream), destination)
     else:
-        runs = fetching.save(fetching.analysis_files(store), destination)
-    fetching.announce(runs, destination)
+        runs = save(analysis_files(store), destination)
+    announce(runs, destination)
 
 
 app.command()(report)
@@ -200,17 +206,17 @@ app.command()(report)
 @app.command(hidden=True)
 def receive() -> None:
     """The head's side of a `launch` that was typed elsewhere."""
-    from gensweep.orchestrator.commands import relaying
+    from gensweep.orchestrator.commands import remote
 
-    raise typer.Exit(relaying.receive())
+    raise typer.Exit(remote.receive())
 
 
 @app.command(hidden=True)
 def pack(store: str) -> None:
     """The head's side of a `fetch`."""
-    from gensweep.orchestrator.commands import fetching
+    from gensweep.orchestrator.commands.fetch import write_archive
 
-    fetching.pack(store)
+    write_archive(store)
 
 
 def _plan_output(dry_run: bool, json: bool, probe: bool) -> Literal["table", "probe", "json"] | None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
-from gensweep.worker.parts import Part
+from gensweep.worker.plugins import Plugin
 
 THESIS_MEASURES = (
     "sotl",
@@ -58,7 +58,7 @@ def _part(*built_in: str) -> Any:
     return field(default=built_in[0], metadata={"built_in": built_in})
 
 
-class Dataset(NamedTuple):
+class DatasetSpec(NamedTuple):
     """All that says which images are loaded."""
 
     name: str
@@ -119,9 +119,9 @@ class RunConfig:
         return self.augment or self.views > 1
 
     @property
-    def images(self) -> Dataset:
+    def dataset_spec(self) -> DatasetSpec:
         settings = {"image_size": self.image_size} if self.dataset == "folder" else self.arguments("dataset")
-        return Dataset(self.dataset, tuple(settings.items()))
+        return DatasetSpec(self.dataset, tuple(settings.items()))
 
     def arguments(self, slot: str) -> dict[str, Any]:
         """The `code` and the settings of the user's own dataset, model or optimizer; empty for a built-in one."""
@@ -214,5 +214,5 @@ class Options:
     checkpoint_every: float = 60  # seconds
     patience: float = 600  # seconds for which a store that is out of order is waited for
     fingerprints: dict[str, str] = field(default_factory=dict)  # of each data set's images, as the store has them
-    parts: tuple[Part, ...] = ()  # the user's own code, which so travels with the runs
+    plugins: tuple[Plugin, ...] = ()  # the user's own code, which so travels with the runs
     may_train: bool = True  # false where measures are added afterwards

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from gensweep.worker.data.examples import Examples
-from gensweep.worker.memory import Network, batch_images, halving_batches
+from gensweep.worker.memory import Network, fitting_batch, halving_batches
 
 
 class Scores(NamedTuple):
@@ -18,7 +18,7 @@ class Scores(NamedTuple):
     errors: Tensor
 
 
-def averaged_logits(network: Network, inputs: Tensor) -> Tensor:
+def averaged_outputs(network: Network, inputs: Tensor) -> Tensor:
     """The mean of the logits over each example's views."""
     logits = network(inputs.flatten(0, 1))
     return logits if inputs.shape[1] == 1 else logits.unflatten(0, inputs.shape[:2]).mean(1)
@@ -30,17 +30,19 @@ def evaluation_batch(device: torch.device) -> int:
 
 
 def score(network: Network, examples: Examples, index: Tensor | None = None) -> Scores:
-    return judge(predict(network, examples, index), examples.labels if index is None else examples.labels[index])
+    return loss_and_error(
+        predict(network, examples, index), examples.labels if index is None else examples.labels[index]
+    )
 
 
 @halving_batches
 @torch.no_grad()
 def predict(network: Network, examples: Examples, index: Tensor | None = None, join_last: bool = False) -> Tensor:
     """With `join_last`, a last image that would be alone joins the batch before it."""
-    return torch.cat([averaged_logits(network, inputs) for inputs, _ in _batches(network, examples, index, join_last)])
+    return torch.cat([averaged_outputs(network, inputs) for inputs, _ in _batches(network, examples, index, join_last)])
 
 
-def judge(logits: Tensor, labels: Tensor) -> Scores:
+def loss_and_error(logits: Tensor, labels: Tensor) -> Scores:
     wrong = (logits.argmax(1) != labels) | ~logits.isfinite().all(1)
     return Scores(F.cross_entropy(logits, labels, reduction="none").double(), wrong.double())
 
@@ -54,7 +56,7 @@ def loss_up_to(limit: float, network: Network, examples: Examples, zero_one: boo
     """
     total = 0.0
     for inputs, labels in _batches(network, examples, None, join_last=True):
-        losses, errors = judge(averaged_logits(network, inputs), labels)
+        losses, errors = loss_and_error(averaged_outputs(network, inputs), labels)
         total += (errors.where(losses.isfinite(), losses) if zero_one else losses).sum().item()
         if not total / len(examples) <= limit:
             break
@@ -64,7 +66,7 @@ def loss_up_to(limit: float, network: Network, examples: Examples, zero_one: boo
 def _batches(
     network: Network, examples: Examples, index: Tensor | None, join_last: bool
 ) -> Iterator[tuple[Tensor, Tensor]]:
-    size = batch_images(network, examples, evaluation_batch(examples.device))
+    size = fitting_batch(network, examples, evaluation_batch(examples.device))
     index = torch.arange(len(examples), device=examples.device) if index is None else index
     parts = list(index.split(max(1, size // examples.view_count)))
     # A user's network may squeeze a batch of one, or take statistics over it.

@@ -71,7 +71,7 @@ def is_out_of_memory(error: BaseException) -> bool:
     return isinstance(error, torch.OutOfMemoryError | MemoryError) or any(text in str(error) for text in OUT_OF_MEMORY)
 
 
-def batch_images(network: Network, examples: Examples, most: int, backward: bool = False, copies: int = 1) -> int:
+def fitting_batch(network: Network, examples: Examples, most: int, backward: bool = False, copies: int = 1) -> int:
     """How many images to take at a time, for work that holds `copies` of their activations.
 
     More than `most` would be no faster. Fewer are a power of two, so that a slight change in a network or in torch
@@ -79,12 +79,12 @@ def batch_images(network: Network, examples: Examples, most: int, backward: bool
     """
     known, key = _image_bytes.setdefault(network, {}), (examples.images.shape[1:], backward)
     if key not in known:
-        known[key] = image_bytes(network, examples.images[:2].movedim(-1, 1), backward)
+        known[key] = example_bytes(network, examples.images[:2].movedim(-1, 1), backward)
     fitting = max(1, BATCH_BYTES[examples.device.type] // (copies * known[key]))
     return halved(min(most, 1 << (fitting.bit_length() - 1)), least=examples.view_count)
 
 
-def image_bytes(network: Network, images: Tensor, backward: bool) -> int:
+def example_bytes(network: Network, images: Tensor, backward: bool) -> int:
     """The most that a forward pass holds at once for each of `images`, with what it keeps for a backward pass."""
     gpus = [images.device] if images.is_cuda else []
     with torch.random.fork_rng(gpus), torch.set_grad_enabled(backward), _LiveBytes() as live:

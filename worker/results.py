@@ -27,13 +27,13 @@ def training_result(run: Run, trainer: Trainer, trained: TrainedRun, **origin: s
     libraries = {name: version(name) for name in ("torch", "numpy", "pyarrow")}
     row = {
         **{name: settings.get(name) for name in ("model", "optimizer", "lr", "width", "depth", "seed")},
-        "dataset": run.config.images.key,
+        "dataset": run.config.dataset_spec.key,
         **({"state": "diverged"} if trained.diverged else {"state": trainer.state, **_final_scores(trained)}),
         **origin,
         "group": run.group,
         "settings": json.dumps(settings),
         "epochs": len(trainer.losses),
-        "parameters": count_parameters(run.config, trained.facts),
+        "parameters": count_parameters(run.config, trained.info),
         "train_examples": len(trained.train),
         "test_examples": len(trained.test),
         "device": device_name(trained.train.device),

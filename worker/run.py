@@ -7,20 +7,20 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from gensweep.errors import StoreError
-from gensweep.worker import parts
+from gensweep.worker import plugins
 from gensweep.worker.config import MeasureRequest, Options, Run, RunConfig
 from gensweep.worker.data.cache import describe
 from gensweep.worker.data.examples import Examples, to_device
-from gensweep.worker.data.sources import Facts
+from gensweep.worker.data.sources import DatasetInfo
 from gensweep.worker.data.stored import images_for
 from gensweep.worker.data.training_set import training_set
 from gensweep.worker.debugger import is_quit, quit_as_interrupt
 from gensweep.worker.device import prepare_device
-from gensweep.worker.measures import TrainedRun, take
+from gensweep.worker.measures import TrainedRun, compute_measure
 from gensweep.worker.results import is_repeated, training_note, training_result, with_measures
 from gensweep.worker.store import Store, layout
 from gensweep.worker.store.attempt import Attempt, Superseded
-from gensweep.worker.store.heartbeat import Heartbeat, Stopped, patiently
+from gensweep.worker.store.heartbeat import Heartbeat, Stopped, retry
 from gensweep.worker.store.lease import stop_requested
 from gensweep.worker.store.manifest import check_fingerprints
 from gensweep.worker.store.store import Result
@@ -39,7 +39,7 @@ NOT_REPEATED = (
 class Data(NamedTuple):
     train: Examples
     test: Examples
-    facts: Facts
+    info: DatasetInfo
     fingerprint: str
 
 
@@ -53,16 +53,16 @@ class WeightsLost(Exception):
 
 def execute(run: Run, options: Options) -> None:
     """Do what is still missing of `run`. An error is recorded in the store, then raised."""
-    store = patiently(partial(Store, options.store), options.patience)
-    parts.admit(options.parts)
-    if patiently(partial(stop_requested, store, options.launch), options.patience):
+    store = retry(partial(Store, options.store), options.patience)
+    plugins.admit(options.plugins)
+    if retry(partial(stop_requested, store, options.launch), options.patience):
         return
-    attempt = patiently(partial(Attempt, store, run.run_id, options.launch), options.patience)
+    attempt = retry(partial(Attempt, store, run.run_id, options.launch), options.patience)
     heartbeat = Heartbeat(attempt, options.checkpoint_every, options.patience)
     with suppress(Stopped, Superseded), heartbeat, quit_as_interrupt():
-        data = patiently(partial(_data, run.config, options, heartbeat), options.patience)
-        result = patiently(attempt.earlier_result, options.patience)
-        weights = patiently(partial(_saved_weights, attempt, result), options.patience) if result else {}
+        data = retry(partial(_data, run.config, options, heartbeat), options.patience)
+        result = retry(attempt.earlier_result, options.patience)
+        weights = retry(partial(_saved_weights, attempt, result), options.patience) if result else {}
         if result and not (options.may_train and _lacks_weights(result, weights)):
             trained = _reopen(run, result, weights, data)
         elif options.may_train:
@@ -75,36 +75,36 @@ def execute(run: Run, options: Options) -> None:
 def _data(config: RunConfig, options: Options, heartbeat: Heartbeat) -> Data:
     heartbeat.report()  # a stop ends the wait for the images
     heartbeat.attempt.check_ownership()  # a store that is away must not pass for one without images
-    (images, fingerprint), facts = images_for(config.images, options), describe(config.images, options.data)
-    check_fingerprints(heartbeat.attempt.store, options.fingerprints.items(), {config.images.key: fingerprint})
+    (images, fingerprint), info = images_for(config.dataset_spec, options), describe(config.dataset_spec, options.data)
+    check_fingerprints(heartbeat.attempt.store, options.fingerprints.items(), {config.dataset_spec.key: fingerprint})
     if fingerprint not in _on_device:
         _on_device.clear()
         _on_device[fingerprint] = to_device(images, prepare_device())
     train, test = _on_device[fingerprint]
-    return Data(training_set(config, train, facts.classes), test, facts, fingerprint)
+    return Data(training_set(config, train, info.classes), test, info, fingerprint)
 
 
 def _train(run: Run, heartbeat: Heartbeat, data: Data, earlier: Result | None) -> tuple[TrainedRun, Result]:
     """An `earlier` result that has lost its weights stands, with all its measures, if training repeats it."""
     attempt, patience = heartbeat.attempt, heartbeat.patience
-    trainer = Trainer(run.config, data.train, data.facts)
+    trainer = Trainer(run.config, data.train, data.info)
     if trainer.why_eager:
         warnings.warn(f"Run {run.run_id} takes eager steps, which are slower: {trainer.why_eager}.", stacklevel=1)
-    if checkpoint := patiently(partial(attempt.latest_checkpoint, parse_tensors), patience):
+    if checkpoint := retry(partial(attempt.latest_checkpoint, parse_tensors), patience):
         trainer.resume(checkpoint)
         # At once, since the run may end before the next beat.
-        patiently(partial(attempt.write_status, resumed_at=len(trainer.losses)), patience)
+        retry(partial(attempt.write_status, resumed_at=len(trainer.losses)), patience)
     heartbeat.report(note=training_note(trainer), **_progress(trainer))
     while trainer.state == "running":
         trainer.train_epoch()
         dump = partial(dump_tensors, checkpoint) if (checkpoint := trainer.checkpoint()) else None
         heartbeat.report(dump, note=training_note(trainer), **_progress(trainer))
     heartbeat.report(measuring=True)
-    patiently(heartbeat.save, patience)
+    retry(heartbeat.save, patience)
 
     folder = layout.weights_folder(run.run_id, attempt.name)
     weights_at = trainer.weights.__getitem__
-    trained = TrainedRun(run.config, trainer.losses, weights_at, data.train, data.test, trainer.state, data.facts)
+    trained = TrainedRun(run.config, trainer.losses, weights_at, data.train, data.test, trainer.state, data.info)
     origin = {"fingerprint": data.fingerprint, "attempt": attempt.name, "weights": folder}
     result = training_result(run, trainer, trained, **origin)
     if earlier and is_repeated(earlier, result):
@@ -112,7 +112,7 @@ def _train(run: Run, heartbeat: Heartbeat, data: Data, earlier: Result | None) -
     elif earlier:
         trained.notes.add(NOT_REPEATED)
     for moment, weights in trainer.weights.items():
-        patiently(partial(attempt.store.write, layout.weights_file(folder, moment), dump_tensors(weights)), patience)
+        retry(partial(attempt.store.write, layout.weights_file(folder, moment), dump_tensors(weights)), patience)
     return trained, result
 
 
@@ -140,7 +140,7 @@ def _reopen(run: Run, result: Result, weights: dict[str, Weights], data: Data) -
         return weights[moment]
 
     losses = [epoch["loss"] for epoch in result["curves"]]
-    return TrainedRun(run.config, losses, weights_at, data.train, data.test, result["runs"][0]["state"], data.facts)
+    return TrainedRun(run.config, losses, weights_at, data.train, data.test, result["runs"][0]["state"], data.info)
 
 
 def _measure_and_commit(run: Run, trained: TrainedRun, result: Result, heartbeat: Heartbeat) -> None:
@@ -151,7 +151,7 @@ def _measure_and_commit(run: Run, trained: TrainedRun, result: Result, heartbeat
         if request not in taken:
             heartbeat.report(measuring=True)
             try:
-                rows.append(take(request, trained))
+                rows.append(compute_measure(request, trained))
             except WeightsLost as error:
                 lost = error
             except (Exception, SystemExit) as error:
@@ -159,7 +159,7 @@ def _measure_and_commit(run: Run, trained: TrainedRun, result: Result, heartbeat
                     raise
                 errors[request.name] = error
     trained.shared.clear()  # its networks refer back to the run, and would hold a GPU's memory until collected
-    patiently(partial(heartbeat.attempt.commit, with_measures(result, rows, trained.notes)), heartbeat.patience)
+    retry(partial(heartbeat.attempt.commit, with_measures(result, rows, trained.notes)), heartbeat.patience)
     if errors:
         heartbeat.report(failed_measures={name: _traceback(error) for name, error in errors.items()})
         name, first = next(iter(errors.items()))

@@ -18,9 +18,9 @@ from gensweep.analysis.reporting import write_report
 from gensweep.errors import InputError, StoreError
 from gensweep.orchestrator.driver.channel import Channel, Orders
 from gensweep.orchestrator.driver.process import CARRY_ON
-from gensweep.orchestrator.job import Job
+from gensweep.orchestrator.jobs.job import Job
 from gensweep.orchestrator.view.wording import plain_console
-from gensweep.worker.store.heartbeat import patiently
+from gensweep.worker.store.heartbeat import retry
 from gensweep.worker.store.lease import hold, request_stop, stop_requested
 from gensweep.worker.store.survey import survey
 
@@ -29,7 +29,7 @@ GRACE_SECONDS = 15  # for the runs to save their last epoch
 
 def drive(orders: Orders, channel: Channel, told_to_stop: threading.Event) -> None:
     job = orders.job
-    patiently(lambda: told_to_stop.is_set() or job.store, job.options.patience)  # opening a bucket is a request too
+    retry(lambda: told_to_stop.is_set() or job.store, job.options.patience)  # opening a bucket is a request too
     if told_to_stop.is_set():
         return channel.end(interrupted=True)
     with hold(job.store, job.options.launch):

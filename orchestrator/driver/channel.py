@@ -12,7 +12,7 @@ from typing import Any, BinaryIO
 from pydantic import TypeAdapter
 
 from gensweep.orchestrator.cluster.records import Cluster
-from gensweep.orchestrator.job import Job
+from gensweep.orchestrator.jobs.job import Job
 from gensweep.worker.data.cache import cache_folder
 
 

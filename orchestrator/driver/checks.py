@@ -8,14 +8,14 @@ from functools import cache, partial
 import torch
 
 from gensweep.errors import InputError, StoreError
+from gensweep.orchestrator.cluster.identity import first_difference
 from gensweep.orchestrator.driver.mps import require_mps
-from gensweep.orchestrator.identity import first_difference
-from gensweep.orchestrator.plan import fingerprints_here
-from gensweep.worker import parts
-from gensweep.worker.config import Dataset, Options
+from gensweep.orchestrator.jobs.plan import fingerprints_here
+from gensweep.worker import plugins
+from gensweep.worker.config import DatasetSpec, Options
 from gensweep.worker.gpu_support import check_gpu
 from gensweep.worker.store import Store, layout
-from gensweep.worker.store.heartbeat import patiently
+from gensweep.worker.store.heartbeat import retry
 
 PATIENCE = 15  # seconds; a node whose store fails for longer is set aside, so that no run waits on it
 
@@ -41,11 +41,11 @@ class Needs:
         return (10_000 // self.runs_per_device) / 10_000
 
 
-def examine_here(needs: Needs, options: Options, datasets: list[Dataset], gpus: int) -> Fingerprints | Unfit:
+def examine_here(needs: Needs, options: Options, datasets: list[DatasetSpec], gpus: int) -> Fingerprints | Unfit:
     """The fingerprints of this node's images, or why it is unfit."""
     options = replace(options, patience=min(options.patience, PATIENCE))
     try:
-        patiently(partial(check_here, needs, options, gpus), options.patience)
+        retry(partial(check_here, needs, options, gpus), options.patience)
         found = fingerprints_here(datasets, options)
     except (InputError, StoreError) as error:
         return error
@@ -60,9 +60,9 @@ def check_here(needs: Needs, options: Options, gpus: int) -> None:
         )
     if torch.__version__ != needs.torch_version:
         raise InputError(f"it has torch {torch.__version__}, not {needs.torch_version}; install the driver's there.")
-    parts.admit(options.parts)
-    for part in options.parts:
-        parts.load(part.digest)  # which fails if the node lacks a library that it imports
+    plugins.admit(options.plugins)
+    for plugin in options.plugins:
+        plugins.load(plugin.digest)  # which fails if the node lacks a library that it imports
     check_store(options)
     if needs.mps:
         require_mps()
@@ -84,7 +84,7 @@ def check_store(options: Options) -> None:
 
 def reaches_store(options: Options) -> bool:
     try:
-        patiently(partial(check_store, options), min(options.patience, PATIENCE))
+        retry(partial(check_store, options), min(options.patience, PATIENCE))
     except StoreError:
         return False
     return True

@@ -5,22 +5,22 @@ from functools import partial
 
 import torch
 
-from gensweep.orchestrator.driver.capacity import Capacity
+from gensweep.orchestrator.cluster.identity import code_here
 from gensweep.orchestrator.driver.channel import Channel, Orders
 from gensweep.orchestrator.driver.checks import Needs
 from gensweep.orchestrator.driver.connection import connect
 from gensweep.orchestrator.driver.nodes import refuse_unusable_cards
+from gensweep.orchestrator.driver.resources import Capacity
 from gensweep.orchestrator.driver.roster import Roster
 from gensweep.orchestrator.driver.trials import run_trials
-from gensweep.orchestrator.identity import code_here
-from gensweep.orchestrator.plan import fingerprints_here, make_plan
+from gensweep.orchestrator.jobs.plan import fingerprints_here, make_plan
 from gensweep.orchestrator.view.wording import counted
-from gensweep.worker.store.heartbeat import patiently
+from gensweep.worker.store.heartbeat import retry
 
 
 def conduct(orders: Orders, channel: Channel) -> None:
     job = orders.job
-    plan = patiently(partial(make_plan, job), job.options.patience)
+    plan = retry(partial(make_plan, job), job.options.patience)
     if not plan.missing:
         plan.begin(fingerprints_here(plan.datasets, job.options))
         return

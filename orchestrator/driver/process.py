@@ -4,9 +4,9 @@ import os
 import subprocess
 import sys
 
+from gensweep.orchestrator.cluster.identity import ROOT
 from gensweep.orchestrator.cluster.records import ray_folder
 from gensweep.orchestrator.driver.channel import Channel, Orders
-from gensweep.orchestrator.identity import ROOT
 
 # Ray reads these when it is imported.
 RAY_SETTINGS = {

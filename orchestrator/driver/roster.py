@@ -7,7 +7,6 @@ from functools import partial
 import ray
 
 from gensweep.errors import InputError, StoreError
-from gensweep.orchestrator.driver.capacity import Capacity
 from gensweep.orchestrator.driver.checks import (
     Fingerprints,
     Needs,
@@ -18,7 +17,8 @@ from gensweep.orchestrator.driver.checks import (
     reaches_store,
 )
 from gensweep.orchestrator.driver.nodes import Node, answer_of, node_name, start_on
-from gensweep.orchestrator.plan import Plan, fingerprints_here
+from gensweep.orchestrator.driver.resources import Capacity
+from gensweep.orchestrator.jobs.plan import Plan, fingerprints_here
 
 FIRST_PAUSE_SECONDS = 10
 NFS_SECONDS = 75  # it remembers for up to a minute that a file is missing
@@ -69,13 +69,13 @@ class Roster:
         for entry in live:
             if entry.look and ray.wait([entry.look], timeout=0)[0]:
                 answer = answer_of(entry.look)
-                self.judge(entry.node["NodeID"], None if isinstance(answer, dict) else answer)
+                self.loss_and_error(entry.node["NodeID"], None if isinstance(answer, dict) else answer)
             elif not entry.look and self._is_due(entry, is_urgent):
                 # On a newcomer, trials are trying their own GPUs already, and may have them exclusively.
                 self._start_look(entry, with_gpus=bool(entry.unfit))
         self._end_if_hopeless()
 
-    def judge(self, node_id: str, unfit: Unfit | None) -> None:
+    def loss_and_error(self, node_id: str, unfit: Unfit | None) -> None:
         if node_id not in self._live_ids():
             return
         entry = self._entries[node_id]

@@ -72,5 +72,5 @@ def _why_unfit(run: Run, options: Options, needs: Needs) -> Unfit | None:
             join_mps(options.launch, visible_uuid())
         except InputError as error:
             return error
-    found = examine_here(needs, options, [run.config.images], gpus=1)
+    found = examine_here(needs, options, [run.config.dataset_spec], gpus=1)
     return None if isinstance(found, dict) else found

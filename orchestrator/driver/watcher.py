@@ -14,11 +14,11 @@ from gensweep.errors import InputError, StoreError
 from gensweep.orchestrator.driver.checks import Unfit, reaches_store
 from gensweep.orchestrator.driver.placement import Placement
 from gensweep.orchestrator.driver.roster import Roster
-from gensweep.orchestrator.early_stop import EarlyStop
+from gensweep.orchestrator.jobs.early_stop import EarlyStop
 from gensweep.worker.config import Options
 from gensweep.worker.store import Store
 from gensweep.worker.store.attempt import Attempt
-from gensweep.worker.store.heartbeat import patiently
+from gensweep.worker.store.heartbeat import retry
 
 TRIES = 3  # of a run that raises or whose process dies; a node that is lost or unfit is not held against it
 LOOK_SECONDS, IDLE_SECONDS = 2, 30  # a trial's process takes a while to start even on a free node
@@ -81,14 +81,14 @@ class Watcher(tune.Callback):
 
     def on_trial_error(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
         try:
-            patiently(partial(self._record_death, trial), self.options.patience)
+            retry(partial(self._record_death, trial), self.options.patience)
         except StoreError as error:
             raise Halt(error) from error
 
     def _turn_away(self, trial: Trial, node: str, unfit: Unfit) -> None:
         self.turned_away.add(trial.trial_id)
         trial.max_failures = -1
-        self.roster.judge(node, unfit)
+        self.roster.loss_and_error(node, unfit)
         self._update_roster()
 
     def _update_roster(self) -> None:

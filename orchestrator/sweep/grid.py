@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from gensweep.errors import InputError
-from gensweep.orchestrator.parts.arguments import bind, lists_at_default
+from gensweep.orchestrator.plugins.arguments import bind, lists_at_default
 from gensweep.orchestrator.sweep.ranges import check_together
 from gensweep.orchestrator.sweep.settings import RUN_SETTINGS, is_own, shapes_weights
 from gensweep.worker.config import AT_DEFAULT, OFFERED, THESIS_MEASURES, MeasureConfig, MeasureRequest, Run, RunConfig
 from gensweep.worker.measures.registry import request, requests
-from gensweep.worker.parts import Part
+from gensweep.worker.plugins import Plugin
 
 MAX_RUNS = 100_000
 
@@ -24,7 +24,7 @@ class Sweep:
     name: str
     axes: dict[str, list[str]]  # group -> its grid keys; never seed
     runs: tuple[Run, ...]
-    parts: tuple[Part, ...] = ()  # the user's own
+    plugins: tuple[Plugin, ...] = ()  # the user's own
     notes: tuple[str, ...] = ()  # on what may not mean what its writer thinks
 
 
@@ -50,17 +50,17 @@ def expand(name: str, grids: Mapping[str, Grid], origin: str) -> Sweep:
         name=name,
         axes={group: [key for key in keys if key != "seed"] for group, keys in axes.items()},
         runs=tuple(run for group, grid in grids.items() for run in _runs(group, grid)),
-        parts=tuple({part: None for grid in grids.values() for _, part in own_parts(grid)}),
+        plugins=tuple({plugin: None for grid in grids.values() for _, plugin in plugins_of(grid)}),
     )
 
 
-def own_parts(grid: Grid) -> Iterator[tuple[str, Part]]:
+def plugins_of(grid: Grid) -> Iterator[tuple[str, Plugin]]:
     """The user's own parts, each with what its settings start with: `model`, say, or a measure's name."""
     for key in (*OFFERED, "measures"):
         for value in grid[key].values if isinstance(grid.get(key), Axis) else [grid.get(key)]:
-            for part in value if isinstance(value, tuple) else [value]:
-                if isinstance(part, Part):
-                    yield part.function if key == "measures" else key, part
+            for plugin in value if isinstance(value, tuple) else [value]:
+                if isinstance(plugin, Plugin):
+                    yield plugin.function if key == "measures" else key, plugin
 
 
 def measure_requests(grid: Grid) -> tuple[MeasureRequest, ...]:
@@ -70,11 +70,11 @@ def measure_requests(grid: Grid) -> tuple[MeasureRequest, ...]:
         named = point.pop("measures", THESIS_MEASURES)
         built_in = {key: value for key, value in point.items() if not is_own(key)}
         found += requests(MeasureConfig(tuple(name for name in named if isinstance(name, str)), **built_in))
-        for part in (part for part in named if isinstance(part, Part)):
-            settings = bind(part, part.function, point)
-            for key in lists_at_default(part, part.function, settings):
+        for plugin in (plugin for plugin in named if isinstance(plugin, Plugin)):
+            settings = bind(plugin, plugin.function, point)
+            for key in lists_at_default(plugin, plugin.function, settings):
                 del settings[key]
-            found.append(request(part.function, {key.partition(".")[2]: value for key, value in settings.items()}))
+            found.append(request(plugin.function, {key.partition(".")[2]: value for key, value in settings.items()}))
     return tuple(dict.fromkeys(found))
 
 
@@ -99,17 +99,17 @@ def _runs(group: str, grid: Grid) -> list[Run]:
 
 
 def _config(point: dict[str, Any]) -> RunConfig:
-    own = {slot: part for slot in OFFERED if isinstance(part := point.get(slot), Part)}
+    own = {slot: plugin for slot in OFFERED if isinstance(plugin := point.get(slot), Plugin)}
     bound: dict[str, Any] = {}
     at_default: list[str] = []
-    for slot, part in own.items():
-        settings = bind(part, slot, point)
+    for slot, plugin in own.items():
+        settings = bind(plugin, slot, point)
         bound |= settings
-        at_default += lists_at_default(part, slot, settings)
+        at_default += lists_at_default(plugin, slot, settings)
     if at_default:
         bound[AT_DEFAULT] = sorted(at_default)
     built_in = {key: value for key, value in point.items() if key in RUN_SETTINGS}
-    built_in.update({slot: part.name for slot, part in own.items()})
+    built_in.update({slot: plugin.name for slot, plugin in own.items()})
     config = RunConfig(**built_in, own=tuple(sorted(bound.items())))
     check_together(config)
     return config

@@ -5,17 +5,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from gensweep.orchestrator.parts.arguments import default_of, takes
+from gensweep.orchestrator.plugins.arguments import default_of, takes
 from gensweep.orchestrator.sweep.document import Node
-from gensweep.orchestrator.sweep.grid import Axis, Grid, own_parts
+from gensweep.orchestrator.sweep.grid import Axis, Grid, plugins_of
 from gensweep.orchestrator.sweep.settings import read_axis, read_value
-from gensweep.worker.parts import Part
+from gensweep.worker.plugins import Plugin
 
 AXIS_UNDER_GRID = "a list of values is an axis; move it under `grid:`"
 # Pairs for torch's optimisers, which a function may pass on without a default of its own.
 _PAIRS = ("optimizer.betas", "optimizer.etas", "optimizer.step_sizes")
 
-Parts = Sequence[tuple[str, Part]]
+Parts = Sequence[tuple[str, Plugin]]
 
 
 @dataclass(frozen=True)
@@ -27,9 +27,9 @@ class OwnList:
 
 
 def with_lists_read(grid: Grid, of_all_groups: Parts) -> Grid:
-    parts = list(own_parts(grid))
+    plugins = list(plugins_of(grid))
     return {
-        key: _read(key, value, _defaults(key, parts) or _defaults(key, of_all_groups))
+        key: _read(key, value, _defaults(key, plugins) or _defaults(key, of_all_groups))
         if isinstance(value, OwnList)
         else value
         for key, value in grid.items()
@@ -40,7 +40,7 @@ def axes_that_may_be_lists(grid: Grid, of_all_groups: Parts) -> Iterator[str]:
     """A note for each axis of plain values whose setting has a list for its default."""
     for key, written in grid.items():
         if isinstance(written, OwnList) and written.may_be_axis:
-            value, defaults = read_value(key, written.node), _defaults(key, list(own_parts(grid)) or of_all_groups)
+            value, defaults = read_value(key, written.node), _defaults(key, list(plugins_of(grid)) or of_all_groups)
             if _is_always_axis(key, value) and any(map(_depth, defaults)):
                 listed = json.dumps(value)
                 yield f"{key}={listed} is an axis, with a run for each item; for one list, write [{listed}]."
@@ -51,10 +51,12 @@ def _is_always_axis(key: str, value: object) -> bool:
     return _depth(value) == 1 and not key.startswith("optimizer.")
 
 
-def _defaults(key: str, parts: Parts) -> list[Any]:
+def _defaults(key: str, plugins: Parts) -> list[Any]:
     """One for each part that takes the setting."""
     slot, _, name = key.partition(".")
-    found = [default_of(part, slot, name) for its_slot, part in parts if its_slot == slot and takes(part, slot, name)]
+    found = [
+        default_of(plugin, slot, name) for its_slot, plugin in plugins if its_slot == slot and takes(plugin, slot, name)
+    ]
     return [() if default is None and key in _PAIRS else default for default in found]
 
 

@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from gensweep.errors import InputError
-from gensweep.orchestrator.parts.arguments import keys, takes
-from gensweep.orchestrator.parts.interference import interferences
+from gensweep.orchestrator.plugins.arguments import keys, takes
+from gensweep.orchestrator.plugins.interference import interferences
 from gensweep.orchestrator.sweep.document import Node, parse, quoted, unknown_key
-from gensweep.orchestrator.sweep.grid import Axis, Grid, Sweep, expand, own_parts
+from gensweep.orchestrator.sweep.grid import Axis, Grid, Sweep, expand, plugins_of
 from gensweep.orchestrator.sweep.lists import AXIS_UNDER_GRID, OwnList, axes_that_may_be_lists, with_lists_read
 from gensweep.orchestrator.sweep.settings import SETTINGS, Keys, is_own, read_axis, read_value, shapes_weights
-from gensweep.worker.parts import Part
+from gensweep.worker.plugins import Plugin
 
 MAX_BYTES = 1_000_000
 
@@ -36,14 +36,14 @@ def load_sweep(source: str, overrides: Sequence[str] = ()) -> Sweep:
     groups = {group: _group(group, node) for group, node in _entries(sections.get("groups")).items()} or {"all": {}}
     grids = {group: _overlay(shared, own, last) for group, own in groups.items()}
     _check_own_keys(_written(sections) | changes, grids.values())
-    parts = [found for grid in grids.values() for found in own_parts(grid)]
-    read = {group: with_lists_read(grid, parts) for group, grid in grids.items()}
-    notes = [note for group in grids for note in axes_that_may_be_lists(grids[group], parts)]
+    plugins = [found for grid in grids.values() for found in plugins_of(grid)]
+    read = {group: with_lists_read(grid, plugins) for group, grid in grids.items()}
+    notes = [note for group in grids for note in axes_that_may_be_lists(grids[group], plugins)]
     sweep = expand(name, read, source)
-    return replace(sweep, notes=(*dict.fromkeys(notes), *interferences(sweep.parts)))
+    return replace(sweep, notes=(*dict.fromkeys(notes), *interferences(sweep.plugins)))
 
 
-def measure_grid(measures: tuple[str | Part, ...], overrides: Sequence[str]) -> Grid:
+def measure_grid(measures: tuple[str | Plugin, ...], overrides: Sequence[str]) -> Grid:
     """Measures for finished runs, with their settings from `--set`."""
     changes = _overrides(overrides)
     for key, node in changes.items():
@@ -62,15 +62,15 @@ def _written(sections: dict[str, Node]) -> dict[str, Node]:
 
 
 def _check_own_keys(written: dict[str, Node], grids: Iterable[Grid]) -> None:
-    parts = [found for grid in grids for found in own_parts(grid)]
+    plugins = [found for grid in grids for found in plugins_of(grid)]
     for key, node in written.items():
         slot, _, name = key.partition(".")
-        if is_own(key) and not any(its_slot == slot and takes(part, slot, name) for its_slot, part in parts):
-            if slot == "optimizer" and slot not in dict(parts):
+        if is_own(key) and not any(its_slot == slot and takes(plugin, slot, name) for its_slot, plugin in plugins):
+            if slot == "optimizer" and slot not in dict(plugins):
                 raise node.error(
                     f"there is no key {quoted(key)} for a built-in optimiser; name torch's, as in torch.optim:Adam."
                 )
-            known = [known for its_slot, part in parts for known in keys(part, its_slot)]
+            known = [known for its_slot, plugin in plugins for known in keys(plugin, its_slot)]
             raise node.error(unknown_key(key, list(dict.fromkeys([*known, *SETTINGS]))))
 
 
@@ -157,7 +157,7 @@ def _overrides(overrides: Sequence[str]) -> dict[str, Node]:
     known = Keys([*SETTINGS, "name", "seeds"])
     changes: dict[str, Node] = {}
     for override in overrides:
-        key, equals, text = (part.strip() for part in override.partition("="))
+        key, equals, text = (plugin.strip() for plugin in override.partition("="))
         origin = f"--set {quoted(override)}"
         if not equals:
             raise InputError(f"{origin}: there is no value; write KEY=VALUE, as in lr=0.01.")

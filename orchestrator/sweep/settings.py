@@ -12,13 +12,13 @@ from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
 
 from gensweep.analysis.names import CIRCUMSTANCES, OUTCOMES
 from gensweep.errors import InputError
-from gensweep.orchestrator.parts import name_part
+from gensweep.orchestrator.plugins import name_plugin
 from gensweep.orchestrator.sweep.document import Node, quoted
 from gensweep.orchestrator.sweep.ranges import check_number
 from gensweep.worker.config import OFFERED, MeasureConfig, RunConfig, Scalar, as_lists
 from gensweep.worker.measures import MEASURES
 from gensweep.worker.measures.registry import matching
-from gensweep.worker.parts import Part
+from gensweep.worker.plugins import Plugin
 
 RUN_SETTINGS = {field.name: field for field in dataclasses.fields(RunConfig) if field.name != "own"}
 SETTINGS = RUN_SETTINGS | {field.name: field for field in dataclasses.fields(MeasureConfig)}
@@ -56,7 +56,7 @@ def read_value(key: str, node: Node) -> Any:
         return tuple(_read_item(key, item) for item in node.items())
     text = node.text()
     with placed(node):
-        return name_part(text, node.folder, key) if key in OFFERED and ":" in text else typed(key, text)
+        return name_plugin(text, node.folder, key) if key in OFFERED and ":" in text else typed(key, text)
 
 
 @contextmanager
@@ -101,15 +101,15 @@ def typed(key: str, text: str) -> Any:
     return value
 
 
-def read_measure(name: str, folder: Path) -> str | Part:
+def read_measure(name: str, folder: Path) -> str | Plugin:
     """A name, glob or family of built-in measures as it is, or the user's own measure."""
     if ":" not in name:
         matching(name)
         return name
-    part = name_part(name, folder)
-    if part.function in _COLUMNS:
-        raise InputError(f"The name {part.function} is taken by a built-in measure or column; rename the function.")
-    return part
+    plugin = name_plugin(name, folder)
+    if plugin.function in _COLUMNS:
+        raise InputError(f"The name {plugin.function} is taken by a built-in measure or column; rename the function.")
+    return plugin
 
 
 def _read_item(key: str, node: Node) -> Any:
@@ -120,8 +120,8 @@ def _read_item(key: str, node: Node) -> Any:
     return float(value) if type(value) is int and "." in node.text() else value
 
 
-def _read_measures(node: Node) -> tuple[str | Part, ...]:
-    names: list[str | Part] = []
+def _read_measures(node: Node) -> tuple[str | Plugin, ...]:
+    names: list[str | Plugin] = []
     for item in node.items() if node.is_list else [node]:
         if "," in (text := item.text()):
             raise item.error("several measures go in brackets, as in [sotl, tse_ema].")

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from gensweep.errors import StoreError
-from gensweep.orchestrator.cost import epoch_work, estimate, timings
-from gensweep.orchestrator.job import Job
-from gensweep.orchestrator.plan import states_of
+from gensweep.orchestrator.costs.runtime import epoch_work, estimate, timings
+from gensweep.orchestrator.jobs.job import Job
+from gensweep.orchestrator.jobs.plan import states_of
 from gensweep.orchestrator.view.wording import counted, duration, label, progress
 from gensweep.worker.store.survey import RunState
 
@@ -16,8 +16,8 @@ class Progress:
         self._damaged = job.store.damaged()
         self._said: set[tuple[str, str]] = set()
         # Now, because this builds networks and loads data: beside a run, that would draw from its random numbers.
-        needed = {run.config.images for run_id, run in job.runs.items() if not states[run_id].completes(run)}
-        runs = [run for run in job.runs.values() if run.config.images in needed]
+        needed = {run.config.dataset_spec for run_id, run in job.runs.items() if not states[run_id].completes(run)}
+        runs = [run for run in job.runs.values() if run.config.dataset_spec in needed]
         self._work = {run.config: epoch_work(run.config, job.options.data) for run in runs}
         self._comparable = runs
 

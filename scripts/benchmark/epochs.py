@@ -14,7 +14,7 @@ from gensweep.worker.data.cache import load_images
 from gensweep.worker.data.examples import Examples, to_device
 from gensweep.worker.data.sources import Images
 from gensweep.worker.device import prepare_device
-from gensweep.worker.evaluation import averaged_logits, evaluation_batch, loss_up_to
+from gensweep.worker.evaluation import averaged_outputs, evaluation_batch, loss_up_to
 from gensweep.worker.networks import build_network
 from gensweep.worker.training.trainer import Trainer
 from scripts.benchmark.baselines import Resident, Tutorial
@@ -26,7 +26,7 @@ LEAST_BATCHES = 4
 
 def time_epochs(config: RunConfig, data: str | None, budget: float, repeats: int) -> dict[str, Any]:
     """A loop that would take well over `budget` seconds gets an epoch of fewer images, and its time is scaled up."""
-    device, (images, _) = prepare_device(), load_images(config.images, data)
+    device, (images, _) = prepare_device(), load_images(config.dataset_spec, data)
     total, examples = len(images.train_labels), to_device(images, device)[0]
 
     def ours(part: Images) -> Trainer:
@@ -91,5 +91,5 @@ def _operations(config: RunConfig, examples: Examples) -> int:
     inputs, _ = next(examples.batches(1))
     network = build_network(config, examples.device).eval()
     with FlopCounterMode(display=False) as counter:
-        averaged_logits(network, inputs).sum().backward()
+        averaged_outputs(network, inputs).sum().backward()
     return counter.get_total_flops()

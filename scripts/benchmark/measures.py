@@ -12,8 +12,8 @@ from gensweep.worker.config import MeasureConfig, MeasureRequest, RunConfig
 from gensweep.worker.data.cache import load_images
 from gensweep.worker.data.examples import to_device
 from gensweep.worker.device import prepare_device
-from gensweep.worker.evaluation import averaged_logits, score
-from gensweep.worker.measures import MEASURES, TrainedRun, requests, take
+from gensweep.worker.evaluation import averaged_outputs, score
+from gensweep.worker.measures import MEASURES, TrainedRun, compute_measure, requests
 from gensweep.worker.measures.noise import WeightNoise
 from gensweep.worker.training.trainer import Trainer
 from scripts.benchmark.timing import peak_megabytes, seconds, spread
@@ -43,7 +43,7 @@ def time_measures(config: RunConfig, data: str | None, budget: float, repeats: i
 
     def afresh(request: MeasureRequest) -> object:
         run.shared.clear()
-        return take(request, run)
+        return compute_measure(request, run)
 
     work = {r.name: partial(afresh, r) for r in requests(replace(MeasureConfig(), noise_draws=draws))}
     # A network this young may have no σ, so one pass of the search is timed.
@@ -71,7 +71,7 @@ def _looped_variance(run: TrainedRun, network: torch.nn.Module) -> float:
     squares = weights[0].new_zeros((), dtype=torch.float64)
     total = squares.new_zeros(sum(weight.numel() for weight in weights))
     for inputs, labels in run.train.batches(1):
-        gradients = torch.autograd.grad(F.cross_entropy(averaged_logits(network, inputs), labels), weights)
+        gradients = torch.autograd.grad(F.cross_entropy(averaged_outputs(network, inputs), labels), weights)
         gradient = torch.cat([part.flatten() for part in gradients])
         squares += gradient.dot(gradient)
         total += gradient

@@ -13,7 +13,7 @@ from gensweep.worker.data.cache import load_images
 from gensweep.worker.data.examples import to_device
 from gensweep.worker.device import prepare_device
 from gensweep.worker.evaluation import score
-from gensweep.worker.measures import TrainedRun, noise, requests, take
+from gensweep.worker.measures import TrainedRun, compute_measure, noise, requests
 from gensweep.worker.store import Store, layout
 from gensweep.worker.store.store import Row, parse_rows
 
@@ -33,7 +33,7 @@ def _compare(store: Store, row: Row, data: str | None) -> dict[str, Any]:
     train, test = to_device(load_images(config.dataset, data)[0], prepare_device())
     run = TrainedRun(config, [], lambda _: weights, train, test)
     with patch.object(noise, "score", wraps=score) as scored:
-        ours = take(requests(MeasureConfig(measures=("pac_bayes_sharpness",)))[0], run)
+        ours = compute_measure(requests(MeasureConfig(measures=("pac_bayes_sharpness",)))[0], run)
     plain, plain_error = _plain_search(run)
     return {
         "run": f"{config.model} width={config.width} depth={config.depth} lr={config.lr}",

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from unittest.mock import patch
 
-from gensweep.orchestrator.identity import ROOT
+from gensweep.orchestrator.cluster.identity import ROOT
 from gensweep.worker.config import MeasureConfig, Options, Run
 from gensweep.worker.measures import requests
 from gensweep.worker.run import execute

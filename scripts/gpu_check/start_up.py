@@ -22,4 +22,4 @@ def time_start_up(config: RunConfig, data: str) -> dict[str, float]:
 
 def _begin(config: RunConfig, data: str) -> None:
     torch.set_num_threads(1)
-    Trainer(config, to_device(load_images(config.images, data)[0], prepare_device())[0])
+    Trainer(config, to_device(load_images(config.dataset_spec, data)[0], prepare_device())[0])

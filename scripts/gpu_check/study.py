@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import yaml
 
-from gensweep.orchestrator.identity import ROOT
+from gensweep.orchestrator.cluster.identity import ROOT
 from gensweep.worker.config import RunConfig
 
 EXAMPLES, FIRST_LOSS = 50_000, math.log(10)

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from gensweep.orchestrator.identity import ROOT
+from gensweep.orchestrator.cluster.identity import ROOT
 
 # As on a bare GPU machine. And a process that has started CUDA, or counted its devices, cannot fork one that uses it.
 BARE = """

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from gensweep.orchestrator.cost import epoch_work
-from gensweep.orchestrator.identity import ROOT
+from gensweep.orchestrator.cluster.identity import ROOT
+from gensweep.orchestrator.costs.runtime import epoch_work
 from gensweep.orchestrator.sweep import load_sweep
 from gensweep.worker.config import RunConfig
 from gensweep.worker.networks import count_parameters

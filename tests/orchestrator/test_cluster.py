@@ -14,11 +14,11 @@ import torch
 from pydantic import TypeAdapter
 
 from gensweep.errors import InputError, StoreError
-from gensweep.orchestrator.afterwards import job_for, make_order
-from gensweep.orchestrator.commands.relaying import Request
+from gensweep.orchestrator.cluster.identity import code_here
+from gensweep.orchestrator.commands.measure import job_for, make_order
+from gensweep.orchestrator.commands.remote import Request
 from gensweep.orchestrator.driver.checks import Needs, check_here
-from gensweep.orchestrator.identity import code_here
-from gensweep.orchestrator.job import Flags
+from gensweep.orchestrator.jobs.job import Flags
 from gensweep.worker.config import Options
 from gensweep.worker.store import Store
 from gensweep.worker.store.lease import hold

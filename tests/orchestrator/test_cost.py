@@ -5,7 +5,7 @@ import torch
 from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 
-from gensweep.orchestrator.cost import Timing, disk_bytes, epoch_work, epochs_left, estimate
+from gensweep.orchestrator.costs.runtime import Timing, disk_bytes, epoch_work, epochs_left, estimate
 from gensweep.orchestrator.sweep import load_sweep
 from gensweep.worker.config import THESIS_MEASURES, MeasureRequest, Run, RunConfig
 from gensweep.worker.networks import build_network

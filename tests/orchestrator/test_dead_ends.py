@@ -11,7 +11,7 @@ import pytest
 
 from gensweep.orchestrator.cli import main
 from gensweep.orchestrator.driver.channel import Channel, Orders
-from gensweep.orchestrator.job import Flags, make_job
+from gensweep.orchestrator.jobs.job import Flags, make_job
 from gensweep.worker.debugger import is_quit
 from tests.orchestrator.lab import results
 

@@ -8,13 +8,13 @@ from textwrap import dedent
 
 import pytest
 
-from gensweep.orchestrator.parts import name_part
-from gensweep.orchestrator.parts.adoption import StoredDigests
-from gensweep.orchestrator.parts.digest import digest
-from gensweep.orchestrator.parts.gathering import gather
-from gensweep.orchestrator.parts.interference import interferences
-from gensweep.orchestrator.parts.old_digest import old_digest
-from gensweep.worker import parts
+from gensweep.orchestrator.plugins import name_plugin
+from gensweep.orchestrator.plugins.adoption import StoredDigests
+from gensweep.orchestrator.plugins.bundle import bundle
+from gensweep.orchestrator.plugins.digest import digest
+from gensweep.orchestrator.plugins.interference import interferences
+from gensweep.orchestrator.plugins.old_digest import old_digest
+from gensweep.worker import plugins
 from gensweep.worker.config import Options
 from tests.orchestrator.edits import EDITS, START
 
@@ -44,10 +44,10 @@ def run(write):
     """The digest of a program's `net`, and what it returns. As in a process of its own."""
 
     def run(files):
-        parts._Importer().use()
-        path, part = list(sys.path), name_part("main.py:net", write(files))
+        plugins._Importer().use()
+        path, plugin = list(sys.path), name_plugin("main.py:net", write(files))
         sys.path[:] = path
-        return part.digest, repr(parts.call({"code": part.digest}))
+        return plugin.digest, repr(plugins.call({"code": plugin.digest}))
 
     return run
 
@@ -148,7 +148,7 @@ UNRELATED = [
 def test_code_that_the_function_cannot_reach_does_not_count(write, added):
     usual = USUAL.replace("nn.ReLU()", "None")
     folder = write({"main": usual, "renamed": f"{usual}\n{added}", "helpers": "EPS = 1\ndef norm(x): pass"})
-    assert digest(gather("renamed.py", folder), "net") == digest(gather("main.py", folder), "net")
+    assert digest(bundle("renamed.py", folder), "net") == digest(bundle("main.py", folder), "net")
 
 
 @pytest.mark.parametrize("used", ["log.debug('building')", "getLogger(__name__).info('')", "vars(Net())"])
@@ -156,25 +156,25 @@ def test_a_logger_or_an_objects_vars_does_not_make_the_whole_file_count(write, u
     text = f"{USUAL}import logging\nfrom logging import getLogger\nlog = logging.getLogger(__name__)\n"
     text += f"def logged():\n    {used}\n"
     folder = write({"main": text, "longer": f"{text}def size(run): return 1"})
-    assert digest(gather("longer.py", folder), "logged") == digest(gather("main.py", folder), "logged")
+    assert digest(bundle("longer.py", folder), "logged") == digest(bundle("main.py", folder), "logged")
 
 
 def test_only_the_default_of_an_unrelated_function_counts_and_not_the_main_files_name(write):
     text = "from a import W\ndef net(): return W\ndef size(run, x=print()):\n    return {}"
     folder = write({"main": text.format(1), "renamed": text.format(2), "a": "W = 1"})
-    assert digest(gather("renamed.py", folder), "net") == digest(gather("main.py", folder), "net")
+    assert digest(bundle("renamed.py", folder), "net") == digest(bundle("main.py", folder), "net")
 
 
 def test_a_usual_file_has_the_digest_that_the_first_release_gave_it(write):
-    code = gather("main.py", write(USUAL))
+    code = bundle("main.py", write(USUAL))
     assert digest(code, "net") == old_digest(code, "net") == "7fccd459eeb8405b"
 
 
 def test_an_adopted_digest_outlasts_an_edit_that_only_the_old_digest_sees(write, tmp_path, monkeypatch):
     text = "import logging\nlog = logging.getLogger(__name__)\ndef net(): log.debug('')\n"
-    before, after = (name_part("main.py:net", write(each)) for each in (text, f"{text}def size(run): return 1"))
+    before, after = (name_plugin("main.py:net", write(each)) for each in (text, f"{text}def size(run): return 1"))
     old = old_digest(before.code, "net")
-    monkeypatch.setattr("gensweep.orchestrator.parts.adoption.read_digests", lambda store: {before.digest: old})
+    monkeypatch.setattr("gensweep.orchestrator.plugins.adoption.read_digests", lambda store: {before.digest: old})
     stored = StoredDigests(Options(str(tmp_path / "store"), "launch"))
     assert old_digest(after.code, "net") != old
     assert stored.may_be(after, old) and stored.name(after).digest == old
@@ -189,8 +189,8 @@ def test_parts_with_modules_of_one_name_each_keep_their_own(write):
                 return W
             return sys.modules[__name__].V, forward
         V = {}""")
-    named = [name_part("main.py:net", write({"main": text.format(n), "a": f"W = {n}"})) for n in (1, 2)]
-    results = [parts.call({"code": part.digest}) for part in named]
+    named = [name_plugin("main.py:net", write({"main": text.format(n), "a": f"W = {n}"})) for n in (1, 2)]
+    results = [plugins.call({"code": plugin.digest}) for plugin in named]
     assert [(value, forward()) for value, forward in results] == [(1, 1), (2, 2)]
 
 
@@ -198,11 +198,11 @@ def test_one_networks_file_does_not_change_anothers_and_a_measure_knows_the_clas
     wide = "import base\nbase.Block.width = 64\nnet = base.net"
     base = "class Block:\n    width = 8\ndef net(): return Block()"
     folder = write({"base": base, "wide": wide, "size": "import base\ndef knows(x): return isinstance(x, base.Block)"})
-    knows = name_part("size.py:knows", folder)
-    networks = {8: name_part("base.py:net", folder, "model"), 64: name_part("wide.py:net", folder, "model")}
-    for width, part in [*networks.items()] * 2:
-        block = parts.call({"code": part.digest})
-        assert block.width == width and parts.call({"code": knows.digest}, block)
+    knows = name_plugin("size.py:knows", folder)
+    networks = {8: name_plugin("base.py:net", folder, "model"), 64: name_plugin("wide.py:net", folder, "model")}
+    for width, plugin in [*networks.items()] * 2:
+        block = plugins.call({"code": plugin.digest})
+        assert block.width == width and plugins.call({"code": knows.digest}, block)
 
 
 @pytest.mark.parametrize(
@@ -215,11 +215,11 @@ def test_one_networks_file_does_not_change_anothers_and_a_measure_knows_the_clas
 )
 def test_a_measures_file_that_may_change_the_network_is_named(write, text, warns):
     folder = write({"main": START, "size": f"{text}\ndef size(run): return Block.width"})
-    found = interferences([name_part("main.py:net", folder, "model"), name_part("size.py:size", folder)])
+    found = interferences([name_plugin("main.py:net", folder, "model"), name_plugin("size.py:size", folder)])
     assert ["size.py, line 2" in warning for warning in found] == [True] * warns
 
 
 def test_a_digest_that_is_given_to_other_code_loads_that_code(write):
     for number in (1, 2):
-        parts.admit([parts.Part("main.py:net", "stored", gather("main.py", write(f"net = lambda: {number}")))])
-        assert parts.call({"code": "stored"}) == number
+        plugins.admit([plugins.Plugin("main.py:net", "stored", bundle("main.py", write(f"net = lambda: {number}")))])
+        assert plugins.call({"code": "stored"}) == number

@@ -7,7 +7,7 @@ from io import BytesIO
 import pytest
 
 from gensweep.errors import InputError
-from gensweep.orchestrator.commands.fetching import analysis_files, save, unpack
+from gensweep.orchestrator.commands.fetch import analysis_files, save, unpack
 from gensweep.worker.store import Store
 from gensweep.worker.store.manifest import require_manifest
 from tests.orchestrator.lab import ROOT, snapshot

@@ -3,10 +3,10 @@
 import pytest
 import torch
 
-from gensweep.orchestrator.footprint import run_bytes
+from gensweep.orchestrator.costs.memory import run_bytes
 from gensweep.worker.config import RunConfig
 from gensweep.worker.data.examples import to_device
-from gensweep.worker.memory import image_bytes
+from gensweep.worker.memory import example_bytes
 from gensweep.worker.networks import build_network
 from gensweep.worker.training.steps import Steps
 from tests.worker.samples import CPU, random_images
@@ -28,7 +28,7 @@ def test_bf16_about_halves_what_a_step_keeps():
     """Apart from the allocator's count, in which a CPU without bf16 kernels shows their scratch space."""
     network, images = build_network(RunConfig(), CPU), torch.ones(256, 32, 32, 3).movedim(-1, 1)
     with torch.autocast("cpu", torch.bfloat16):
-        kept = 256 * image_bytes(network, images, backward=True)
+        kept = 256 * example_bytes(network, images, backward=True)
     estimate = run_bytes(RunConfig(precision="bf16", batch_size=256), None) - 4 * 50_000 * 3072
     assert estimate == pytest.approx(kept, rel=0.2)
 

@@ -2,10 +2,10 @@
 
 import pytest
 
-from gensweep.orchestrator.parts import name_part
-from gensweep.orchestrator.parts.digest import digest, doubts
-from gensweep.orchestrator.parts.gathering import gather
-from gensweep.worker import parts
+from gensweep.orchestrator.plugins import name_plugin
+from gensweep.orchestrator.plugins.bundle import bundle
+from gensweep.orchestrator.plugins.digest import digest, doubts
+from gensweep.worker import plugins
 
 START = """\
 import importlib.util as util, os, runpy, torch
@@ -51,21 +51,21 @@ def write(tmp_path, monkeypatch):
 
 @pytest.fixture
 def now(tmp_path):
-    return lambda function="net": digest(gather("main.py", tmp_path), function)
+    return lambda function="net": digest(bundle("main.py", tmp_path), function)
 
 
 @pytest.mark.parametrize("body", KNOWN + COMPUTED)
 def test_an_edit_counts_and_a_comment_does_not(write, now, tmp_path, capsys, body):
     write("main.py", START + body)
-    part = name_part("main.py:net", tmp_path)
-    name_part("main.py:net", tmp_path)
+    plugin = name_plugin("main.py:net", tmp_path)
+    name_plugin("main.py:net", tmp_path)
     assert capsys.readouterr().err.count("main.py, line 6 loads code") == (body in COMPUTED)
     if "hub" not in body:  # which would leave its modules in this process
-        assert parts.call({"code": part.digest}) == 1
+        assert plugins.call({"code": plugin.digest}) == 1
     write("nets/a.py", "W = (1)  # a comment")
-    assert now() == part.digest
+    assert now() == plugin.digest
     write("nets/a.py", "W = 2")
-    assert now() != part.digest
+    assert now() != plugin.digest
 
 
 @pytest.mark.parametrize("body", [*KNOWN, COMPUTED[0]])
@@ -84,13 +84,13 @@ def test_other_functions_in_the_file_have_nothing_to_do_with_it(write, now, tmp_
     assert now() == before
     size = now("size")
     write("nets/a.py", "W = 2")
-    assert now("size") == size and not doubts(gather("main.py", tmp_path), "size")
+    assert now("size") == size and not doubts(bundle("main.py", tmp_path), "size")
 
 
 @pytest.mark.parametrize("body", ["torch.hub.load('pytorch/vision', name)", "exec(f'x = {name}')", "torch.load(name)"])
 def test_what_reads_no_file_of_the_users_is_no_load(write, tmp_path, body):
     write("main.py", START + body)
-    assert not gather("main.py", tmp_path).loads
+    assert not bundle("main.py", tmp_path).loads
 
 
 @pytest.mark.parametrize("body", ["runpy.run_path(name)", "__import__(name)"])
@@ -113,8 +113,8 @@ def test_a_search_that_is_cut_short_says_so(write, now, tmp_path, monkeypatch, b
     if limit == "bytes":
         write("nets/large.py", "#" * 10_000_001)
     else:
-        monkeypatch.setattr("gensweep.orchestrator.parts.folders.MOST_FOLDERS", 1)
-    before, (warning,) = now(), doubts(gather("main.py", tmp_path), "net")
+        monkeypatch.setattr("gensweep.orchestrator.plugins.folders.MOST_FOLDERS", 1)
+    before, (warning,) = now(), doubts(bundle("main.py", tmp_path), "net")
     assert "line 6 may load more code" in warning
     write("other.py", "W = 2")
     assert now() != before

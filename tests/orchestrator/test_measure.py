@@ -8,9 +8,9 @@ import pandas as pd
 import pytest
 
 from gensweep.errors import InputError
-from gensweep.orchestrator.afterwards import job_for, make_order
-from gensweep.orchestrator.commands.listing import markdown
-from gensweep.orchestrator.job import Flags
+from gensweep.orchestrator.commands.list_measures import markdown
+from gensweep.orchestrator.commands.measure import job_for, make_order
+from gensweep.orchestrator.jobs.job import Flags
 from tests.orchestrator.lab import ROOT, results, snapshot
 
 MEASURE = "def last_loss(run, scale=1):\n    return scale * run.losses[-1]\n"

@@ -13,11 +13,11 @@ from pydantic import TypeAdapter
 from torch import nn
 
 from gensweep.errors import InputError
-from gensweep.orchestrator.afterwards import job_for, make_order
-from gensweep.orchestrator.commands.relaying import Request
-from gensweep.orchestrator.identity import code_here
-from gensweep.orchestrator.job import Flags, for_store, make_job
-from gensweep.orchestrator.plan import make_plan
+from gensweep.orchestrator.cluster.identity import code_here
+from gensweep.orchestrator.commands.measure import job_for, make_order
+from gensweep.orchestrator.commands.remote import Request
+from gensweep.orchestrator.jobs.job import Flags, for_store, make_job
+from gensweep.orchestrator.jobs.plan import make_plan
 from gensweep.worker.data.cache import _read_own
 from tests.orchestrator.lab import snapshot
 
@@ -144,7 +144,7 @@ def test_each_edit_after_a_launch_counts_and_going_back_finds_the_runs(store, lo
     make_plan(edited).begin({})
     append(first)
     original = job(store)
-    assert list(original.runs) == ids and not set(edited.sweep.parts) & set(original.sweep.parts)
+    assert list(original.runs) == ids and not set(edited.sweep.plugins) & set(original.sweep.plugins)
 
 
 def test_measure_takes_the_old_code_and_no_other():

@@ -98,7 +98,7 @@ def run_with(tmp_path, monkeypatch):
         sweep = load_sweep(str(tmp_path / "sweep.yaml"), changes)
         Store(str(tmp_path / "store")).create()
         with products:
-            execute(sweep.runs[0], Options(str(tmp_path / "store"), "test", parts=sweep.parts))
+            execute(sweep.runs[0], Options(str(tmp_path / "store"), "test", plugins=sweep.plugins))
         return products
 
     monkeypatch.setattr(Steps, "step", watched_step)

@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 
 from gensweep.orchestrator.cli import main
-from gensweep.orchestrator.job import Flags, make_job
-from gensweep.orchestrator.plan import make_plan
+from gensweep.orchestrator.jobs.job import Flags, make_job
+from gensweep.orchestrator.jobs.plan import make_plan
 from gensweep.worker.run import execute
 
 CASES = Path(__file__).parent / "networks"

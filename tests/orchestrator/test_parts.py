@@ -69,7 +69,7 @@ def sweep(tmp_path):
 def stored(sweep, folder):
     Store(str(folder)).create()
     for run in sweep.runs:
-        execute(run, Options(str(folder), "test", parts=sweep.parts))
+        execute(run, Options(str(folder), "test", plugins=sweep.plugins))
     return pd.read_parquet(folder / "runs"), pd.read_parquet(folder / "measures")
 
 
@@ -128,7 +128,7 @@ def test_a_package_travels_whole_and_a_library_does_not(sweep, tmp_path):
     (tmp_path / "my_lab" / "nets" / "small.py").write_text(PARTS.replace("from my_blocks", "from ..layers"))
     (tmp_path / "my_lab" / "layers.py").write_text(BLOCKS)
     loaded = sweep("dataset: digits, model: my_lab.nets.small:network, optimizer: torch.optim:RMSprop")
-    assert [set(part.code.files) for part in loaded.parts] == [
+    assert [set(part.code.files) for part in loaded.plugins] == [
         {"my_lab", "my_lab.nets", "my_lab.nets.small", "my_lab.layers"},
         set(),
     ]
@@ -196,7 +196,7 @@ def test_a_broken_network_is_found_before_training(sweep, old, new, cause):
 def test_a_broken_data_set_is_refused(sweep, old, new, cause):
     (run,) = sweep("dataset: parts.py:stripes, dataset.count: 12", parts=PARTS.replace(old, new)).runs
     with pytest.raises(InputError, match=cause):
-        load_images(run.config.images)
+        load_images(run.config.dataset_spec)
 
 
 def test_every_kind_of_part_at_once(sweep, tmp_path):

@@ -1,9 +1,9 @@
 """Nothing but a run touches its random numbers."""
 
-from gensweep.orchestrator.job import Flags, make_job
-from gensweep.orchestrator.plan import make_plan
+from gensweep.orchestrator.jobs.job import Flags, make_job
+from gensweep.orchestrator.jobs.plan import make_plan
 from gensweep.orchestrator.view.progress import Progress
-from gensweep.worker import parts
+from gensweep.worker import plugins
 from gensweep.worker.store.survey import RunState
 
 PARTS = """\
@@ -27,8 +27,8 @@ def test_telling_the_time_left_runs_none_of_the_users_code(lab, monkeypatch):
     lab.run("train", "tiny.yaml", "--only", "width=16")
     job = make_job(Flags(str(lab.folder / "tiny.yaml"), str(lab.store), None, [], []))
     plan = make_plan(job)
-    progress, calls, call = Progress(job, plan.states), [], parts.call
-    monkeypatch.setattr(parts, "call", lambda *given, **named: calls.append(given) or call(*given, **named))
+    progress, calls, call = Progress(job, plan.states), [], plugins.call
+    monkeypatch.setattr(plugins, "call", lambda *given, **named: calls.append(given) or call(*given, **named))
     progress.states[plan.missing[0].run_id] = RunState(is_active=True)
     assert progress.summary().endswith("left")
     assert not calls

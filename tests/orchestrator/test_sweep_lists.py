@@ -9,9 +9,9 @@ from pydantic import TypeAdapter
 
 import analysis
 from gensweep.errors import InputError
-from gensweep.orchestrator.job import Flags, Job, make_job
+from gensweep.orchestrator.jobs.job import Flags, Job, make_job
 from gensweep.orchestrator.sweep import load_sweep, select
-from gensweep.worker import parts
+from gensweep.worker import plugins
 from gensweep.worker.config import RunConfig
 
 PARTS = """\
@@ -86,14 +86,14 @@ def test_an_axis_that_may_be_meant_as_a_list_gets_one_note(sweep):
 def test_betas_are_one_value(sweep, tmp_path, optimizer):
     loaded = sweep("", f"optimizer={optimizer.format(tmp_path)}", "optimizer.betas=[0.0,0.98]")
     (run,) = loaded.runs
-    made = parts.call(run.config.arguments("optimizer"), [torch.ones(1, requires_grad=True)], lr=0.1)
+    made = plugins.call(run.config.arguments("optimizer"), [torch.ones(1, requires_grad=True)], lr=0.1)
     assert tuple(made.defaults["betas"]) == (0, 0.98) and loaded.axes == {"all": []}
 
 
 def test_the_function_gets_its_own_copy_in_the_types_of_its_defaults(sweep):
     (run,) = sweep("base: {model.pair: [1, 2], model.sizes: [7], model.stages: [[3], [4]], model.other: [[1.0]]}").runs
     for _ in range(2):
-        assert repr(parts.call(run.config.arguments("model"))) == "((1.0, 2), [7, 0], ((3,), (4,)), 0, [[1.0]])"
+        assert repr(plugins.call(run.config.arguments("model"))) == "((1.0, 2), [7, 0], ((3,), (4,)), 0, [[1.0]])"
 
 
 def test_writing_a_default_down_makes_no_new_run_and_no_new_measure(sweep, tmp_path):

@@ -10,7 +10,7 @@ from torch import nn
 from torch.nn.utils import clip_grad_norm_, parameters_to_vector, vector_to_parameters
 from torch.optim import LBFGS, SGD, Optimizer, RMSprop
 
-from gensweep.worker import parts
+from gensweep.worker import plugins
 from gensweep.worker.config import OFFERED, RunConfig
 from tests.worker.samples import small
 
@@ -23,7 +23,7 @@ def own(config=None, **functions):
     for slot, function in functions.items():
         name = f"part_{next(_numbers)}"
         setattr(sys.modules[__name__], name, function)
-        parts.admit([parts.Part(f"mine.py:{name}", name, parts.Code(__name__, {}))])
+        plugins.admit([plugins.Plugin(f"mine.py:{name}", name, plugins.Code(__name__, {}))])
         settings |= {slot: f"mine.py:{slot}", f"{slot}.code": name}
         for offered in OFFERED[slot]:
             settings.pop(offered, None)

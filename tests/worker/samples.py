@@ -13,7 +13,7 @@ from gensweep.worker.config import MeasureConfig, RunConfig
 from gensweep.worker.data.examples import to_device
 from gensweep.worker.data.sources import Images, read_digits
 from gensweep.worker.evaluation import predict
-from gensweep.worker.measures import TrainedRun, requests, take
+from gensweep.worker.measures import TrainedRun, compute_measure, requests
 from gensweep.worker.training.trainer import Trainer
 
 torch.set_num_threads(1)
@@ -67,7 +67,7 @@ def finished(trainer, train, test):
 
 def measured(name, run, **settings):
     (request,) = requests(MeasureConfig(measures=(name,), **settings))
-    return take(request, run)
+    return compute_measure(request, run)
 
 
 def value(name, run, **settings):

@@ -13,7 +13,7 @@ from gensweep.worker.config import MeasureConfig, Options, Run
 from gensweep.worker.measures import MEASURES, requests
 from gensweep.worker.measures.registry import request
 from gensweep.worker.networks import NETWORKS
-from gensweep.worker.parts import Code, Part
+from gensweep.worker.plugins import Code, Plugin
 from gensweep.worker.precision import EPSILON
 from gensweep.worker.training.optimizers import OPTIMIZERS
 from gensweep.worker.training.trainer import Trainer
@@ -23,7 +23,7 @@ from tests.worker.samples import digits, same, small
 pytestmark = pytest.mark.filterwarnings("ignore:Run .* the optimiser is not built in")
 
 PARTS = {
-    name: Part(f"own_parts.py:{name}", f"digest of {name}", Code(own_parts.__name__, {}))
+    name: Plugin(f"own_parts.py:{name}", f"digest of {name}", Code(own_parts.__name__, {}))
     for name in ("network", "adam", "lbfgs", "held_out_loss")
 }
 # An epoch is three full batches and a short one. The schedule and SGLD's burn-in change what a replayed step does.
@@ -63,7 +63,7 @@ def execute(tmp_path):
 
     def execute(config, store, measures=()):
         (folder := tmp_path / store).mkdir(exist_ok=True)
-        options = Options(str(folder), "launch", patience=0, parts=tuple(PARTS.values()))
+        options = Options(str(folder), "launch", patience=0, plugins=tuple(PARTS.values()))
         run_module.execute(Run(config, "all", measures), options)
         row = pd.read_parquet(folder / "runs").iloc[0]
         weights = {file.stem: torch.load(file) for file in (folder / row.weights).glob("*.pt")}

@@ -7,7 +7,7 @@ from scipy import stats
 
 from gensweep.worker.config import RunConfig
 from gensweep.worker.data.examples import to_device
-from gensweep.worker.evaluation import averaged_logits
+from gensweep.worker.evaluation import averaged_outputs
 from gensweep.worker.seeds import generator
 from tests.worker import obvious
 from tests.worker.samples import CPU, random_images, same
@@ -27,7 +27,7 @@ def test_both_sets_are_standardised_per_channel_by_the_training_set():
 def test_a_constant_channel_becomes_zeros():
     images = random_images(5, SHAPE)
     images.train_images[..., 1] = 7
-    assert (to_device(images, CPU)[0].images[..., 1] == 0).all()
+    assert (to_device(images, CPU)[0].dataset_spec[..., 1] == 0).all()
 
 
 @pytest.mark.parametrize(("views", "padding"), [(1, 4), (4, 2), (2, 0), (3, 10)])
@@ -61,7 +61,7 @@ def test_flips_and_crops_can_be_left_out():
 
 def test_logits_are_averaged_over_the_views_of_one_image():
     inputs = torch.tensor([[1.0, 2, 6], [10, 20, 60]]).view(2, 3, 1, 1, 1)
-    same(averaged_logits(lambda images: images.flatten(1) ** 2 * 3, inputs), torch.tensor([[41.0], [4100.0]]))
+    same(averaged_outputs(lambda images: images.flatten(1) ** 2 * 3, inputs), torch.tensor([[41.0], [4100.0]]))
 
 
 @pytest.mark.parametrize(("size", "lengths"), [(12, [3, 3, 3, 1]), (2, [1] * 10)])

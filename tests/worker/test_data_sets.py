@@ -18,7 +18,7 @@ from gensweep.worker.data.cache import describe, load_images
 from tests.worker.samples import random_images
 
 DEBIANS = Path("/usr/share/datasets/fashion-mnist")
-FOLDER = RunConfig(dataset="folder", image_size=6).images
+FOLDER = RunConfig(dataset="folder", image_size=6).dataset_spec
 
 
 def assert_loads(dataset, folder, expected):

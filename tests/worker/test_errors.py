@@ -40,7 +40,7 @@ def described(work, *arguments):
 def test_the_users_innermost_line_is_named(ours, theirs, below):
     inner = function("lab.layers", f"{theirs}/lab/layers.py", "below()", below=below)
     outer = function("lab.nets", f"{theirs}/lab/nets.py", "inner()", inner=inner)
-    caller = function("gensweep.worker.parts", f"{ours}/worker/parts.py", "outer()", outer=outer)
+    caller = function("gensweep.worker.plugins", f"{ours}/worker/plugins.py", "outer()", outer=outer)
     assert described(caller) == f"ValueError: no, at {theirs}/lab/layers.py, line 2"
 
 
@@ -50,4 +50,4 @@ def test_without_a_line_of_theirs_the_layer_is_named():
 
 
 def test_or_else_no_place():
-    assert described(function("gensweep.worker.parts", "/src/worker/parts.py", "assert False")) == "AssertionError"
+    assert described(function("gensweep.worker.plugins", "/src/worker/plugins.py", "assert False")) == "AssertionError"

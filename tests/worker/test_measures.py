@@ -51,11 +51,11 @@ def all_seven(run, names=THESIS_MEASURES, **settings):
 def test_measures_change_nothing_and_do_not_depend_on_each_other_or_the_global_generator():
     sets = digits()
     trainer = trained(small("resnet", views=2, lr=0.1), 10, sets[0])
-    before = copy.deepcopy([trainer.weights, trainer.network.state_dict(), sets[0].images])
+    before = copy.deepcopy([trainer.weights, trainer.network.state_dict(), sets[0].dataset_spec])
     random_state = torch.manual_seed(1).get_state()
     together = all_seven(finished(trainer, *sets), gradient_examples=10)
     same(torch.get_rng_state(), random_state)
-    same([trainer.weights, trainer.network.state_dict(), sets[0].images], before)
+    same([trainer.weights, trainer.network.state_dict(), sets[0].dataset_spec], before)
     assert all(value is not None for value, _, _ in together.values())
     torch.manual_seed(2)
     for name in THESIS_MEASURES:

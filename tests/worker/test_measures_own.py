@@ -7,10 +7,12 @@ import torch
 from torch import nn
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
+from gensweep.worker import plugins
 from gensweep.worker.config import MeasureRequest
 from gensweep.worker.data.examples import to_device
-from gensweep.worker.data.sources import Facts
-from gensweep.worker.measures import TrainedRun, own, take
+from gensweep.worker.data.sources import DatasetInfo
+from gensweep.worker.measures import TrainedRun, compute_measure
+from gensweep.worker.measures.user_measure import RunView
 from gensweep.worker.networks import NETWORKS, build_network
 from tests.worker.samples import random_images, same, small
 
@@ -18,17 +20,17 @@ from tests.worker.samples import random_images, same, small
 @pytest.fixture
 def measure_with(monkeypatch):
     def measure_with(function, run):
-        monkeypatch.setattr(own.parts, "load", lambda digest: function)
-        return take(MeasureRequest("own", '{"code": "digest"}'), run)["value"]
+        monkeypatch.setattr(plugins, "load", lambda digest: function)
+        return compute_measure(MeasureRequest("own", '{"code": "digest"}'), run)["value"]
 
     return measure_with
 
 
 def run_of(model, channels, device):
-    config, facts = small(model=model), Facts((8, 8, channels), 10, 6)
-    weights = build_network(config, torch.device("cpu"), facts).state_dict()
-    sets = to_device(random_images(6, facts.shape), torch.device(device))
-    return TrainedRun(config, [2.0, 1.0], lambda moment: weights, *sets, facts=facts)
+    config, info = small(model=model), DatasetInfo((8, 8, channels), 10, 6)
+    weights = build_network(config, torch.device("cpu"), info).state_dict()
+    sets = to_device(random_images(6, info.shape), torch.device(device))
+    return TrainedRun(config, [2.0, 1.0], lambda moment: weights, *sets, info=info)
 
 
 def with_views_everywhere(run):
@@ -86,8 +88,8 @@ def test_a_measure_that_changes_all_it_gets_changes_nothing_else(model, measure_
         return 0
 
     run = run_of(model, 3, "cpu")
-    before, settings = copy.deepcopy(everything(own.RunView(run))), run.config.settings()
+    before, settings = copy.deepcopy(everything(RunView(run))), run.config.settings()
     measure_with(spoil, run)
-    same(everything(own.RunView(run)), before)
-    assert own.RunView(run).settings == settings
+    same(everything(RunView(run)), before)
+    assert RunView(run).settings == settings
     assert torch.is_grad_enabled() and torch.get_default_dtype() == torch.float32

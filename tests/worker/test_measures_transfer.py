@@ -9,7 +9,7 @@ from torch import nn
 from torch.nn import functional as F
 
 from gensweep.worker.config import MeasureConfig
-from gensweep.worker.measures import gradients, requests, stiffness, take
+from gensweep.worker.measures import compute_measure, gradients, requests, stiffness
 from tests.worker import obvious
 from tests.worker.linear import LinearRun, assert_calibrated
 from tests.worker.samples import RunOf, digit_images, digits, finished, fitted, measured, small, trained, value
@@ -105,7 +105,7 @@ def test_the_implicit_regulariser_is_the_mean_over_every_batch(size):
 
 
 def every_measure(run, order):
-    rows = [take(request, run) for request in requests(MeasureConfig(("all",), noise_draws=4))[::order]]
+    rows = [compute_measure(request, run) for request in requests(MeasureConfig(("all",), noise_draws=4))[::order]]
     return {row["measure"]: (row["value"], row["standard_error"], row["reason"]) for row in rows}
 
 

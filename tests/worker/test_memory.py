@@ -7,7 +7,7 @@ from torch.profiler import ProfilerActivity, profile
 
 from gensweep.worker import memory
 from gensweep.worker.data.examples import Examples
-from gensweep.worker.data.sources import Facts
+from gensweep.worker.data.sources import DatasetInfo
 from gensweep.worker.evaluation import loss_up_to, predict
 from gensweep.worker.measures import MEASURES, TrainedRun
 from gensweep.worker.networks import build_network
@@ -31,26 +31,26 @@ def test_the_bytes_of_an_image_are_those_counted_by_hand():
     network = nn.Sequential(nn.Flatten(), *(layer for _ in range(3) for layer in (nn.LazyLinear(100), nn.ReLU())))
     images = torch.ones(2, 1, 5, 5)
     network(images)
-    assert memory.image_bytes(network, images, backward=False) == 4 * (25 + 2 * 100)  # the input, and two layers'
-    assert memory.image_bytes(network, images, backward=True) == 4 * (25 + 4 * 100)  # each ReLU's output is kept
+    assert memory.example_bytes(network, images, backward=False) == 4 * (25 + 2 * 100)  # the input, and two layers'
+    assert memory.example_bytes(network, images, backward=True) == 4 * (25 + 4 * 100)  # each ReLU's output is kept
 
 
 def test_sizing_draws_no_random_numbers():
     before = torch.get_rng_state()
-    memory.batch_images(lambda images: images + torch.rand(()), digits()[0], 128)
+    memory.fitting_batch(lambda images: images + torch.rand(()), digits()[0], 128)
     assert torch.equal(torch.get_rng_state(), before)
 
 
 @pytest.mark.parametrize("name", ["milestone", "value_sensitivity", "final_grad_variance", "adversarial_sharpness"])
 @pytest.mark.parametrize("model", ["skipinit", "resnet"])
 def test_large_images_stay_near_the_budget(model, name, monkeypatch):
-    config, facts, examples = small(model=model, width=4), Facts((64, 64, 3), 10, 48), pictures(48, 64)
-    network = build_network(config, CPU, facts).eval()
+    config, info, examples = small(model=model, width=4), DatasetInfo((64, 64, 3), 10, 48), pictures(48, 64)
+    network = build_network(config, CPU, info).eval()
 
     def work():
         if name == "milestone":
             return loss_up_to(torch.inf, network, examples)
-        run = TrainedRun(config, [1.0], lambda _: network.state_dict(), examples, examples, facts=facts)
+        run = TrainedRun(config, [1.0], lambda _: network.state_dict(), examples, examples, info=info)
         assert measured(name, run, noise_draws=2, ascent_steps=1)["reason"] is None
 
     unbounded = peak_bytes(work)
@@ -63,10 +63,12 @@ def test_large_images_stay_near_the_budget(model, name, monkeypatch):
 def test_a_gpus_batch_of_224_pixels_takes_2_gib_at_most(changes, backward, monkeypatch):
     monkeypatch.setitem(memory.BATCH_BYTES, "meta", memory.BATCH_BYTES["cuda"])
     with torch.device("meta") as meta:  # shapes without memory
-        network = build_network(small(**changes), meta, Facts((224, 224, 3), 10, 2048)).eval()
+        network = build_network(small(**changes), meta, DatasetInfo((224, 224, 3), 10, 2048)).eval()
         examples = Examples(torch.empty(2048, 224, 224, 3), torch.empty(2048), torch.zeros(3))
-        size = memory.batch_images(network, examples, 2048, backward)
-        assert 1 << 30 < size * memory.image_bytes(network, examples.images[:size].movedim(-1, 1), backward) <= 2 << 30
+        size = memory.fitting_batch(network, examples, 2048, backward)
+        assert (
+            1 << 30 < size * memory.example_bytes(network, examples.images[:size].movedim(-1, 1), backward) <= 2 << 30
+        )
 
 
 def with_room_for(images, network, refused, error=torch.OutOfMemoryError):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from gensweep.errors import InputError
-from gensweep.worker.config import Dataset, Options
+from gensweep.worker.config import DatasetSpec, Options
 from gensweep.worker.data.cache import pack
 from gensweep.worker.data.stored import DamagedCopy, StoredImages, images_for
 from gensweep.worker.store import Store
@@ -15,7 +15,7 @@ from tests.worker.published import IMAGES, offline  # noqa: F401
 from tests.worker.samples import random_images
 from tests.worker.test_data_files import assert_equal
 
-CIFAR10, OTHERS = Dataset("cifar10"), random_images(10, (32, 32, 3), seed=1)
+CIFAR10, OTHERS = DatasetSpec("cifar10"), random_images(10, (32, 32, 3), seed=1)
 
 
 def store_with(images, folder):

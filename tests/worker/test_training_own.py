@@ -209,7 +209,7 @@ def test_a_network_trains_under_a_built_in_optimiser_as_in_a_plain_loop(cuda):
     network = build_network(config, cuda)
     weights, _ = plain_loop(config, network, torch.optim.SGD(network.parameters(), config.lr), backward_only, examples)
     torch.testing.assert_close(trained(config, 2, examples).weights["final"], weights)
-    same(examples.images, digits(device=cuda)[0].images)
+    same(examples.images, digits(device=cuda)[0].dataset_spec)
 
 
 def test_a_network_can_be_called_with_further_arguments_or_by_keyword():

@@ -14,12 +14,12 @@ import numpy as np
 from filelock import FileLock
 
 from gensweep.errors import InputError
-from gensweep.worker.config import Dataset
+from gensweep.worker.config import DatasetSpec
 from gensweep.worker.data.class_folders import find_images, read_images
 from gensweep.worker.data.download import Say, quiet
-from gensweep.worker.data.own import read_own
 from gensweep.worker.data.parquet import find_parquet, read_parquet
-from gensweep.worker.data.sources import SOURCES, Facts, Images
+from gensweep.worker.data.sources import SOURCES, DatasetInfo, Images
+from gensweep.worker.data.user_dataset import read_own
 from gensweep.worker.files import Folder
 
 _PUBLISHED = "built in"  # the origin of images that no --data names
@@ -30,25 +30,25 @@ def cache_folder() -> Path:
 
 
 @cache
-def describe(dataset: Dataset, data: str | None = None) -> Facts:
+def describe(dataset: DatasetSpec, data: str | None = None) -> DatasetInfo:
     """A published data set's facts are known; any other has to be loaded."""
     if dataset.name in SOURCES:
-        return SOURCES[dataset.name].facts
+        return SOURCES[dataset.name].info
     images = load_images(dataset, data)[0]
     classes = 1 + int(max(images.train_labels.max(), images.test_labels.max()))
     count, height, width, channels = images.train_images.shape
-    return Facts((height, width, channels), classes, count)
+    return DatasetInfo((height, width, channels), classes, count)
 
 
-def load_images(dataset: Dataset | str, data: str | None = None, say: Say = quiet) -> tuple[Images, str]:
+def load_images(dataset: DatasetSpec | str, data: str | None = None, say: Say = quiet) -> tuple[Images, str]:
     """A data set's images and their fingerprint, from the folder or URI `data` if there is one."""
-    dataset = Dataset(dataset) if isinstance(dataset, str) else dataset
+    dataset = DatasetSpec(dataset) if isinstance(dataset, str) else dataset
     if "code" in dict(dataset.settings):
         return _read_own(dataset, data)
     return cached(dataset.name, *_origin(dataset, data, say))
 
 
-def cached_download(dataset: Dataset) -> tuple[Images, str] | None:
+def cached_download(dataset: DatasetSpec) -> tuple[Images, str] | None:
     """A published data set, if this machine has downloaded and decoded it."""
     return _read_if_whole(_cache_file(dataset.name, _PUBLISHED))
 
@@ -106,13 +106,13 @@ def _read_cached(path: Path) -> tuple[Images, str]:
 
 
 @lru_cache(maxsize=2)
-def _read_own(dataset: Dataset, data: str | None) -> tuple[Images, str]:
+def _read_own(dataset: DatasetSpec, data: str | None) -> tuple[Images, str]:
     """Not kept on disk, since nothing tells which files the function reads."""
     images = read_own(dataset, data)
     return images, images.fingerprint()
 
 
-def _origin(dataset: Dataset, data: str | None, say: Say) -> tuple[str, Callable[[], Images]]:
+def _origin(dataset: DatasetSpec, data: str | None, say: Say) -> tuple[str, Callable[[], Images]]:
     """A text that changes whenever the source's files do, and the function that decodes them."""
     if data is None and dataset.name == "folder":
         raise InputError("The data set `folder` has no images of its own; give --data a folder with train/ and test/.")
@@ -131,7 +131,7 @@ def _origin(dataset: Dataset, data: str | None, say: Say) -> tuple[str, Callable
     if folder.exists(dataset.name):
         folder = Folder(folder.location_of(dataset.name))
     if splits := find_parquet(folder):
-        return _listing(folder, splits["train"] + splits["test"]), partial(read_parquet, folder, splits, source.facts)
+        return _listing(folder, splits["train"] + splits["test"]), partial(read_parquet, folder, splits, source.info)
     if not folder.is_local:
         raise InputError(f"{folder.location} has no train*.parquet and test*.parquet; check --data.")
     # torchvision holds its files to fixed checksums, so they have one version only; but not MNIST's.

@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 
 from gensweep.errors import InputError
 from gensweep.worker.data.decoding import decode
-from gensweep.worker.data.sources import Facts, Images
+from gensweep.worker.data.sources import DatasetInfo, Images
 from gensweep.worker.files import Folder
 
 LABELS = ("label", "fine_label")  # the second is CIFAR-100's
@@ -32,17 +32,17 @@ def find_parquet(folder: Folder) -> dict[str, list[str]]:
     return {split: [str(file) for file in files] for split, files in splits.items()}
 
 
-def read_parquet(folder: Folder, splits: dict[str, list[str]], facts: Facts) -> Images:
+def read_parquet(folder: Folder, splits: dict[str, list[str]], info: DatasetInfo) -> Images:
     arrays: list[np.ndarray] = []
     for split in ("train", "test"):
-        parts = [_read_file(folder, path, facts) for path in splits[split]]
+        parts = [_read_file(folder, path, info) for path in splits[split]]
         arrays += [np.concatenate(column) for column in zip(*parts, strict=True)]
         if not len(arrays[-1]):
             raise InputError(f"{folder.location} has no {split} images; its {split}*.parquet files are empty.")
     return Images(*arrays)
 
 
-def _read_file(folder: Folder, path: str, facts: Facts) -> tuple[np.ndarray, np.ndarray]:
+def _read_file(folder: Folder, path: str, info: DatasetInfo) -> tuple[np.ndarray, np.ndarray]:
     place = folder.location_of(path)
     try:
         table = pq.ParquetFile(BytesIO(folder.read(path))).read()
@@ -55,10 +55,10 @@ def _read_file(folder: Folder, path: str, facts: Facts) -> tuple[np.ndarray, np.
             f"{place} has the columns {', '.join(table.column_names)}; "
             "it needs one of encoded images (a struct with `bytes`) and one of whole numbers named `label`."
         )
-    images = np.empty((len(table), *facts.shape), np.uint8)
+    images = np.empty((len(table), *info.shape), np.uint8)
     labels = table[labelled[0]].to_pylist()
     for row, (cell, label) in enumerate(zip(table[encoded[0]].to_pylist(), labels, strict=True)):
-        if label not in range(facts.classes):
-            raise InputError(f"{place}, row {row + 1}, has the label {label}; labels are 0 to {facts.classes - 1}.")
-        images[row] = decode(cell and cell["bytes"], facts.shape, f"{place}, row {row + 1},")
+        if label not in range(info.classes):
+            raise InputError(f"{place}, row {row + 1}, has the label {label}; labels are 0 to {info.classes - 1}.")
+        images[row] = decode(cell and cell["bytes"], info.shape, f"{place}, row {row + 1},")
     return images, np.array(labels, np.int64)

@@ -8,7 +8,7 @@ from functools import partial
 from io import BytesIO
 
 from gensweep.errors import StoreError
-from gensweep.worker.config import Dataset, Options
+from gensweep.worker.config import DatasetSpec, Options
 from gensweep.worker.data.cache import cached, cached_download, load_images, pack, unpack
 from gensweep.worker.data.sources import SOURCES, Images
 from gensweep.worker.store import Store, layout
@@ -21,16 +21,16 @@ class DamagedCopy(StoreError):
     """A node waits, as for any trouble with the store: the driver writes the copy again."""
 
 
-def is_downloaded(dataset: Dataset, data: str | None) -> bool:
+def is_downloaded(dataset: DatasetSpec, data: str | None) -> bool:
     return data is None and dataset.name in SOURCES and not SOURCES[dataset.name].is_bundled
 
 
-def images_at_hand(dataset: Dataset, options: Options) -> tuple[Images, str] | None:
+def images_at_hand(dataset: DatasetSpec, options: Options) -> tuple[Images, str] | None:
     """A published data set and its fingerprint, if this machine or the store has it."""
     return cached_download(dataset) or StoredImages(Store(options.store), dataset.name).load()
 
 
-def images_for(dataset: Dataset, options: Options) -> tuple[Images, str]:
+def images_for(dataset: DatasetSpec, options: Options) -> tuple[Images, str]:
     """As `load_images`, but nothing is downloaded that the store has."""
     found = images_at_hand(dataset, options) if is_downloaded(dataset, options.data) else None
     return found or load_images(dataset, options.data)

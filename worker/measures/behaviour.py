@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from gensweep.worker.networks import trainable
-from gensweep.worker.networks.own import is_refusal
+from gensweep.worker.networks.user_network import is_refusal
 from gensweep.worker.seeds import next_draws, seeded
 
 LEAST_IMAGES, MOST_IMAGES = 4, 128
@@ -47,7 +47,7 @@ def try_network(make_copy: Callable[[], nn.Module], images: Tensor) -> Behaviour
     return found._replace(caches_weights=change > SAME_KERNELS * _largest(of_new_copy))
 
 
-def pair_lone_images(network: nn.Module) -> None:
+def pair_lone_examples(network: nn.Module) -> None:
     """From now on, the network gets a single image twice, and its second output is dropped."""
     is_paired = False
 

@@ -15,8 +15,8 @@ from gensweep.errors import Undefined
 from gensweep.worker.measures.folding import folded
 from gensweep.worker.measures.registry import measure
 from gensweep.worker.measures.sharpness import NEYSHABUR
-from gensweep.worker.measures.trained import TrainedRun, shared
-from gensweep.worker.memory import batch_images
+from gensweep.worker.measures.trained_run import TrainedRun, shared
+from gensweep.worker.memory import fitting_batch
 
 LOSS_LIPSCHITZ = math.sqrt(2)  # of cross-entropy in the logits
 DELTA = 0.05
@@ -88,7 +88,7 @@ def _chain(run: TrainedRun, count: int) -> Chain:
     is_chain = all(len(below) == above.shape[1] for below, above in itertools.pairwise(weights))
     if len(layers) < 2 or not is_chain or not all(isinstance(layer, nn.Linear) for layer in layers):
         raise refusal
-    size, first = batch_images(network, run.train, count * run.train.view_count, copies=3), []
+    size, first = fitting_batch(network, run.train, count * run.train.view_count, copies=3), []
     batches = run.train.batches(size, run.sample(run.train, count, "conditions"))
     with layers[0].register_forward_pre_hook(lambda _, inputs: first.append(inputs[0].double() @ weights[0].T)):
         logits = torch.cat([network(inputs.flatten(0, 1)) for inputs, _ in batches])

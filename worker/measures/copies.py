@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from torch import nn
 
 from gensweep.errors import Undefined
-from gensweep.worker.measures.trained import TrainedRun, shared
+from gensweep.worker.measures.trained_run import TrainedRun, shared
 from gensweep.worker.measures.usage import Usage, find_usage
 from gensweep.worker.networks import trainable
 

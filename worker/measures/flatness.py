@@ -5,10 +5,10 @@ from collections.abc import Callable
 
 from gensweep.errors import Undefined
 from gensweep.worker.measures.copies import require_own_outputs
+from gensweep.worker.measures.estimate import Estimate
 from gensweep.worker.measures.noise import weight_noise
-from gensweep.worker.measures.outcome import Estimate
 from gensweep.worker.measures.registry import measure
-from gensweep.worker.measures.trained import TrainedRun
+from gensweep.worker.measures.trained_run import TrainedRun
 
 LEAST_SIGMA, GREATEST_SIGMA = 1e-7, 10.0
 ROUGH_HALVINGS = 7
@@ -34,7 +34,7 @@ def pac_bayes_sharpness(
         if allowed < 0:
             raise Undefined(f"the training error is over {pac_bayes_error} with no noise")
     # Noise takes the expected error to chance and no further, so a crossing found there is the luck of the draws.
-    if own_error + allowed >= 1 - 1 / run.facts.classes:
+    if own_error + allowed >= 1 - 1 / run.info.classes:
         raise Undefined("no noise raises the training error that far: the network is too near chance")
     noise = weight_noise(run, noise_draws)
     few = max(2, noise_draws // 10)

@@ -10,7 +10,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from gensweep.errors import Undefined
 from gensweep.worker.measures.copies import copy_for_outputs, unused_weights
-from gensweep.worker.measures.trained import TrainedRun, shared
+from gensweep.worker.measures.trained_run import TrainedRun, shared
 from gensweep.worker.networks.residual import SkipInitBlock
 
 Layer = nn.Linear | nn.Conv2d

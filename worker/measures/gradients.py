@@ -6,13 +6,13 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from gensweep.worker.evaluation import averaged_logits
+from gensweep.worker.evaluation import averaged_outputs
 from gensweep.worker.measures.copies import copy_for_batch_gradients, copy_for_example_gradients
+from gensweep.worker.measures.estimate import Estimate, mean_of
 from gensweep.worker.measures.layerwise import Sums, layerwise_sums
-from gensweep.worker.measures.outcome import Estimate, mean_of
 from gensweep.worker.measures.per_example import example_gradients, per_example_sums, why_not_vectorised
 from gensweep.worker.measures.registry import measure
-from gensweep.worker.measures.trained import TrainedRun, shared
+from gensweep.worker.measures.trained_run import TrainedRun, shared
 from gensweep.worker.measures.usage import gradients_of
 from gensweep.worker.networks import trainable
 
@@ -112,6 +112,6 @@ def _over_drawn_batches(run: TrainedRun, size: int) -> Estimate:
     squares = []
     for _ in range(count):
         inputs, labels = run.train.batch(torch.randperm(total, generator=draws)[:size].to(run.train.device))
-        gradients = gradients_of(F.cross_entropy(averaged_logits(network, inputs), labels), trainable(network))
+        gradients = gradients_of(F.cross_entropy(averaged_outputs(network, inputs), labels), trainable(network))
         squares.append(torch.stack([gradient.double().square().sum() for gradient in gradients]).sum())
     return mean_of(torch.stack(squares), population=1 if size == total else math.inf)

@@ -11,8 +11,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from gensweep.worker.data.examples import Examples
-from gensweep.worker.evaluation import averaged_logits
-from gensweep.worker.memory import batch_images
+from gensweep.worker.evaluation import averaged_outputs
+from gensweep.worker.memory import fitting_batch
 from gensweep.worker.networks.mlp import MLP
 from gensweep.worker.networks.residual import SkipInitBlock
 
@@ -30,12 +30,12 @@ class Sums(NamedTuple):
 def layerwise_sums(network: nn.Module, examples: Examples, index: Tensor) -> Iterator[Sums]:
     """For one chunk of `index` after another."""
     most = IMAGES[examples.device.type] * (64 if isinstance(network, MLP) else 1)
-    size = batch_images(network, examples, most, backward=True, copies=COPIES)
+    size = fitting_batch(network, examples, most, backward=True, copies=COPIES)
     layers, seen = [layer for layer in network.modules() if type(layer) in RULES], Seen()
     hooks = [layer.register_forward_hook(lambda m, a, z: seen.update({m: (a[0].detach(), z)})) for layer in layers]
     try:
         for inputs, labels in examples.batches(size, index):
-            loss = F.cross_entropy(averaged_logits(network, inputs), labels, reduction="sum")
+            loss = F.cross_entropy(averaged_outputs(network, inputs), labels, reduction="sum")
             deltas = torch.autograd.grad(loss, [seen[layer][1] for layer in layers])
             with torch.no_grad():
                 parts = [RULES[type(m)](m, seen, delta, len(labels)) for m, delta in zip(layers, deltas, strict=True)]

@@ -6,8 +6,8 @@ import torch
 
 from gensweep.worker.evaluation import Scores, score
 from gensweep.worker.measures.copies import copy_for_outputs
-from gensweep.worker.measures.outcome import Estimate, mean_of
-from gensweep.worker.measures.trained import TrainedRun, shared
+from gensweep.worker.measures.estimate import Estimate, mean_of
+from gensweep.worker.measures.trained_run import TrainedRun, shared
 from gensweep.worker.networks import trainable
 
 LEAST_SLICE = 256

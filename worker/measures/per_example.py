@@ -9,12 +9,12 @@ from torch.func import functional_call, grad, vmap
 from torch.nn import functional as F
 
 from gensweep.worker.data.examples import Examples
-from gensweep.worker.evaluation import averaged_logits
+from gensweep.worker.evaluation import averaged_outputs
 from gensweep.worker.measures.layerwise import Sums
 from gensweep.worker.measures.usage import gradients_of
-from gensweep.worker.memory import batch_images
+from gensweep.worker.memory import fitting_batch
 from gensweep.worker.networks import trainable
-from gensweep.worker.networks.own import is_refusal
+from gensweep.worker.networks.user_network import is_refusal
 
 GRADIENT_BYTES = {"cpu": 64 << 20, "cuda": 2 << 30}  # of per-example gradients held at a time
 MOST_IMAGES = {"cpu": 64, "cuda": 512}  # more are no faster
@@ -36,14 +36,14 @@ def example_gradients(
     }
 
     def loss_at(weights: dict[str, Tensor], views: Tensor, label: Tensor) -> Tensor:
-        return loss(averaged_logits(partial(functional_call, network, weights), views[None]), label[None])
+        return loss(averaged_outputs(partial(functional_call, network, weights), views[None]), label[None])
 
     kind = examples.device.type
     fitting = 1 if looped else GRADIENT_BYTES[kind] // sum(weight.nbytes for weight in weights.values())
     most = min(fitting * examples.view_count, MOST_IMAGES[kind])
-    for inputs, labels in examples.batches(batch_images(network, examples, most, backward=True, copies=2), index):
+    for inputs, labels in examples.batches(fitting_batch(network, examples, most, backward=True, copies=2), index):
         if looped:
-            value = loss(averaged_logits(network, inputs), labels)
+            value = loss(averaged_outputs(network, inputs), labels)
             gradients = gradients_of(value, list(weights.values()))
         else:
             with torch.no_grad():  # which `grad` overrides for itself alone

@@ -8,14 +8,14 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from gensweep.errors import Undefined
-from gensweep.worker.evaluation import averaged_logits, evaluation_batch
+from gensweep.worker.evaluation import averaged_outputs, evaluation_batch
 from gensweep.worker.measures.copies import copy_for_example_gradients, copy_for_weights
+from gensweep.worker.measures.estimate import Estimate, WithCurve, mean_of
 from gensweep.worker.measures.noise import weight_noise
-from gensweep.worker.measures.outcome import Estimate, WithCurve, mean_of
 from gensweep.worker.measures.registry import measure
-from gensweep.worker.measures.trained import TrainedRun, shared
+from gensweep.worker.measures.trained_run import TrainedRun, shared
 from gensweep.worker.measures.usage import gradients_of
-from gensweep.worker.memory import batch_images
+from gensweep.worker.memory import fitting_batch
 from gensweep.worker.networks import trainable
 
 NEYSHABUR = "Neyshabur et al. 2017"
@@ -98,14 +98,14 @@ def _ascend(
     """
     network, index, centre = copy_for_example_gradients(run), run.sample(run.train, sample, "ascent"), flat_weights(run)
     weights = trainable(network)
-    size = batch_images(network, run.train, evaluation_batch(index.device), backward=True)
+    size = fitting_batch(network, run.train, evaluation_batch(index.device), backward=True)
 
     def losses_and_gradient(offset: Tensor) -> tuple[Tensor, Tensor]:
         for weight, values in zip(weights, (centre + offset).split([w.numel() for w in weights]), strict=True):
             weight.detach().copy_(values.view(weight.shape))
         losses, total = [], [torch.zeros_like(weight) for weight in weights]
         for inputs, labels in run.train.batches(size, index):
-            each = F.cross_entropy(averaged_logits(network, inputs).double(), labels, reduction="none")
+            each = F.cross_entropy(averaged_outputs(network, inputs).double(), labels, reduction="none")
             torch._foreach_add_(total, gradients_of(each.sum(), weights))
             losses.append(each.detach())
         return torch.cat(losses), torch.cat([part.flatten() for part in total])

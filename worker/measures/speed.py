@@ -3,7 +3,7 @@
 import math
 
 from gensweep.worker.measures.registry import measure
-from gensweep.worker.measures.trained import TrainedRun
+from gensweep.worker.measures.trained_run import TrainedRun
 
 RU = "Ru et al. 2021"
 

@@ -12,11 +12,11 @@ from torch import Tensor, nn
 from gensweep.errors import Undefined
 from gensweep.worker.evaluation import predict
 from gensweep.worker.measures.copies import copy_for_example_gradients
+from gensweep.worker.measures.estimate import Estimate
 from gensweep.worker.measures.gradients import needs_loop
-from gensweep.worker.measures.outcome import Estimate
 from gensweep.worker.measures.per_example import example_gradients
 from gensweep.worker.measures.registry import measure
-from gensweep.worker.measures.trained import TrainedRun, shared
+from gensweep.worker.measures.trained_run import TrainedRun, shared
 from gensweep.worker.memory import halved
 
 HELD_BYTES = {"cpu": 1 << 30, "cuda": 4 << 30}  # of the sample's gradients at a time

@@ -8,10 +8,10 @@ from torch import nn
 
 from gensweep.worker.config import RunConfig
 from gensweep.worker.data.cache import describe
-from gensweep.worker.data.sources import Facts
+from gensweep.worker.data.sources import DatasetInfo
 from gensweep.worker.networks.mlp import MLP, mlp, shallow
-from gensweep.worker.networks.own import own_network
 from gensweep.worker.networks.residual import resnet, skipinit
+from gensweep.worker.networks.user_network import user_network
 from gensweep.worker.networks.vgg import vgg
 from gensweep.worker.seeds import derived_seed, seeded
 
@@ -25,13 +25,13 @@ NETWORKS: dict[str, Callable[[tuple[int, int, int], int, int, int, float], nn.Mo
 }
 
 
-def build_network(config: RunConfig, device: torch.device, facts: Facts | None = None) -> nn.Module:
+def build_network(config: RunConfig, device: torch.device, info: DatasetInfo | None = None) -> nn.Module:
     """The run's network at its initial weights, which are drawn on the CPU and so the same on every device."""
-    facts = facts or describe(config.images)
+    info = info or describe(config.dataset_spec)
     if config.model not in NETWORKS:
-        count_parameters(config, facts)  # a first call may import modules that draw or seed, so it must not be a run's
+        count_parameters(config, info)  # a first call may import modules that draw or seed, so it must not be a run's
     with seeded(derived_seed(config.seed, "init"), CPU):
-        network = _construct(config, facts)
+        network = _construct(config, info)
         if config.settings()["init"] == "he":
             for layer in network.modules():
                 if isinstance(layer, nn.Conv2d | nn.Linear):
@@ -55,17 +55,17 @@ def architecture(config: RunConfig) -> RunConfig:
     return RunConfig(model=config.model, width=config.width, depth=config.depth, own=config.own)
 
 
-def count_parameters(config: RunConfig, facts: Facts | None = None) -> int:
-    return _count(architecture(config), facts or describe(config.images))
+def count_parameters(config: RunConfig, info: DatasetInfo | None = None) -> int:
+    return _count(architecture(config), info or describe(config.dataset_spec))
 
 
 @cache
-def _count(config: RunConfig, facts: Facts) -> int:
+def _count(config: RunConfig, info: DatasetInfo) -> int:
     with seeded(0, CPU), torch.device("meta" if config.model in NETWORKS else "cpu"):
-        return sum(weight.numel() for weight in trainable(_construct(config, facts)))
+        return sum(weight.numel() for weight in trainable(_construct(config, info)))
 
 
-def _construct(config: RunConfig, facts: Facts) -> nn.Module:
+def _construct(config: RunConfig, info: DatasetInfo) -> nn.Module:
     if config.model not in NETWORKS:
-        return own_network(config, facts)
-    return NETWORKS[config.model](facts.shape, facts.classes, config.width, config.depth, config.dropout)
+        return user_network(config, info)
+    return NETWORKS[config.model](info.shape, info.classes, config.width, config.depth, config.dropout)

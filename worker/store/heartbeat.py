@@ -22,7 +22,7 @@ class Stopped(Exception):
     """The launch was asked to stop."""
 
 
-def patiently(action: Callable[[], T], patience: float) -> T:
+def retry(action: Callable[[], T], patience: float) -> T:
     """Try `action` until the store has been out of order for `patience` seconds."""
     deadline = time.monotonic() + patience
     while True:
@@ -61,9 +61,9 @@ class Heartbeat:
         deadline = time.monotonic() + self._patience_after(error)
         with suppress(StoreError):
             if error and not isinstance(error, Superseded):
-                patiently(self.save, deadline - time.monotonic())
+                retry(self.save, deadline - time.monotonic())
         with suppress(StoreError):
-            patiently(partial(self.attempt.write_status, **self._progress, **ending), deadline - time.monotonic())
+            retry(partial(self.attempt.write_status, **self._progress, **ending), deadline - time.monotonic())
 
     def _patience_after(self, error: BaseException | None) -> float:
         if isinstance(error, StoreError | Superseded):  # it has been waited for already, or nothing is left to save
@@ -88,7 +88,7 @@ class Heartbeat:
     def _keep_beating(self) -> None:
         while not self._left.wait(BEAT_SECONDS):
             try:
-                patiently(self._beat, self.patience)
+                retry(self._beat, self.patience)
             except (Stopped, Superseded, StoreError) as ending:
                 self._ending = ending
                 return

@@ -17,7 +17,7 @@ import torch
 from gensweep.errors import InputError, StoreError
 from gensweep.worker.config import RunConfig
 from gensweep.worker.data.cache import describe, load_images
-from gensweep.worker.data.sources import SOURCES, Facts
+from gensweep.worker.data.sources import SOURCES, DatasetInfo
 from gensweep.worker.data.stored import is_downloaded
 from gensweep.worker.networks import NETWORKS
 from gensweep.worker.seeds import seeded
@@ -34,21 +34,21 @@ def check_runs(configs: Iterable[RunConfig], data: str | None = None, device: st
     runs_on = GPU if gpu_is_here or device == "gpu" else CPU
     # Seeded, so that the verdict is the same every time. What a network prints must not get into --json.
     with seeded(0, CPU), redirect_stdout(sys.stderr):
-        for (small, facts), workloads in _alike(configs, data).items():
-            with Trial(small, facts, CPU, _cheap_size(small, facts)) as trial:
+        for (small, info), workloads in _alike(configs, data).items():
+            with Trial(small, info, CPU, _cheap_size(small, info)) as trial:
                 if _is_built_in(small) and not trial.fault(Workload(replace(small, batch_size=1))):
                     continue  # nothing but a batch of one can fail these
                 workloads = _with_counts(workloads, data, runs_on)
                 doubtful = [workload for workload in workloads if trial.fault(workload)]
             for workload in doubtful:
-                fault = _real_fault(workload, facts, CPU)
+                fault = _real_fault(workload, info, CPU)
                 if fault and gpu_is_here:  # only now, since this process then holds some of the GPU's memory
-                    fault = _real_fault(workload, facts, GPU)
+                    fault = _real_fault(workload, info, GPU)
                 if fault and (gpu_is_here or not _may_need_a_gpu(fault, device)):
                     raise InputError(fault.sentence) from fault.error
 
 
-def _alike(configs: Iterable[RunConfig], data: str | None) -> dict[tuple[RunConfig, Facts], list[Workload]]:
+def _alike(configs: Iterable[RunConfig], data: str | None) -> dict[tuple[RunConfig, DatasetInfo], list[Workload]]:
     """The runs without the settings that cannot make them fail, by the small run that can stand in for them."""
     rates: dict[RunConfig, set[float]] = defaultdict(set)
     for config in configs:
@@ -60,7 +60,7 @@ def _alike(configs: Iterable[RunConfig], data: str | None) -> dict[tuple[RunConf
             small = replace(small, width=min(config.width, 2), depth=1, dropout=0)
         if config.optimizer in OPTIMIZERS:
             small = replace(small, momentum=0, weight_decay=0, temperature=None)
-        groups[small, describe(config.images, data)].append(Workload(config, tuple(sorted(its_rates))))
+        groups[small, describe(config.dataset_spec, data)].append(Workload(config, tuple(sorted(its_rates))))
     return groups
 
 
@@ -68,16 +68,16 @@ def _is_built_in(config: RunConfig) -> bool:
     return config.model in NETWORKS and config.optimizer in OPTIMIZERS
 
 
-def _cheap_size(config: RunConfig, facts: Facts) -> int:
-    pixels = math.prod(facts.shape[:2]) * config.views
+def _cheap_size(config: RunConfig, info: DatasetInfo) -> int:
+    pixels = math.prod(info.shape[:2]) * config.views
     return max((size for size in CHEAP_SIZES if size * pixels <= CHEAP_PIXELS), default=CHEAP_SIZES[0])
 
 
 def _with_counts(workloads: list[Workload], data: str | None, runs_on: torch.device) -> list[Workload]:
     """With the sizes of their training and test sets, where those are known. They all have the same images."""
-    dataset, train, test = workloads[0].config.images, None, None
+    dataset, train, test = workloads[0].config.dataset_spec, None, None
     if is_downloaded(dataset, data):  # none of their test sets leaves a batch of one
-        train = SOURCES[dataset.name].facts.train_examples
+        train = SOURCES[dataset.name].info.train_examples
     else:
         with suppress(InputError, StoreError):  # the images may be only on the nodes, which report what is amiss
             images = load_images(dataset, data)[0]
@@ -89,8 +89,8 @@ def _with_counts(workloads: list[Workload], data: str | None, runs_on: torch.dev
     return [replace(w, train_count=trained_on(w.config), test_count=test, runs_on=runs_on) for w in workloads]
 
 
-def _real_fault(workload: Workload, facts: Facts, device: torch.device) -> Fault | None:
-    with seeded(0, device), Trial(workload.config, facts, device) as trial:
+def _real_fault(workload: Workload, info: DatasetInfo, device: torch.device) -> Fault | None:
+    with seeded(0, device), Trial(workload.config, info, device) as trial:
         return trial.fault(workload)
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from gensweep.worker import parts
+from gensweep.worker import plugins
 
 KINDS = (np.random.Generator, np.random.RandomState, random.Random, torch.Generator)
 
@@ -36,8 +36,8 @@ class GeneratorWatch:
 
 def _globals(digest: str) -> Iterator[tuple[str, Any]]:
     """Those of a part's modules, and the attributes of their classes."""
-    parts.load(digest)  # which puts its modules in sys.modules
-    code = parts.code_of(digest)
+    plugins.load(digest)  # which puts its modules in sys.modules
+    code = plugins.code_of(digest)
     for module in {code.module, *code.files} & sys.modules.keys():
         for name, value in list(vars(sys.modules[module]).items()):
             yield f"{module}.{name}", value

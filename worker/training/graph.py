@@ -9,11 +9,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gensweep.worker.networks.own import python_numbers
 from gensweep.worker.networks.unsaved import load_unsaved, unsaved_state
+from gensweep.worker.networks.user_network import python_numbers
 from gensweep.worker.precision import EPSILON
-from gensweep.worker.training.own import OwnOptimizer
 from gensweep.worker.training.steps import Steps
+from gensweep.worker.training.user_optimizer import UserOptimizer
 
 TRIAL_STEPS = 3
 CAPTURE_EPOCH, TRIAL_EPOCH = 1, 2  # they differ, so that a graph that kept its epoch's order or seed is found out
@@ -50,7 +50,7 @@ def capture_cuda_graph(steps: Steps) -> Callable[[], None]:
 
 def use_graph(steps: Steps, capture: Capture = capture_cuda_graph) -> str | None:
     """Make `steps` replay a captured step, or say why it goes on eagerly. Its state is left as it was."""
-    if isinstance(steps.optimizer, OwnOptimizer):
+    if isinstance(steps.optimizer, UserOptimizer):
         return "the optimiser is not built in"
     start, unsaved = _copy_state(steps), unsaved_state(steps.network)
     try:

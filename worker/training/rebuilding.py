@@ -5,9 +5,9 @@ from torch import Tensor, nn
 
 from gensweep.worker.config import RunConfig
 from gensweep.worker.data.examples import Examples
-from gensweep.worker.data.sources import Facts
-from gensweep.worker.evaluation import averaged_logits, evaluation_batch
-from gensweep.worker.memory import batch_images, halving_batches
+from gensweep.worker.data.sources import DatasetInfo
+from gensweep.worker.evaluation import averaged_outputs, evaluation_batch
+from gensweep.worker.memory import fitting_batch, halving_batches
 from gensweep.worker.networks import NETWORKS, build_network
 from gensweep.worker.networks.unsaved import differing, unsaved_state
 from gensweep.worker.precision import use_repeatable_float32
@@ -20,14 +20,16 @@ NAMES_SHOWN = 4
 
 @halving_batches
 @torch.no_grad()
-def lost_in_rebuilding(config: RunConfig, network: nn.Module, examples: Examples, facts: Facts | None) -> str | None:
+def lost_in_rebuilding(
+    config: RunConfig, network: nn.Module, examples: Examples, info: DatasetInfo | None
+) -> str | None:
     """A sentence for the user, if a new build gives other logits than `network` on the first batch of `examples`."""
     if config.model in NETWORKS:
         return None
     device = examples.device
     with seeded(0, device):
-        size = batch_images(network.eval(), examples, evaluation_batch(device))
-        rebuilt = build_network(config, device, facts)
+        size = fitting_batch(network.eval(), examples, evaluation_batch(device))
+        rebuilt = build_network(config, device, info)
         rebuilt.load_state_dict(network.state_dict())
         rebuilt.eval()
     inputs, _ = next(examples.batches(size))
@@ -35,7 +37,7 @@ def lost_in_rebuilding(config: RunConfig, network: nn.Module, examples: Examples
     def logits(of: nn.Module) -> Tensor:
         use_repeatable_float32()
         with seeded(0, device):
-            return averaged_logits(of, inputs).to(torch.float64, copy=True)
+            return averaged_outputs(of, inputs).to(torch.float64, copy=True)
 
     live, anew = logits(network), logits(rebuilt)
     names = differing(unsaved_state(network), unsaved_state(rebuilt))  # only now, since a pass refreshes caches

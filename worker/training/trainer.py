@@ -8,7 +8,7 @@ from torch import Tensor
 
 from gensweep.worker.config import RunConfig
 from gensweep.worker.data.examples import Examples
-from gensweep.worker.data.sources import Facts
+from gensweep.worker.data.sources import DatasetInfo
 from gensweep.worker.evaluation import loss_up_to
 from gensweep.worker.memory import is_out_of_memory
 from gensweep.worker.networks import NETWORKS, build_network, count_parameters
@@ -30,15 +30,15 @@ class TrainingFailed(RuntimeError):
 
 
 class Trainer:
-    def __init__(self, config: RunConfig, examples: Examples, facts: Facts | None = None) -> None:
-        self.config, self.examples, self.facts = config, examples, facts
+    def __init__(self, config: RunConfig, examples: Examples, info: DatasetInfo | None = None) -> None:
+        self.config, self.examples, self.info = config, examples, info
         self._generators = GeneratorWatch()
         self._earlier_notes: list[str] = []  # from before a resume
         self.unstorable: str | None = None  # a type in the run's state that no checkpoint can hold
         if model := config.arguments("model").get("code"):
-            count_parameters(config, facts)  # the first call, which imports it
+            count_parameters(config, info)  # the first call, which imports it
             self._generators.add(model)  # before the run's own build, which may draw
-        self.network = build_network(config, examples.device, facts)
+        self.network = build_network(config, examples.device, info)
         self.steps = Steps(config, self.network, examples)
         if optimizer := config.arguments("optimizer").get("code"):
             self._generators.add(optimizer)
@@ -67,7 +67,7 @@ class Trainer:
         self.weights["final"] = self._copy_weights()
         self.weights.setdefault("epoch1", self.weights["final"])
         if self.state in ("converged", "max_epochs") and (
-            sentence := lost_in_rebuilding(self.config, self.network, self.steps.examples, self.facts)
+            sentence := lost_in_rebuilding(self.config, self.network, self.steps.examples, self.info)
         ):
             raise TrainingFailed(sentence)
 

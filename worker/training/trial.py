@@ -10,19 +10,19 @@ from torch import Tensor
 from gensweep.errors import InputError
 from gensweep.worker.config import RunConfig
 from gensweep.worker.data.examples import Examples
-from gensweep.worker.data.sources import Facts
+from gensweep.worker.data.sources import DatasetInfo
 from gensweep.worker.debugger import is_quit
-from gensweep.worker.evaluation import averaged_logits, evaluation_batch
-from gensweep.worker.memory import batch_images, is_out_of_memory
+from gensweep.worker.evaluation import averaged_outputs, evaluation_batch
+from gensweep.worker.memory import fitting_batch, is_out_of_memory
 from gensweep.worker.networks import build_network
 from gensweep.worker.precision import training_arithmetic, use_repeatable_float32
 from gensweep.worker.seeds import generator
 from gensweep.worker.tracebacks import describe_error
 from gensweep.worker.training.optimizers import OPTIMIZERS
-from gensweep.worker.training.own import OwnOptimizer
 from gensweep.worker.training.rebuilding import lost_in_rebuilding
 from gensweep.worker.training.steps import Steps
 from gensweep.worker.training.updates import batch_loss
+from gensweep.worker.training.user_optimizer import UserOptimizer
 
 CPU, GPU = torch.device("cpu"), torch.device("cuda")
 
@@ -51,9 +51,9 @@ class _Unfit(Exception):
 class Trial:
     """It has a network of its own, and remembers each outcome. No batch has more than `most` examples."""
 
-    def __init__(self, config: RunConfig, facts: Facts, device: torch.device, most: int | None = None) -> None:
-        self.config, self.facts, self.device, self.most = config, facts, device, most
-        self.network = build_network(config, device, facts)
+    def __init__(self, config: RunConfig, info: DatasetInfo, device: torch.device, most: int | None = None) -> None:
+        self.config, self.info, self.device, self.most = config, info, device, most
+        self.network = build_network(config, device, info)
         self._outcomes: dict[tuple, BaseException | None] = {}
 
     def __enter__(self) -> "Trial":
@@ -81,7 +81,7 @@ class Trial:
     def _in_evaluation(self, workload: Workload) -> Fault | None:
         if error := self._outcome(self._evaluate, 2):
             return self._network_fault("in evaluation mode", error, "mend it")
-        at_once = batch_images(self.network.eval(), self._examples(2), evaluation_batch(workload.runs_on))
+        at_once = fitting_batch(self.network.eval(), self._examples(2), evaluation_batch(workload.runs_on))
         full = max(1, at_once // self.config.views)
         for name, count in (("training", workload.train_count), ("test", workload.test_count)):
             for size in _evaluation_sizes(count, full, self.config.views) if count else ():
@@ -142,7 +142,7 @@ class Trial:
     @torch.no_grad()
     def _evaluate(self, size: int) -> None:
         self.network.eval()
-        averaged_logits(self._checked_logits, self._batch(size)[0])
+        averaged_outputs(self._checked_logits, self._batch(size)[0])
         for name, value in self.network.state_dict().items():
             if not isinstance(value, Tensor):
                 raise _Unfit(f"its state_dict has a {type(value).__name__} as {name!r}; keep only tensors there")
@@ -156,14 +156,14 @@ class Trial:
         steps.optimizer.saved()
 
     def _rebuild(self) -> None:
-        if sentence := lost_in_rebuilding(self.config, self.network, self._examples(2), self.facts):
+        if sentence := lost_in_rebuilding(self.config, self.network, self._examples(2), self.info):
             raise _Unfit(sentence)
 
     def _build_optimizer(self, rate: float) -> None:
-        OwnOptimizer(self.network, replace(self.config, lr=rate), 1)
+        UserOptimizer(self.network, replace(self.config, lr=rate), 1)
 
     def _checked_logits(self, images: Tensor) -> Tensor:
-        logits, wanted = self.network(images), (len(images), self.facts.classes)
+        logits, wanted = self.network(images), (len(images), self.info.classes)
         if not isinstance(logits, Tensor):
             raise _Unfit(
                 f"it returns {type(logits).__name__}; make it return only the logits, as one tensor "
@@ -182,8 +182,8 @@ class Trial:
 
     def _examples(self, count: int) -> Examples:
         draws = generator(0, "trial")
-        images = torch.randn(count, *self.facts.shape, generator=draws).to(self.device)
-        labels = torch.randint(self.facts.classes, (count,), generator=draws).to(self.device)
+        images = torch.randn(count, *self.info.shape, generator=draws).to(self.device)
+        labels = torch.randint(self.info.classes, (count,), generator=draws).to(self.device)
         return Examples(images, labels, black=images.new_zeros(images.shape[3])).transformed(self.config, draws)
 
 

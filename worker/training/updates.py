@@ -9,11 +9,11 @@ from torch.func import functional_call
 from torch.nn import functional as F
 
 from gensweep.worker.config import FULLY_CONNECTED, RunConfig
-from gensweep.worker.evaluation import averaged_logits
+from gensweep.worker.evaluation import averaged_outputs
 from gensweep.worker.networks import NETWORKS, trainable
 from gensweep.worker.precision import autocast
 from gensweep.worker.training.optimizers import OPTIMIZERS, Optimizer
-from gensweep.worker.training.own import OwnOptimizer
+from gensweep.worker.training.user_optimizer import UserOptimizer
 
 Forward = Callable[[Tensor], Tensor]
 Update = Callable[[Tensor, Tensor], Tensor]
@@ -22,7 +22,7 @@ Update = Callable[[Tensor, Tensor], Tensor]
 def make_update(config: RunConfig, network: nn.Module, examples: int) -> tuple[Optimizer, Update]:
     if config.optimizer not in OPTIMIZERS:
         forward = _with_contiguous_weights(network) if config.model in NETWORKS else network
-        own = OwnOptimizer(network, config, examples)
+        own = UserOptimizer(network, config, examples)
         return own, lambda inputs, labels: own.minimise(partial(batch_loss, config, forward, inputs, labels))
     weights = trainable(network)
     optimizer = OPTIMIZERS[config.optimizer]([weight.detach() for weight in weights], config, examples)
@@ -43,7 +43,7 @@ def batch_loss(config: RunConfig, network: Forward, inputs: Tensor, labels: Tens
         with autocast(config.precision, images.device):
             return network(images).to(images.dtype)  # so that views are averaged, and the loss is taken, in float32
 
-    return F.cross_entropy(averaged_logits(logits, inputs), labels)
+    return F.cross_entropy(averaged_outputs(logits, inputs), labels)
 
 
 def _by_backward(loss: Tensor, weights: list[Tensor]) -> list[Tensor | None]:

@@ -1,0 +1,65 @@
+"""What `launch`, `train` and `measure` say at their start and their end."""
+
+import shlex
+import signal
+from collections.abc import Iterator
+
+import typer
+from rich.console import Console
+
+from gensweep.orchestrator.jobs.early_stop import always_failing
+from gensweep.orchestrator.jobs.plan import Plan
+from gensweep.orchestrator.view.progress import Progress
+from gensweep.orchestrator.view.wording import counted, tally
+
+INTERRUPTED = 130
+
+
+def interrupt_on_signals() -> None:
+    """SIGINT too, which a command that a script starts in the background would otherwise ignore."""
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
+
+
+def opening_line(plan: Plan) -> str:
+    job, missing = plan.job, len(plan.missing)
+    done = f"{len(job.runs) - missing:,} done, {missing:,} to go"
+    line = f"{job.sweep.name}: {counted(len(job.runs), 'run')}, {done}. Store: {job.store.location}"
+    if job.options.may_train and (lost := sum(state.lacks_weights for state in plan.states.values())):
+        line += f"\nThe weights of {counted(lost, 'finished run')} are gone, and are made anew by training again."
+    return line
+
+
+def conclude(progress: Progress, console: Console, interrupted: bool, report_error: str = "") -> int:
+    """Say how the job stands, and return the exit status. Only the store is believed."""
+    total, unfinished = len(progress.job.runs), progress.unfinished
+    done = f"{total - len(unfinished):,} of {counted(total, 'run')} done"
+    if interrupted:
+        console.print(f"Stopped with {done}. To resume:\n  {progress.job.command}")
+        return INTERRUPTED
+    console.print("\n".join(_failures(progress)) if unfinished else f"{done}.")
+    if report_error:
+        again = shlex.join(["gensweep", "report", progress.job.store.location, "--out", "DIR"])
+        typer.echo(f"Error: The report was not written. {report_error}", err=True)
+        typer.echo(f"The results are safe in the store, and `{again}` reports them.", err=True)
+    return 1 if unfinished or report_error else 0
+
+
+def _failures(progress: Progress) -> Iterator[str]:
+    job, states = progress.job, progress.states
+    failed = [states[run_id] for run_id in progress.failed]
+    first_tracebacks = {name: text for state in reversed(failed) for name, text in state.failed_measures.items()}
+    for name, text in first_tracebacks.items():
+        yield f"The measure {name} raised:\n{text}"
+    untried = len(progress.unfinished) - len(failed)
+    if untried and (names := always_failing(states.values(), job.options)):
+        yield f"Stopped early, with {counted(untried, 'run')} to go: {', '.join(names)} failed on each run so far."
+    status = shlex.join(["gensweep", "status", job.store.location])
+    if any(state.row for state in failed):
+        yield f"{tally(states.values(), failed)}; `{status}` shows why."
+    else:
+        done = len(states) - len(progress.unfinished)
+        yield f"{done:,} of {counted(len(states), 'run')} done, and {len(failed):,} failed; `{status}` shows why."
+    if not job.options.may_train and (lost := sum(state.lacks_weights or not state.row for state in failed)):
+        yield f"First launch the sweep again: {counted(lost, 'run')} must be trained anew for lost or damaged files."
+    yield f"To try the rest again:\n  {job.command}"

@@ -1,0 +1,97 @@
+"""`gensweep train`: the runs one after another, in this process."""
+
+import threading
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+
+from gensweep.analysis.errors import AnalysisError
+from gensweep.analysis.reporting import write_report
+from gensweep.errors import InputError, StoreError
+from gensweep.orchestrator.commands.summary import conclude, interrupt_on_signals, opening_line
+from gensweep.orchestrator.jobs.early_stop import EarlyStop
+from gensweep.orchestrator.jobs.job import Job
+from gensweep.orchestrator.jobs.plan import Plan, fingerprints_here, make_plan
+from gensweep.orchestrator.view.live import LiveView
+from gensweep.orchestrator.view.progress import Progress
+from gensweep.orchestrator.view.wording import plain_console
+from gensweep.worker.config import Options, Run
+from gensweep.worker.device import device_name, prepare_device
+from gensweep.worker.gpu_support import check_gpu
+from gensweep.worker.run import execute
+from gensweep.worker.store.heartbeat import retry
+from gensweep.worker.store.lease import hold, stop_requested
+from gensweep.worker.store.manifest import check_fingerprints
+
+
+def train_here(job: Job) -> int:
+    job.store.require_bucket()
+    plan = make_plan(job)
+    if plan.missing:
+        check_gpu()
+    device, console = prepare_device(), plain_console()
+    if device.type == "cpu":
+        plan.refuse_weeks_without_gpu()
+    plan.fetch_images(console.print, for_cluster=False)
+    fingerprints = fingerprints_here(plan.datasets, job.options)
+    check_fingerprints(job.store, plan.recorded, fingerprints)
+    console.print(opening_line(plan))
+    console.print(f"{'Training' if job.options.may_train else 'Measuring'} in this process, on {device_name(device)}.")
+    progress, report_error = Progress(job, plan.states), ""
+    interrupt_on_signals()
+    job.store.create()
+    with hold(job.store, job.options.launch):
+        options = plan.begin(fingerprints)
+        try:
+            with _shown(LiveView(progress, console)):
+                interrupted = _train_all(plan, options)
+        except KeyboardInterrupt:
+            interrupted = True
+        if not interrupted:
+            try:
+                write_report(job.store.location, None, plain_console(soft_wrap=False))
+            except AnalysisError as error:
+                report_error = str(error)
+    return conclude(progress, console, interrupted, report_error)
+
+
+def _train_all(plan: Plan, options: Options) -> bool:
+    """Whether it was asked to stop."""
+    early_stop = EarlyStop(options)
+    for run in plan.missing:
+        _train_one(run, options)
+        if retry(partial(stop_requested, plan.job.store, options.launch), options.patience):
+            return True
+        if retry(partial(early_stop.is_due_after, run.run_id), options.patience):
+            break
+    return False
+
+
+def _train_one(run: Run, options: Options) -> None:
+    """A run's own error is in the store, and the others go on. One that all of them would meet ends the job."""
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Run .* takes eager steps")  # the view says so
+            execute(run, options)
+    except Exception as error:
+        if isinstance(error, InputError | StoreError):
+            raise
+
+
+@contextmanager
+def _shown(view: LiveView) -> Iterator[None]:
+    ended = threading.Event()
+
+    def keep_showing() -> None:
+        while not ended.wait(0.2):
+            view.update()
+
+    thread = threading.Thread(target=keep_showing, daemon=True)
+    with view:
+        thread.start()
+        try:
+            yield
+        finally:
+            ended.set()
+            thread.join()

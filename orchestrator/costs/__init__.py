@@ -1,0 +1,1 @@
+"""What runs will cost, in time, disk and memory."""

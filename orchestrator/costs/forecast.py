@@ -1,0 +1,54 @@
+"""What --dry-run says that a sweep will cost, and on what basis."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import torch
+from rich.filesize import decimal
+
+from gensweep.orchestrator.costs.memory import memory_forecast
+from gensweep.orchestrator.costs.probe import probe
+from gensweep.orchestrator.costs.runtime import Timing, disk_bytes, epoch_work, epochs_left, estimate, timings
+from gensweep.orchestrator.jobs.plan import Plan
+from gensweep.orchestrator.view.wording import counted, duration
+from gensweep.worker.device import device_name, prepare_device
+from gensweep.worker.store.survey import survey
+
+
+def forecast(plan: Plan, with_probe: bool) -> Iterator[str]:
+    data = plan.job.options.data
+    epochs = sum(epochs_left(run.config, plan.states[run.run_id]) for run in plan.missing)
+    timed, basis = _probed(plan) if with_probe else _stored(plan)
+    if timed:
+        seconds = estimate(plan.missing, plan.states, timed, partial(epoch_work, data=data))
+        yield f"Time: {duration(seconds.least)} to {duration(seconds.most)} of one device, at most {epochs:,} epochs."
+        yield f"Basis: {basis}."
+        if not seconds.lengths_are_known:
+            yield "In groups where no run has ended yet, the range goes from one epoch a run to all of them."
+    else:
+        yield f"Time: at most {epochs:,} epochs. The store has no timings yet; --probe takes some, in seconds."
+    disk = sum(disk_bytes(run.config, data) for run in plan.missing if not plan.states[run.run_id].row)
+    yield f"Disk: about {decimal(disk)} more, and a checkpoint for each run while it trains."
+    if untrained := [run for run in plan.missing if not plan.states[run.run_id].is_trained]:
+        yield from memory_forecast(plan.job, untrained)
+
+
+def _stored(plan: Plan) -> tuple[list[Timing], str]:
+    """Runs that --only leaves out have timings too."""
+    runs = plan.job.sweep.runs
+    states = plan.states | survey(plan.job.store, {run.run_id for run in runs} - plan.states.keys(), whole=False)
+    timed = timings(runs, states)
+    devices = sorted({states[timing.run.run_id].row.get("device", "") for timing in timed} - {""})
+    basis = f"the store's timings of {counted(len(timed), 'run')}" + (
+        f", on {' and '.join(devices)}" if devices else ""
+    )
+    if untimed := sorted({run.group for run in plan.missing} - {timing.run.group for timing in timed}):
+        basis += f"; {', '.join(untimed)} only by analogy, which can be far off"
+    return timed, basis
+
+
+def _probed(plan: Plan) -> tuple[list[Timing], str]:
+    torch.set_num_threads(1)  # as each of a launch's runs has
+    timed, device = probe(plan.missing, plan.job.options.data), device_name(prepare_device())
+    place = "one core of this machine" if device == "cpu" else f"this machine's {device}"
+    return timed, f"a probe of {counted(len(timed), 'network')} on {place}"

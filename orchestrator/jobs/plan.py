@@ -1,0 +1,127 @@
+"""Compare a job with its store: what is missing, and may it start?"""
+
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+
+from gensweep.errors import InputError
+from gensweep.orchestrator.costs.runtime import most_work
+from gensweep.orchestrator.jobs.job import Job
+from gensweep.worker.config import DatasetSpec, Options, Run
+from gensweep.worker.data.cache import describe, load_images
+from gensweep.worker.data.sources import SOURCES
+from gensweep.worker.data.stored import DamagedCopy, StoredImages, images_at_hand, images_for, is_downloaded
+from gensweep.worker.data.training_set import clean_size
+from gensweep.worker.store import layout
+from gensweep.worker.store.attempt import Attempt
+from gensweep.worker.store.heartbeat import retry
+from gensweep.worker.store.manifest import check_fingerprints, read_manifest, record_digests, write_manifest
+from gensweep.worker.store.store import Damaged
+from gensweep.worker.store.survey import RunState, survey
+from gensweep.worker.training.check import check_runs
+
+WEEKS_OF_WORK = 1e16  # multiply-adds forward, so 6·10¹⁶ operations: three weeks of a core that does 30 GFLOP/s
+
+
+@dataclass(frozen=True)
+class Plan:
+    job: Job
+    states: dict[str, RunState]
+    missing: list[Run]  # the longest first, so that no device is left alone with a long run at the end
+    recorded: frozenset[tuple[str, str]]  # the store's (data set, fingerprint) pairs
+
+    @property
+    def datasets(self) -> list[DatasetSpec]:
+        """Those whose images must be looked at: to train on them, or because the user named some."""
+        runs = self.job.selected if self.job.options.data else self.missing
+        return list(dict.fromkeys(run.config.dataset_spec for run in runs))
+
+    def refuse_weeks_without_gpu(self) -> None:
+        work = sum(most_work(run.config, self.states[run.run_id], self.job.options.data) for run in self.missing)
+        if work > WEEKS_OF_WORK and not self.job.may_take_weeks:
+            raise InputError(
+                f"There is no GPU in sight, and the {len(self.missing)} runs of {self.job.sweep.name} would take weeks "
+                "without one; try `gensweep launch demo`, choose some runs with --only, or insist with --allow-cpu."
+            )
+
+    def fetch_images(self, say: Callable[[str], None], for_cluster: bool = True) -> None:
+        """Bring the published data sets that the runs need to this machine: from the store, or else by download.
+
+        `for_cluster` puts them into the store too, for the other nodes. A launch on one machine has no use for that.
+        """
+        for dataset in self.datasets:
+            if is_downloaded(dataset, self.job.options.data):
+                retry(partial(self._fetch, dataset, say, for_cluster), self.job.options.patience)
+
+    def _fetch(self, dataset: DatasetSpec, say: Callable[[str], None], for_cluster: bool) -> None:
+        stored, found, is_damaged = StoredImages(self.job.store, dataset.name), None, False
+        try:
+            found = images_at_hand(dataset, self.job.options)
+        except DamagedCopy:
+            say(f"The store's copy of {dataset.name} is damaged, and is made again.")
+            is_damaged = True
+        images, fingerprint = found or load_images(dataset, say=say)
+        check_fingerprints(self.job.store, self.recorded, {dataset.key: fingerprint})
+        if is_damaged or (for_cluster and not stored.is_whole(fingerprint)):
+            say(f"Putting {dataset.name} into the store, from which the nodes take it.")
+            stored.write(images, fingerprint)
+        if for_cluster:
+            stored.keep_mending(images, fingerprint)
+
+    def begin(self, fingerprints: Mapping[str, str]) -> Options:
+        """Record the sweep in the store, which the caller holds, and return the options for its runs."""
+        check_fingerprints(self.job.store, self.recorded, fingerprints)
+        retry(partial(self._record, fingerprints), self.job.options.patience)
+        return replace(self.job.options, fingerprints=dict(fingerprints))
+
+    def _record(self, fingerprints: Mapping[str, str]) -> None:
+        store, sweep = self.job.store, self.job.sweep
+        record_digests(store, self.job.digests)
+        if self.job.options.may_train:
+            known = dict(self.recorded) | dict(fingerprints)
+            write_manifest(store, sweep.name, sweep.axes, sweep.runs, known, self.job.options.data)
+        for state in self.states.values():
+            for path in state.damaged:
+                store.set_aside(path)
+        complete = self.job.runs.keys() - {run.run_id for run in self.missing}
+        for run_id in complete:
+            if self.states[run_id].has_failed:  # in a measure that is no longer asked for
+                Attempt(store, run_id, self.job.options.launch).write_status(state="done")
+        if self.job.options.may_train:
+            store.delete_checkpoints(complete)
+        for pattern in layout.WRITTEN:
+            store.delete_drafts(pattern)
+
+
+def make_plan(job: Job) -> Plan:
+    """Reads the store, and changes nothing."""
+    recorded: set[tuple[str, str]] = set()
+    with suppress(Damaged):  # it is written anew, and the runs know their images too
+        recorded |= (read_manifest(job.store) or {}).get("fingerprints", {}).items()
+    states = states_of(job, job.runs)
+    recorded |= {(state.row["dataset"], state.row["fingerprint"]) for state in states.values() if state.row}
+    missing = [run for run_id, run in job.runs.items() if not states[run_id].completes(run)]
+    for run in missing:
+        if not (job.options.data and run.config.dataset in SOURCES):  # else the count is not known until a node looks
+            clean_size(run.config, describe(run.config.dataset_spec, job.options.data).train_examples)
+    to_train = [run.config for run in missing if job.options.may_train and not states[run.run_id].is_trained]
+    check_runs(to_train, job.options.data, job.device)
+    missing.sort(key=lambda run: (-most_work(run.config, states[run.run_id], job.options.data), run.config.lr))
+    if not job.options.may_train:  # or a measure that fails on a few runs would stop early on those every time
+        missing.sort(key=lambda run: states[run.run_id].attempt.get("updated", 0) * states[run.run_id].has_failed)
+    return Plan(job, states, missing, frozenset(recorded))
+
+
+def states_of(job: Job, run_ids: Iterable[str]) -> dict[str, RunState]:
+    return {
+        run_id: state.to_train_again() if state.lacks_weights and job.options.may_train else state
+        for run_id, state in survey(job.store, run_ids).items()
+    }
+
+
+def fingerprints_here(datasets: Iterable[DatasetSpec], options: Options) -> dict[str, str]:
+    """Loads the images on this machine, which also leaves them decoded for the runs."""
+    # Until a launch has read its --data once, a failure there is most likely a mistyped address, and is told at once.
+    patience = 0 if options.data and not options.fingerprints else options.patience
+    return {dataset.key: retry(partial(images_for, dataset, options), patience)[1] for dataset in datasets}
