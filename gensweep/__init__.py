@@ -9,6 +9,7 @@ since a user may have modules of those names.
 
 from gensweep.analysis import AnalysisError, evaluate, load
 from gensweep.errors import InputError, Undefined
+from gensweep.traits import declare
 
-__all__ = ["AnalysisError", "InputError", "Undefined", "evaluate", "load"]
+__all__ = ["AnalysisError", "InputError", "Undefined", "declare", "evaluate", "load"]
 __version__ = "0.2.0"

@@ -163,27 +163,6 @@ class RunConfig:
 
 
 @dataclass(frozen=True)
-class MeasureConfig:
-    """Which measures to take, and how. None of it is part of a run's id."""
-
-    measures: tuple[str, ...] = THESIS_MEASURES
-    ema_gamma: float = _bounded(0.95, gt=0, le=1)
-    pac_bayes_error: float = _bounded(0.1, gt=0, lt=1)
-    pac_bayes_target: Literal["rise", "absolute"] = "rise"
-    sensitivity_sigma: float = _bounded(0.01, gt=0)
-    noise_draws: int = _bounded(100, ge=2, le=100_000)
-    gradient_examples: int | None = _bounded(None, ge=2)  # None is the whole training set
-    pair_examples: int = _bounded(256, ge=3, le=8192)
-    sharpness_sigma: float = _bounded(0.01, gt=0)
-    sharpness_alpha: float = _bounded(0.0005, gt=0)
-    sharpness_epsilon: float = _bounded(0.05, gt=0)
-    ascent_steps: int = _bounded(10, ge=1, le=10_000)
-    ascent_examples: int | None = _bounded(None, ge=2)  # None is the whole training set
-    condition_examples: int = _bounded(256, ge=2)
-    condition_delta: float = _bounded(0.1, gt=0)
-
-
-@dataclass(frozen=True)
 class MeasureRequest:
     """One measure, with the values of the settings that it reads, as JSON with sorted keys."""
 

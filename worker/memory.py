@@ -1,4 +1,4 @@
-"""Batches that fit: sized by the memory that an image takes in the network, and halved if it runs out even so."""
+"""Batches that fit: sized by the memory that an example takes in the network, and halved if it runs out even so."""
 
 import weakref
 from collections.abc import Callable
@@ -13,6 +13,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from gensweep.worker.data.examples import Examples
+from gensweep.worker.inputs import Inputs, Network, copy_of, count_of, outputs_of, tensors_of
 
 # For one batch's activations. Fixed, so that batches, and with them rounding, are the same on every GPU.
 BATCH_BYTES = {"cpu": 1 << 30, "cuda": 2 << 30}
@@ -21,7 +22,6 @@ OUT_OF_MEMORY = ("can't allocate memory", "out of memory", "ALLOC_FAILED", "ALLO
 
 P = ParamSpec("P")
 T = TypeVar("T")
-Network = Callable[[Tensor], Tensor]
 
 
 @dataclass
@@ -33,7 +33,7 @@ class _Try:
 
 
 _current_try: ContextVar[_Try | None] = ContextVar("current_try", default=None)
-_image_bytes: weakref.WeakKeyDictionary[Network, dict[tuple, int]] = weakref.WeakKeyDictionary()
+_example_bytes: weakref.WeakKeyDictionary[Network, dict[tuple, int]] = weakref.WeakKeyDictionary()
 
 
 def halving_batches(function: Callable[P, T]) -> Callable[P, T]:
@@ -72,24 +72,25 @@ def is_out_of_memory(error: BaseException) -> bool:
 
 
 def fitting_batch(network: Network, examples: Examples, most: int, backward: bool = False, copies: int = 1) -> int:
-    """How many images to take at a time, for work that holds `copies` of their activations.
+    """How many inputs to take at a time, for work that holds `copies` of their activations.
 
     More than `most` would be no faster. Fewer are a power of two, so that a slight change in a network or in torch
     leaves the batches as they are.
     """
-    known, key = _image_bytes.setdefault(network, {}), (examples.images.shape[1:], backward)
+    known = _example_bytes.setdefault(network, {})
+    key = (*(tensor.shape[1:] for tensor in tensors_of(examples.inputs)), backward)
     if key not in known:
-        known[key] = example_bytes(network, examples.images[:2].movedim(-1, 1), backward)
+        known[key] = max(1, example_bytes(network, examples.first_inputs(2), backward))
     fitting = max(1, BATCH_BYTES[examples.device.type] // (copies * known[key]))
     return halved(min(most, 1 << (fitting.bit_length() - 1)), least=examples.view_count)
 
 
-def example_bytes(network: Network, images: Tensor, backward: bool) -> int:
-    """The most that a forward pass holds at once for each of `images`, with what it keeps for a backward pass."""
-    gpus = [images.device] if images.is_cuda else []
+def example_bytes(network: Network, inputs: Inputs, backward: bool) -> int:
+    """The most that a forward pass holds at once for each example, with what it keeps for a backward pass."""
+    gpus = [tensor.device for tensor in tensors_of(inputs)[:1] if tensor.is_cuda]
     with torch.random.fork_rng(gpus), torch.set_grad_enabled(backward), _LiveBytes() as live:
-        network(images.clone())
-    return live.peak // len(images)
+        outputs_of(network, copy_of(inputs))
+    return live.peak // count_of(inputs)
 
 
 class _LiveBytes(TorchDispatchMode):

@@ -13,11 +13,11 @@ import torch
 from gensweep import __version__
 from gensweep.worker.config import Run
 from gensweep.worker.device import device_name
-from gensweep.worker.evaluation import Scores
 from gensweep.worker.measures import TrainedRun
 from gensweep.worker.networks import count_parameters
 from gensweep.worker.precision import lacks_tf32
 from gensweep.worker.store.store import Result, Row
+from gensweep.worker.task import Scores
 from gensweep.worker.training.trainer import Trainer
 
 
@@ -28,12 +28,16 @@ def training_result(run: Run, trainer: Trainer, trained: TrainedRun, **origin: s
     row = {
         **{name: settings.get(name) for name in ("model", "optimizer", "lr", "width", "depth", "seed")},
         "dataset": run.config.dataset_spec.key,
-        **({"state": "diverged"} if trained.diverged else {"state": trainer.state, **_final_scores(trained)}),
+        **(
+            {"state": "diverged"}
+            if trained.diverged
+            else {"state": trainer.state, **_final_scores(trained, run.config.confusion_size)}
+        ),
         **origin,
         "group": run.group,
         "settings": json.dumps(settings),
         "epochs": len(trainer.losses),
-        "parameters": count_parameters(run.config, trained.info),
+        "parameters": count_parameters(run.config, trainer.info),
         "train_examples": len(trained.train),
         "test_examples": len(trained.test),
         "device": device_name(trained.train.device),
@@ -80,8 +84,8 @@ def is_repeated(earlier: Result, result: Result) -> bool:
     return losses(earlier) == losses(result)
 
 
-def _final_scores(trained: TrainedRun) -> Row:
-    clean = len(trained.train) - trained.config.confusion_size
+def _final_scores(trained: TrainedRun, confusion_size: int) -> Row:
+    clean = len(trained.train) - confusion_size
     train, test = Scores(*(values[:clean] for values in trained.train_scores)), trained.test_scores
     train_count, test_count = len(train.errors), len(test.errors)
     train_right, test_right = train_count - int(train.errors.sum()), test_count - int(test.errors.sum())

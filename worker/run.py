@@ -10,13 +10,14 @@ from gensweep.errors import StoreError
 from gensweep.worker import plugins
 from gensweep.worker.config import MeasureRequest, Options, Run, RunConfig
 from gensweep.worker.data.cache import describe
-from gensweep.worker.data.examples import Examples, to_device
+from gensweep.worker.data.examples import Examples
+from gensweep.worker.data.images import to_device
 from gensweep.worker.data.sources import DatasetInfo
 from gensweep.worker.data.stored import images_for
 from gensweep.worker.data.training_set import training_set
 from gensweep.worker.debugger import is_quit, quit_as_interrupt
 from gensweep.worker.device import prepare_device
-from gensweep.worker.measures import TrainedRun, compute_measure
+from gensweep.worker.measures import TrainedRun, compute_measure, free_passes
 from gensweep.worker.results import is_repeated, training_note, training_result, with_measures
 from gensweep.worker.store import Store, layout
 from gensweep.worker.store.attempt import Attempt, Superseded
@@ -25,6 +26,7 @@ from gensweep.worker.store.lease import stop_requested
 from gensweep.worker.store.manifest import check_fingerprints
 from gensweep.worker.store.store import Result
 from gensweep.worker.store.tensors import dump_tensors, parse_tensors
+from gensweep.worker.sweep_run import sweep_run
 from gensweep.worker.tracebacks import describe_error
 from gensweep.worker.training.trainer import Trainer, Weights
 
@@ -104,7 +106,7 @@ def _train(run: Run, heartbeat: Heartbeat, data: Data, earlier: Result | None) -
 
     folder = layout.weights_folder(run.run_id, attempt.name)
     weights_at = trainer.weights.__getitem__
-    trained = TrainedRun(run.config, trainer.losses, weights_at, data.train, data.test, trainer.state, data.info)
+    trained = sweep_run(run.config, trainer.losses, weights_at, data.train, data.test, trainer.state, data.info)
     origin = {"fingerprint": data.fingerprint, "attempt": attempt.name, "weights": folder}
     result = training_result(run, trainer, trained, **origin)
     if earlier and is_repeated(earlier, result):
@@ -140,25 +142,26 @@ def _reopen(run: Run, result: Result, weights: dict[str, Weights], data: Data) -
         return weights[moment]
 
     losses = [epoch["loss"] for epoch in result["curves"]]
-    return TrainedRun(run.config, losses, weights_at, data.train, data.test, result["runs"][0]["state"], data.info)
+    return sweep_run(run.config, losses, weights_at, data.train, data.test, result["runs"][0]["state"], data.info)
 
 
 def _measure_and_commit(run: Run, trained: TrainedRun, result: Result, heartbeat: Heartbeat) -> None:
     """A measure that raises is left out and tried again later; the others are committed first."""
     taken = {MeasureRequest(row["measure"], row["settings"]) for row in result["measures"]}
     rows, errors, lost = [], {}, None
-    for request in run.measures:
-        if request not in taken:
-            heartbeat.report(measuring=True)
-            try:
-                rows.append(compute_measure(request, trained))
-            except WeightsLost as error:
-                lost = error
-            except (Exception, SystemExit) as error:
-                if is_quit(error) or isinstance(error, StoreError):
-                    raise
-                errors[request.name] = error
-    trained.shared.clear()  # its networks refer back to the run, and would hold a GPU's memory until collected
+    waiting = [request for request in run.measures if request not in taken]
+    while waiting:
+        request = waiting.pop(0)
+        heartbeat.report(measuring=True)
+        try:
+            rows.append(compute_measure(request, trained))
+        except WeightsLost as error:
+            lost = error
+        except (Exception, SystemExit) as error:
+            if is_quit(error) or isinstance(error, StoreError):
+                raise
+            errors[request.name] = error
+        free_passes(trained, waiting)
     retry(partial(heartbeat.attempt.commit, with_measures(result, rows, trained.notes)), heartbeat.patience)
     if errors:
         heartbeat.report(failed_measures={name: _traceback(error) for name, error in errors.items()})

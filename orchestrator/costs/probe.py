@@ -10,7 +10,7 @@ import torch
 from gensweep.orchestrator.costs.runtime import Timing, epoch_work, trained_on
 from gensweep.worker.config import Run
 from gensweep.worker.data.cache import describe
-from gensweep.worker.data.examples import Examples
+from gensweep.worker.data.images import ImageExamples
 from gensweep.worker.data.sources import DatasetInfo
 from gensweep.worker.device import prepare_device
 from gensweep.worker.training.trainer import Trainer
@@ -34,7 +34,7 @@ def _time(run: Run, info: DatasetInfo) -> Timing:
     device, total = prepare_device(), trained_on(run.config, info)
     count = min(BATCHES * run.config.batch_size, total)
     images, labels = torch.randn(count, *info.shape), torch.randint(info.classes, (count,))
-    examples = Examples(images.to(device), labels.to(device), torch.zeros(info.shape[2], device=device))
+    examples = ImageExamples(images.to(device), labels.to(device), torch.zeros(info.shape[2], device=device))
     steps = Trainer(run.config, examples, info).steps
     step = steps.replay or steps.step
     paces: list[float] = []

@@ -18,7 +18,7 @@ from gensweep.orchestrator.plugins.evidence import difference
 from gensweep.orchestrator.plugins.old_digest import old_digest
 from gensweep.orchestrator.plugins.syntax import hashed
 from gensweep.worker.config import MeasureRequest, Options, Run, RunConfig
-from gensweep.worker.measures.registry import request
+from gensweep.worker.measures.choosing import request
 from gensweep.worker.plugins import Plugin, admit
 from gensweep.worker.store import Store, layout
 from gensweep.worker.store.manifest import read_digests, read_manifest

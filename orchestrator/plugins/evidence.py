@@ -12,15 +12,15 @@ import torch
 
 from gensweep.worker.config import Options, RunConfig
 from gensweep.worker.data.cache import describe
-from gensweep.worker.data.examples import to_device
+from gensweep.worker.data.images import to_device
 from gensweep.worker.data.stored import images_at_hand, images_for, is_downloaded
 from gensweep.worker.device import device_name
 from gensweep.worker.evaluation import predict
-from gensweep.worker.measures import TrainedRun
 from gensweep.worker.networks import build_network
 from gensweep.worker.store import Store, layout
 from gensweep.worker.store.store import Damaged, Row, parse_rows
 from gensweep.worker.store.tensors import parse_tensors
+from gensweep.worker.sweep_run import sweep_run
 
 CPU = torch.device("cpu")
 FEW = 16  # test images, on which a network is timed and must repeat itself
@@ -71,7 +71,7 @@ def _of_network(config: RunConfig, row: Row, weights: Weights, options: Options)
         return "it does not fit the weights of"
     if not found or row.get("test_loss") is None:
         return None
-    run = TrainedRun(config, [], lambda _: weights, *to_device(found[0], CPU), info=info)
+    run = sweep_run(config, [], lambda _: weights, *to_device(found[0], CPU), info=info)
     network, few = run.network(), run.test.first(FEW)
     logits, started = predict(run.network(), few), time.perf_counter()
     # In another copy and another batch: this fails for noise in evaluation mode, and for statistics of the batch.

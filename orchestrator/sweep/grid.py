@@ -10,8 +10,9 @@ from gensweep.errors import InputError
 from gensweep.orchestrator.plugins.arguments import bind, lists_at_default
 from gensweep.orchestrator.sweep.ranges import check_together
 from gensweep.orchestrator.sweep.settings import RUN_SETTINGS, is_own, shapes_weights
-from gensweep.worker.config import AT_DEFAULT, OFFERED, THESIS_MEASURES, MeasureConfig, MeasureRequest, Run, RunConfig
-from gensweep.worker.measures.registry import request, requests
+from gensweep.worker.config import AT_DEFAULT, OFFERED, THESIS_MEASURES, MeasureRequest, Run, RunConfig
+from gensweep.worker.measures import MeasureConfig
+from gensweep.worker.measures.choosing import request, requests
 from gensweep.worker.plugins import Plugin
 
 MAX_RUNS = 100_000

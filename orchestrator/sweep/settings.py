@@ -15,9 +15,9 @@ from gensweep.errors import InputError
 from gensweep.orchestrator.plugins import name_plugin
 from gensweep.orchestrator.sweep.document import Node, quoted
 from gensweep.orchestrator.sweep.ranges import check_number
-from gensweep.worker.config import OFFERED, MeasureConfig, RunConfig, Scalar, as_lists
-from gensweep.worker.measures import MEASURES
-from gensweep.worker.measures.registry import matching
+from gensweep.worker.config import OFFERED, RunConfig, Scalar, as_lists
+from gensweep.worker.measures import MEASURES, MeasureConfig
+from gensweep.worker.measures.choosing import matching
 from gensweep.worker.plugins import Plugin
 
 RUN_SETTINGS = {field.name: field for field in dataclasses.fields(RunConfig) if field.name != "own"}

@@ -11,10 +11,12 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from gensweep.worker.config import RunConfig
 from gensweep.worker.data.cache import load_images
-from gensweep.worker.data.examples import Examples, to_device
+from gensweep.worker.data.examples import Examples
+from gensweep.worker.data.images import to_device
 from gensweep.worker.data.sources import Images
 from gensweep.worker.device import prepare_device
-from gensweep.worker.evaluation import averaged_outputs, evaluation_batch, loss_up_to
+from gensweep.worker.evaluation import evaluation_batch, loss_up_to
+from gensweep.worker.inputs import averaged_outputs
 from gensweep.worker.networks import build_network
 from gensweep.worker.training.trainer import Trainer
 from scripts.benchmark.baselines import Resident, Tutorial

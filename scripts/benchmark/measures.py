@@ -8,13 +8,15 @@ from typing import Any
 import torch
 from torch.nn import functional as F
 
-from gensweep.worker.config import MeasureConfig, MeasureRequest, RunConfig
+from gensweep.worker.config import MeasureRequest, RunConfig
 from gensweep.worker.data.cache import load_images
-from gensweep.worker.data.examples import to_device
+from gensweep.worker.data.images import to_device
 from gensweep.worker.device import prepare_device
-from gensweep.worker.evaluation import averaged_outputs, score
-from gensweep.worker.measures import MEASURES, TrainedRun, compute_measure, requests
+from gensweep.worker.evaluation import score
+from gensweep.worker.inputs import averaged_outputs
+from gensweep.worker.measures import MEASURES, MeasureConfig, TrainedRun, compute_measure, requests
 from gensweep.worker.measures.noise import WeightNoise
+from gensweep.worker.sweep_run import sweep_run
 from gensweep.worker.training.trainer import Trainer
 from scripts.benchmark.timing import peak_megabytes, seconds, spread
 
@@ -29,10 +31,10 @@ def time_measures(config: RunConfig, data: str | None, budget: float, repeats: i
     trainer.train_epoch()
 
     def finished(count: int) -> TrainedRun:
-        return TrainedRun(config, trainer.losses, trainer.weights.__getitem__, train.first(count), test.first(1))
+        return sweep_run(config, trainer.losses, trainer.weights.__getitem__, train.first(count), test.first(1))
 
     def one_pass(run: TrainedRun) -> float:
-        network = run.network()
+        network = run.working_copy()
         return min(seconds(lambda: score(network, run.train)) for _ in range(2))
 
     count = min(total, max(128, math.ceil(128 * budget / one_pass(finished(128)))))

@@ -6,11 +6,11 @@ from dataclasses import replace
 import psutil
 import torch
 
-from gensweep.worker.config import MeasureConfig, Options, Run, RunConfig
+from gensweep.worker.config import Options, Run, RunConfig
 from gensweep.worker.data.cache import load_images
-from gensweep.worker.data.examples import to_device
+from gensweep.worker.data.images import to_device
 from gensweep.worker.device import prepare_device
-from gensweep.worker.measures import requests
+from gensweep.worker.measures import MeasureConfig, requests
 from gensweep.worker.run import execute
 from gensweep.worker.training.trainer import Trainer
 

@@ -9,7 +9,7 @@ import torch
 
 from gensweep.worker.config import RunConfig
 from gensweep.worker.data.cache import load_images
-from gensweep.worker.data.examples import to_device
+from gensweep.worker.data.images import to_device
 from gensweep.worker.device import prepare_device
 from gensweep.worker.training.trainer import Trainer
 

@@ -8,14 +8,15 @@ from unittest.mock import patch
 
 import torch
 
-from gensweep.worker.config import MeasureConfig, RunConfig
+from gensweep.worker.config import RunConfig
 from gensweep.worker.data.cache import load_images
-from gensweep.worker.data.examples import to_device
+from gensweep.worker.data.images import to_device
 from gensweep.worker.device import prepare_device
 from gensweep.worker.evaluation import score
-from gensweep.worker.measures import TrainedRun, compute_measure, noise, requests
+from gensweep.worker.measures import MeasureConfig, TrainedRun, compute_measure, noise, requests
 from gensweep.worker.store import Store, layout
 from gensweep.worker.store.store import Row, parse_rows
+from gensweep.worker.sweep_run import sweep_run
 
 HALVINGS, DRAWS = 15, 10
 
@@ -31,7 +32,7 @@ def _compare(store: Store, row: Row, data: str | None) -> dict[str, Any]:
     config = RunConfig.from_settings(json.loads(row["settings"]))
     weights = torch.load(BytesIO(store.read(layout.weights_file(row["weights"], "final"))), weights_only=True)
     train, test = to_device(load_images(config.dataset, data)[0], prepare_device())
-    run = TrainedRun(config, [], lambda _: weights, train, test)
+    run = sweep_run(config, [], lambda _: weights, train, test)
     with patch.object(noise, "score", wraps=score) as scored:
         ours = compute_measure(requests(MeasureConfig(measures=("pac_bayes_sharpness",)))[0], run)
     plain, plain_error = _plain_search(run)
@@ -54,7 +55,7 @@ def _plain_search(run: TrainedRun) -> tuple[float, float]:
     def errors(log_sigma: float) -> torch.Tensor:
         draws, found = run.generator("plain search"), []
         for _ in range(DRAWS):
-            network = run.network()
+            network = run.working_copy()
             for weight in network.parameters():
                 weight.add_(torch.randn(weight.shape, generator=draws).to(weight.device), alpha=math.exp(log_sigma))
             found.append(score(network, run.train).errors.mean())

@@ -9,8 +9,8 @@ from dataclasses import replace
 from unittest.mock import patch
 
 from gensweep.orchestrator.cluster.identity import ROOT
-from gensweep.worker.config import MeasureConfig, Options, Run
-from gensweep.worker.measures import requests
+from gensweep.worker.config import Options, Run
+from gensweep.worker.measures import MeasureConfig, requests
 from gensweep.worker.run import execute
 from gensweep.worker.store import Store, layout
 from gensweep.worker.store.store import Result, parse_rows

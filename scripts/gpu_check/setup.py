@@ -19,7 +19,8 @@ from PIL import Image
 from gensweep.errors import InputError
 from gensweep.worker.config import RunConfig
 from gensweep.worker.data.cache import load_images
-from gensweep.worker.data.examples import Examples, to_device
+from gensweep.worker.data.examples import Examples
+from gensweep.worker.data.images import to_device
 from gensweep.worker.device import prepare_device
 from gensweep.worker.gpu_support import check_gpu
 from scripts.benchmark.cases import configure

@@ -22,7 +22,7 @@ BY_NAME = {rung.name: rung for rung in RUNGS}
 @pytest.mark.parametrize("group", ["control", "resnet"])
 def test_stacked_runs_have_the_losses_of_runs_by_themselves(group):
     config, examples = small(group, lr=0.01, depth=2), digits(200)[0]
-    examples = replace(examples, images=examples.images.double())  # where no ReLU falls the other way
+    examples = replace(examples, inputs=examples.inputs.double())  # where no ReLU falls the other way
     stacked = stacked_steps(config, LEARNING_RATES, examples)
     stacked.network.double()
     stacked.optimizer.weights = [weight.detach() for weight in stacked.network.parameters()]

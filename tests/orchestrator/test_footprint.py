@@ -5,7 +5,7 @@ import torch
 
 from gensweep.orchestrator.costs.memory import run_bytes
 from gensweep.worker.config import RunConfig
-from gensweep.worker.data.examples import to_device
+from gensweep.worker.data.images import to_device
 from gensweep.worker.memory import example_bytes
 from gensweep.worker.networks import build_network
 from gensweep.worker.training.steps import Steps

@@ -5,8 +5,7 @@ import torch
 from scipy import optimize, stats
 from torch import nn
 
-from gensweep.worker.config import RunConfig
-from gensweep.worker.data.examples import Examples
+from gensweep.worker.data.images import ImageExamples
 from gensweep.worker.measures import TrainedRun
 
 
@@ -17,10 +16,12 @@ class LinearRun(TrainedRun):
         draws = np.random.default_rng(0)
         self.x, self.w = draws.normal(offset, size=(count, 20)), scale * draws.normal(size=(2, 20))
         self.y = (self.x @ self.w.T).argmax(1) ^ (np.arange(count) < wrong * count)
-        examples = Examples(torch.tensor(self.x).float().view(count, 1, 20, 1), torch.tensor(self.y), torch.zeros(1))
-        super().__init__(RunConfig(seed=seed), [1.0], dict, examples, examples)
+        examples = ImageExamples(
+            torch.tensor(self.x).float().view(count, 1, 20, 1), torch.tensor(self.y), torch.zeros(1)
+        )
+        super().__init__(self.build, examples, examples, losses=[1.0], settings={"batch_size": 32}, seed=seed)
 
-    def network(self, moment="final"):
+    def build(self, moment):
         layer = nn.Linear(20, 2, bias=False, device="meta")
         layer.weight = nn.Parameter(torch.tensor(self.w).float())
         return nn.Sequential(nn.Flatten(), layer)

@@ -8,7 +8,7 @@ from torch import nn
 from torch.nn import functional as F
 from torch.utils.checkpoint import checkpoint
 
-from gensweep.worker.data.examples import Examples
+from gensweep.worker.data.images import ImageExamples
 from gensweep.worker.measures import TrainedRun
 from tests.worker.samples import CPU, digits, small
 
@@ -34,11 +34,12 @@ class Run(TrainedRun):
         self.make, self.at = make, at or {}
         train, test = digits(count, device)
         with torch.no_grad():
-            labels = built(Net).to(device)(train.images).argmax(1)
-        train = Examples(train.images, labels, train.black)
-        super().__init__(small(model="own.py:network", **settings), [1.0], dict, train, test)
+            labels = built(Net).to(device)(train.inputs).argmax(1)
+        train = ImageExamples(train.inputs, labels, train.black)
+        config = small(**settings)
+        super().__init__(self.build, train, test, losses=[1.0], settings=config.settings(), seed=config.seed)
 
-    def network(self, moment="final"):
+    def build(self, moment):
         return built(self.at.get(moment, self.make), seed=int(moment == "initial")).to(self.train.device)
 
 

@@ -9,11 +9,12 @@ import numpy as np
 import pytest
 import torch
 
-from gensweep.worker.config import MeasureConfig, RunConfig
-from gensweep.worker.data.examples import to_device
+from gensweep.worker.config import RunConfig
+from gensweep.worker.data.images import to_device
 from gensweep.worker.data.sources import Images, read_digits
 from gensweep.worker.evaluation import predict
-from gensweep.worker.measures import TrainedRun, compute_measure, requests
+from gensweep.worker.measures import MeasureConfig, TrainedRun, compute_measure, requests
+from gensweep.worker.sweep_run import sweep_run
 from gensweep.worker.training.trainer import Trainer
 
 torch.set_num_threads(1)
@@ -62,7 +63,7 @@ def trained(config, epochs, examples):
 
 
 def finished(trainer, train, test):
-    return TrainedRun(trainer.config, trainer.losses, trainer.weights.__getitem__, train, test, trainer.state)
+    return sweep_run(trainer.config, trainer.losses, trainer.weights.__getitem__, train, test, trainer.state)
 
 
 def measured(name, run, **settings):
@@ -80,12 +81,10 @@ class RunOf(TrainedRun):
     """Any network, as a user's would be. By default the labels are its own answers, so its margin is positive."""
 
     def __init__(self, network, examples=None, labels=None, seed=0):
-        self._network, examples = network.eval(), examples or digits()[0]
-        examples = replace(examples, labels=predict(network, examples).argmax(1) if labels is None else labels)
-        super().__init__(small(model="own.py:network", seed=seed), [1.0], dict, examples, examples)
-
-    def network(self, moment="final"):
-        return copy.deepcopy(self._network)
+        network, examples = network.eval(), examples or digits()[0]
+        examples = replace(examples, targets=predict(network, examples).argmax(1) if labels is None else labels)
+        known = {"losses": [1.0], "settings": small().settings(), "seed": seed}
+        super().__init__(lambda moment: copy.deepcopy(network), examples, examples, **known)
 
 
 @cache

@@ -36,7 +36,7 @@ def with_less_memory(pretend_gpu):
 
 def repeated(examples):
     """So many that a batch takes more memory than the weights, which cannot be halved."""
-    return replace(examples, images=torch.cat([examples.images] * 25), labels=examples.labels.repeat(25))
+    return replace(examples, inputs=torch.cat([examples.inputs] * 25), targets=examples.targets.repeat(25))
 
 
 ON_RESNET = ("value_sensitivity", "final_grad_variance", "adversarial_sharpness", "gradient_confusion")

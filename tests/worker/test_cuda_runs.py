@@ -9,9 +9,9 @@ import pytest
 import torch
 
 from gensweep.worker import run as run_module
-from gensweep.worker.config import MeasureConfig, Options, Run
-from gensweep.worker.measures import MEASURES, requests
-from gensweep.worker.measures.registry import request
+from gensweep.worker.config import Options, Run
+from gensweep.worker.measures import MEASURES, MeasureConfig, requests
+from gensweep.worker.measures.choosing import request
 from gensweep.worker.networks import NETWORKS
 from gensweep.worker.plugins import Code, Plugin
 from gensweep.worker.precision import EPSILON

@@ -6,8 +6,8 @@ import torch
 from scipy import stats
 
 from gensweep.worker.config import RunConfig
-from gensweep.worker.data.examples import to_device
-from gensweep.worker.evaluation import averaged_outputs
+from gensweep.worker.data.images import to_device
+from gensweep.worker.inputs import averaged_outputs
 from gensweep.worker.seeds import generator
 from tests.worker import obvious
 from tests.worker.samples import CPU, random_images, same
@@ -27,7 +27,7 @@ def test_both_sets_are_standardised_per_channel_by_the_training_set():
 def test_a_constant_channel_becomes_zeros():
     images = random_images(5, SHAPE)
     images.train_images[..., 1] = 7
-    assert (to_device(images, CPU)[0].dataset_spec[..., 1] == 0).all()
+    assert (to_device(images, CPU)[0].inputs[..., 1] == 0).all()
 
 
 @pytest.mark.parametrize(("views", "padding"), [(1, 4), (4, 2), (2, 0), (3, 10)])

@@ -9,7 +9,7 @@ import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from gensweep.worker.data.examples import Examples
+from gensweep.worker.data.images import ImageExamples
 from gensweep.worker.device import prepare_device
 from gensweep.worker.networks import build_network
 from gensweep.worker.training.graph import use_graph
@@ -102,7 +102,7 @@ def test_every_step_is_the_same_operations_on_tensors_that_stay_in_place(config)
         steps.begin_epoch(epoch)
         with HostReads() as watcher:
             steps.step()
-        tensors = [*steps.state, steps.order, steps.examples.images, steps.examples.views]
+        tensors = [*steps.state, steps.order, steps.examples.inputs, steps.examples.views]
         traces.append((watcher.calls, [x.data_ptr() for x in tensors if x is not None]))
         steps.run_epoch(epoch)
     assert traces[0] == traces[1]
@@ -212,7 +212,9 @@ def test_in_float64_a_gpus_weights_are_the_cpus(group, cuda):
 
     def in_float64(device):
         plain = digits(72)[0]
-        examples = Examples(plain.images.double().to(device), plain.labels.to(device), plain.black.double().to(device))
+        examples = ImageExamples(
+            plain.inputs.double().to(device), plain.targets.to(device), plain.black.double().to(device)
+        )
         return Steps(small(group), build_network(small(group), device).double(), examples)
 
     on_gpu, on_cpu = in_float64(cuda), in_float64(CPU)

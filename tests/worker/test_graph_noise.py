@@ -5,7 +5,7 @@ import torch
 from torch import nn
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from gensweep.worker.data.examples import Examples
+from gensweep.worker.data.images import ImageExamples
 from gensweep.worker.networks import build_network
 from gensweep.worker.training.graph import use_graph
 from gensweep.worker.training.steps import Steps
@@ -39,7 +39,7 @@ def faithful(steps):
 @pytest.mark.parametrize("seed", range(3))
 def test_noise_in_the_last_bits_of_the_studys_resnet_does_not_cost_it_the_graph(seed):
     draws = torch.Generator().manual_seed(seed)
-    images = Examples(torch.randn(96, 32, 32, 3, generator=draws), torch.arange(96) % 10, torch.zeros(3))
+    images = ImageExamples(torch.randn(96, 32, 32, 3, generator=draws), torch.arange(96) % 10, torch.zeros(3))
     steps = steps_of(small("resnet", dataset="cifar10", width=8, depth=2, batch_size=32, lr=0.01), images)
     with NoisyGradients(2e-7, seed):
         assert use_graph(steps, faithful) is None

@@ -8,8 +8,9 @@ import torch
 from torch.nn import functional as F
 
 from gensweep.errors import InputError
-from gensweep.worker.config import THESIS_MEASURES, MeasureConfig
-from gensweep.worker.measures import TrainedRun, requests
+from gensweep.worker.config import THESIS_MEASURES
+from gensweep.worker.measures import MeasureConfig, requests
+from gensweep.worker.sweep_run import sweep_run
 from tests.worker import obvious
 from tests.worker.linear import LinearRun
 from tests.worker.samples import digit_images, digits, every_group, finished, measured, same, small, trained
@@ -51,11 +52,11 @@ def all_seven(run, names=THESIS_MEASURES, **settings):
 def test_measures_change_nothing_and_do_not_depend_on_each_other_or_the_global_generator():
     sets = digits()
     trainer = trained(small("resnet", views=2, lr=0.1), 10, sets[0])
-    before = copy.deepcopy([trainer.weights, trainer.network.state_dict(), sets[0].dataset_spec])
+    before = copy.deepcopy([trainer.weights, trainer.network.state_dict(), sets[0].inputs])
     random_state = torch.manual_seed(1).get_state()
     together = all_seven(finished(trainer, *sets), gradient_examples=10)
     same(torch.get_rng_state(), random_state)
-    same([trainer.weights, trainer.network.state_dict(), sets[0].dataset_spec], before)
+    same([trainer.weights, trainer.network.state_dict(), sets[0].inputs], before)
     assert all(value is not None for value, _, _ in together.values())
     torch.manual_seed(2)
     for name in THESIS_MEASURES:
@@ -98,7 +99,7 @@ def cpu_trainer(request):
 def test_measures_on_a_gpu_are_the_cpus(cpu_trainer, cuda, is_real_gpu):
     trainer, draws = cpu_trainer, 100 if is_real_gpu else 10
     on_cpu, on_gpu = (
-        all_seven(TrainedRun(trainer.config, trainer.losses, trainer.weights.get, *sets), noise_draws=draws)
+        all_seven(sweep_run(trainer.config, trainer.losses, trainer.weights.get, *sets), noise_draws=draws)
         for sets in (digits(200), digits(200, cuda))
     )
     for name, (value, error, _) in on_cpu.items():

@@ -9,9 +9,9 @@ import torchvision
 from torch import nn
 from torch.nn import functional as F
 
-from gensweep.worker.data.examples import Examples
+from gensweep.worker.data.images import ImageExamples
+from gensweep.worker.measures.choosing import matching
 from gensweep.worker.measures.folding import fold
-from gensweep.worker.measures.registry import matching
 from gensweep.worker.measures.spectral import spectral_norm
 from gensweep.worker.networks import NETWORKS, build_network
 from gensweep.worker.networks.residual import SkipInitBlock
@@ -33,7 +33,9 @@ def chain(*sizes):
 
 
 def pixels(height, width, channels):
-    return Examples(torch.randn(20, height, width, channels), torch.zeros(20, dtype=torch.long), torch.zeros(channels))
+    return ImageExamples(
+        torch.randn(20, height, width, channels), torch.zeros(20, dtype=torch.long), torch.zeros(channels)
+    )
 
 
 def matrix_of(function, shape):
@@ -118,7 +120,9 @@ def test_products_past_the_range_of_float64_have_their_logs():
     network = chain(2, *[2] * 1200)
     for weight in network.parameters():
         weight.data = torch.eye(2)
-    run = RunOf(network, Examples(torch.tensor([[[[2.0], [1.0]]]]), torch.zeros(1, dtype=torch.long), torch.zeros(1)))
+    run = RunOf(
+        network, ImageExamples(torch.tensor([[[[2.0], [1.0]]]]), torch.zeros(1, dtype=torch.long), torch.zeros(1))
+    )
     assert value("log_l2_capacity", run) == pytest.approx(1200 * math.log(8))
     assert value("log_l1_path_capacity", run) == pytest.approx(2 * 1201 * math.log(2))
 

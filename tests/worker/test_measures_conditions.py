@@ -7,6 +7,7 @@ import torch
 from torch import nn
 from torch.nn import functional as F
 
+from gensweep.worker.evaluation import predict
 from tests.worker.samples import RunOf, digits, finished, fitted, measured, value
 
 CONDITIONS = ("condition_mu", "condition_c2", "condition_c3", "sharpness_bound")
@@ -41,7 +42,7 @@ def by_definition(weights, images, least_delta):
 def test_the_constants_are_the_tightest_that_meet_the_conditions(model, changes, delta):
     run = finished(fitted(model, **changes), *digits())
     weights = [weight.detach().double().numpy() for weight in run.network().parameters()]
-    expected = by_definition(weights, run.train.images.flatten(1).double().numpy(), delta)
+    expected = by_definition(weights, run.train.inputs.flatten(1).double().numpy(), delta)
     assert [value(name, run, condition_delta=delta) for name in CONDITIONS[:3]] == pytest.approx(expected)
 
 
@@ -53,7 +54,7 @@ def test_the_bound_holds_for_sampled_perturbations(model, changes, sigma):
         network = run.network()
         for weight in network.parameters():
             weight.data += sigma * torch.randn(weight.shape, generator=draws)
-        losses = F.cross_entropy(network(run.train.images.movedim(3, 1)), run.train.labels, reduction="none")
+        losses = F.cross_entropy(network(run.train.inputs.movedim(3, 1)), run.train.targets, reduction="none")
         changes_in_loss.append((losses - run.train_scores.losses).abs().mean().item())
     assert 0 < np.mean(changes_in_loss) < value("sharpness_bound", run, sharpness_sigma=sigma)
 
@@ -62,7 +63,7 @@ def test_for_small_noise_the_bound_is_its_first_order_term():
     run = finished(fitted("shallow"), *digits())
     mu, c2, _ = (value(name, run) for name in CONDITIONS[:3])
     gammas = sum(1e-9 * math.sqrt(w.numel()) / (mu**2 * w.norm().item()) for w in run.network().parameters())
-    outputs = run.train_logits.norm(dim=1).mean().item()
+    outputs = predict(run.network(), run.train).norm(dim=1).mean().item()
     expected = gammas * (1 + 2 * math.sqrt(math.log(2 * 16 / 0.05)) * c2) * math.sqrt(2) * outputs
     assert value("sharpness_bound", run, sharpness_sigma=1e-9) == pytest.approx(expected, rel=1e-4)
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 import torch
 
-from gensweep.worker.measures import TrainedRun
 from gensweep.worker.networks import build_network
+from gensweep.worker.sweep_run import sweep_run
 from tests.worker import obvious
 from tests.worker.linear import LinearRun, assert_calibrated
 from tests.worker.samples import CPU, digit_images, digits, finished, measured, small, trained
@@ -58,7 +58,7 @@ def both(request):
     (train, test), pixels = digits(100), digit_images(100).train_images
     trainer = trained(small(request.param, lr=0.1), 15, train)
     network = obvious.Network(trainer.config, trainer.weights["final"])
-    return finished(trainer, train, test), (network, obvious.inputs(pixels, pixels)[:, 0], train.labels)
+    return finished(trainer, train, test), (network, obvious.inputs(pixels, pixels)[:, 0], train.targets)
 
 
 def test_value_sensitivity_agrees_with_plain_draws_on_the_whole_set(both):
@@ -86,8 +86,8 @@ def test_pac_bayes_sharpness_is_undefined_within_a_tenth_of_chance(wrong, depth)
     network = build_network(config, CPU)
     with torch.no_grad():
         network.head.linear.weight[9] = 1  # it always answers 9
-    train = replace(train, labels=torch.tensor([0] * wrong + [9] * (40 - wrong)))
-    run = TrainedRun(config, [1.0], lambda moment: network.state_dict(), train, test)
+    train = replace(train, targets=torch.tensor([0] * wrong + [9] * (40 - wrong)))
+    run = sweep_run(config, [1.0], lambda moment: network.state_dict(), train, test)
     row = measured("pac_bayes_sharpness", run, noise_draws=10)
     assert run.train_scores.errors.sum() == wrong
     assert row["value"] is None and "near chance" in row["reason"]

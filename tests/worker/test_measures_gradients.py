@@ -6,10 +6,11 @@ import pytest
 import torch
 
 from gensweep.worker.config import RunConfig
-from gensweep.worker.data.examples import to_device
-from gensweep.worker.measures import TrainedRun, layerwise, per_example
+from gensweep.worker.data.images import to_device
+from gensweep.worker.measures import layerwise, per_example
 from gensweep.worker.networks import build_network, count_parameters
 from gensweep.worker.seeds import generator
+from gensweep.worker.sweep_run import sweep_run
 from tests.worker import obvious
 from tests.worker.linear import LinearRun, assert_calibrated
 from tests.worker.samples import (
@@ -41,7 +42,7 @@ def test_gradient_variance_is_that_of_a_loop_over_examples(group, monkeypatch):
     inputs = obvious.inputs(pixels, pixels, run.train.views if group == "logit_averaging" else None, 1)
     for name, moment in [("initial_grad_variance", "epoch1"), ("final_grad_variance", "final")]:
         network = obvious.Network(trainer.config, trainer.weights[moment])
-        gradients = obvious.example_gradients(network, inputs, train.labels)
+        gradients = obvious.example_gradients(network, inputs, train.targets)
         assert measured(name, run)["value"] == pytest.approx(gradients.var(0, correction=0).sum().item(), rel=1e-4)
 
 
@@ -64,8 +65,8 @@ def test_gradient_variance_keeps_its_digits_in_a_layer_of_the_studys_size():
     config, images = RunConfig(model="mlp", width=16), random_images(8, (32, 32, 3))
     weights, (train, test) = build_network(config, CPU).state_dict(), to_device(images, CPU)
     inputs = obvious.inputs(images.train_images, images.train_images)
-    expected = obvious.example_gradients(obvious.Network(config, weights), inputs, train.labels).var(0, correction=0)
-    row = measured("final_grad_variance", TrainedRun(config, [1.0], lambda moment: weights, train, test))
+    expected = obvious.example_gradients(obvious.Network(config, weights), inputs, train.targets).var(0, correction=0)
+    row = measured("final_grad_variance", sweep_run(config, [1.0], lambda moment: weights, train, test))
     assert row["value"] == pytest.approx(expected.sum().item(), rel=1e-4)
 
 
@@ -122,7 +123,7 @@ def test_the_variance_over_copies_of_one_example_is_not_below_zero(model, count)
     config, train = small(model=model), digits()[0]
     weights = build_network(config, CPU).state_dict()
     for place in range(8):
-        copies = replace(train, images=train.images[[place] * count], labels=train.labels[[place] * count])
-        run = TrainedRun(config, [1.0], lambda moment: weights, copies, copies)
+        copies = replace(train, inputs=train.inputs[[place] * count], targets=train.targets[[place] * count])
+        run = sweep_run(config, [1.0], lambda moment: weights, copies, copies)
         squared_norm = measured("implicit_regulariser", run)["value"]
         assert 0 <= measured("final_grad_variance", run)["value"] < 1e-10 * squared_norm

@@ -9,11 +9,11 @@ from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 from gensweep.worker import plugins
 from gensweep.worker.config import MeasureRequest
-from gensweep.worker.data.examples import to_device
+from gensweep.worker.data.images import to_device
 from gensweep.worker.data.sources import DatasetInfo
-from gensweep.worker.measures import TrainedRun, compute_measure
-from gensweep.worker.measures.user_measure import RunView
+from gensweep.worker.measures import compute_measure
 from gensweep.worker.networks import NETWORKS, build_network
+from gensweep.worker.sweep_run import sweep_run
 from tests.worker.samples import random_images, same, small
 
 
@@ -30,7 +30,7 @@ def run_of(model, channels, device):
     config, info = small(model=model), DatasetInfo((8, 8, channels), 10, 6)
     weights = build_network(config, torch.device("cpu"), info).state_dict()
     sets = to_device(random_images(6, info.shape), torch.device(device))
-    return TrainedRun(config, [2.0, 1.0], lambda moment: weights, *sets, info=info)
+    return sweep_run(config, [2.0, 1.0], lambda moment: weights, *sets, info=info)
 
 
 def with_views_everywhere(run):
@@ -55,7 +55,7 @@ def assert_plain(run, measure_with):
     network = run.network()
     for weight in network.parameters():
         weight.detach().div_(2)
-    expected = nn.functional.cross_entropy(network(run.train.images.movedim(3, 1)), run.train.labels).item()
+    expected = nn.functional.cross_entropy(network(run.train.inputs.movedim(3, 1)), run.train.targets).item()
     with torch.no_grad():
         assert measure_with(with_views_everywhere, run) == pytest.approx(expected, rel=1e-5)
 
@@ -88,8 +88,8 @@ def test_a_measure_that_changes_all_it_gets_changes_nothing_else(model, measure_
         return 0
 
     run = run_of(model, 3, "cpu")
-    before, settings = copy.deepcopy(everything(RunView(run))), run.config.settings()
+    before, settings = copy.deepcopy(everything(run)), run.settings
     measure_with(spoil, run)
-    same(everything(RunView(run)), before)
-    assert RunView(run).settings == settings
+    same(everything(run), before)
+    assert run.settings == settings
     assert torch.is_grad_enabled() and torch.get_default_dtype() == torch.float32

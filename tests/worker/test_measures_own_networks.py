@@ -108,7 +108,7 @@ def test_the_implicit_regulariser_takes_whole_batches_where_outputs_depend_on_th
     run = Run(ON_THE_BATCH["no running statistics"], count=7, batch_size=size)
     network, squares = run.network(), []
     for batch in map(list, itertools.combinations(range(7), min(size, 7))):
-        loss = F.cross_entropy(network(run.train.images[batch]), run.train.labels[batch])
+        loss = F.cross_entropy(network(run.train.inputs[batch]), run.train.targets[batch])
         squares.append(sum(g.square().sum().item() for g in torch.autograd.grad(loss, list(network.parameters()))))
     row = measured("implicit_regulariser", run)
     if size < 7:
@@ -148,7 +148,7 @@ def test_an_unused_layer_changes_no_measure(case, plain):
 
 def test_a_layer_that_few_examples_use_counts():
     train = digits(300)[0]
-    last = built(Net).first(train.images[-1].flatten()).relu().detach()
+    last = built(Net).first(train.inputs[-1].flatten()).relu().detach()
     run = Run(net(lambda n, h: n.rare(h) if (h - last).norm(dim=1).min() < 1e-3 else h, rare=linear()), count=300)
     assert measured("parameters", run)["value"] == 64 * 16 + 16 * 10 + 17 * 16
 
@@ -185,7 +185,7 @@ def test_a_frozen_layer_is_a_layer_but_no_part_of_theta(plain):
 def test_weights_count_once_and_have_the_gradients_of_a_loop(make, more):
     run = Run(make)
     network, rows, values = run.network(), [], values_of(run)
-    for image, label in zip(run.train.images, run.train.labels, strict=True):
+    for image, label in zip(run.train.inputs, run.train.targets, strict=True):
         parts = torch.autograd.grad(F.cross_entropy(network(image[None]), label[None]), list(network.parameters()))
         rows.append(torch.cat([part.to_dense().flatten() for part in parts]).double())
     gradients = torch.stack(rows)
@@ -202,7 +202,7 @@ def test_checkpoints_and_trouble_with_one_image_change_no_measure(case, plain):
 @pytest.mark.parametrize("make", [Squeezing, ON_THE_BATCH["functional"]], ids=["squeeze", "batch statistics"])
 def test_a_last_image_is_not_evaluated_alone(make):
     run = Run(make, count=129)
-    expected = F.cross_entropy(run.network()(run.train.images), run.train.labels).item()
+    expected = F.cross_entropy(run.network()(run.train.inputs), run.train.targets).item()
     assert run.train_scores.losses.mean().item() == pytest.approx(expected)
     assert loss_up_to(torch.inf, run.network(), run.train) == pytest.approx(expected)
 

@@ -63,7 +63,7 @@ def test_the_ascent_beats_every_sampled_corner_and_a_sample_has_its_error():
         network = run.network()
         for weight in network.parameters():
             weight.data += 5e-4 * (weight.data.abs() + 1) * torch.randn(weight.shape, generator=draws).sign()
-        rises.append((RunOf(network, labels=run.train.labels).train_scores.losses - run.train_scores.losses).mean())
+        rises.append((RunOf(network, labels=run.train.targets).train_scores.losses - run.train_scores.losses).mean())
     whole, sample = (measured("adversarial_sharpness", run, ascent_examples=count) for count in (None, 20))
     assert whole["value"] > max(rises) > 0
     assert whole["standard_error"] is None and sample["standard_error"] > 0
@@ -88,7 +88,7 @@ def test_the_pac_bayes_bound_holds_for_sampled_perturbations_on_held_out_images(
     trainer, (train, test) = fitted("mlp"), digits()
     plain, draws = obvious.Network(trainer.config, trainer.weights["final"]), torch.Generator().manual_seed(0)
     for point in json.loads(measured("pac_bayes_bound", finished(trainer, train, test), noise_draws=4)["curve"])[::4]:
-        _, errors = obvious.under_noise(plain, test.images.movedim(3, 1), test.labels, point["sigma"], 10, draws)
+        _, errors = obvious.under_noise(plain, test.inputs.movedim(3, 1), test.targets, point["sigma"], 10, draws)
         assert errors.mean() < point["bound"]
 
 

@@ -8,8 +8,7 @@ import torch
 from torch import nn
 from torch.nn import functional as F
 
-from gensweep.worker.config import MeasureConfig
-from gensweep.worker.measures import compute_measure, gradients, requests, stiffness
+from gensweep.worker.measures import MeasureConfig, compute_measure, gradients, requests, stiffness
 from tests.worker import obvious
 from tests.worker.linear import LinearRun, assert_calibrated
 from tests.worker.samples import RunOf, digit_images, digits, finished, fitted, measured, small, trained, value
@@ -42,7 +41,7 @@ def test_the_measures_are_those_of_a_loop_over_examples(group, monkeypatch):
     images, trainer = digit_images(12), trained(small(group), 3, digits()[0])
     run, plain = finished(trainer, *digits(12)), obvious.Network(trainer.config, trainer.weights["final"])
     train, test = (
-        obvious.example_gradients(plain, obvious.inputs(pixels, images[0], part.views, 1), part.labels)
+        obvious.example_gradients(plain, obvious.inputs(pixels, images[0], part.views, 1), part.targets)
         for pixels, part in ((images.train_images, run.train), (images.test_images, run.test))
     )
     assert_matches(run, expected_from(train, test, plain.weights))
@@ -69,10 +68,10 @@ class Awkward(nn.Module):
 def test_any_network_gets_its_gradients_and_a_note_if_that_takes_a_loop(branches):
     torch.manual_seed(0)
     examples = digits(12)[0]
-    run = RunOf(Awkward(branches), examples, examples.labels)
+    run = RunOf(Awkward(branches), examples, examples.targets)
     network, rows = run.network(), []
     weights = [weight for weight in network.parameters() if weight.requires_grad]
-    for image, label in zip(examples.images.movedim(3, 1), examples.labels, strict=True):
+    for image, label in zip(examples.inputs.movedim(3, 1), examples.targets, strict=True):
         parts = torch.autograd.grad(F.cross_entropy(network(image[None]), label[None]), weights, materialize_grads=True)
         rows.append(torch.cat([part.flatten() for part in parts]).double())
     assert_matches(run, expected_from(torch.stack(rows), torch.stack(rows), weights))
@@ -99,7 +98,7 @@ def test_a_samples_standard_error_is_its_spread_over_seeds(name, offset):
 def test_the_implicit_regulariser_is_the_mean_over_every_batch(size):
     trainer, images = trained(small("mlp", batch_size=size), 2, digits(7)[0]), digit_images(7)
     plain = obvious.Network(trainer.config, trainer.weights["final"])
-    each = obvious.example_gradients(plain, obvious.inputs(images[0], images[0]), digits(7)[0].labels)
+    each = obvious.example_gradients(plain, obvious.inputs(images[0], images[0]), digits(7)[0].targets)
     squares = [each[list(batch)].mean(0).square().sum() for batch in itertools.combinations(range(7), min(size, 7))]
     assert value("implicit_regulariser", finished(trainer, *digits(7))) == pytest.approx(np.mean(squares), rel=1e-4)
 

@@ -6,11 +6,12 @@ from torch import nn
 from torch.profiler import ProfilerActivity, profile
 
 from gensweep.worker import memory
-from gensweep.worker.data.examples import Examples
+from gensweep.worker.data.images import ImageExamples
 from gensweep.worker.data.sources import DatasetInfo
 from gensweep.worker.evaluation import loss_up_to, predict
-from gensweep.worker.measures import MEASURES, TrainedRun
+from gensweep.worker.measures import MEASURES
 from gensweep.worker.networks import build_network
+from gensweep.worker.sweep_run import sweep_run
 from tests.worker.samples import CPU, digits, finished, fitted, measured, small
 
 
@@ -24,7 +25,7 @@ def peak_bytes(work):
 
 def pictures(count, side):
     images = torch.randn(count, side, side, 3, generator=torch.Generator().manual_seed(0))
-    return Examples(images, torch.arange(count) % 10, torch.zeros(3))
+    return ImageExamples(images, torch.arange(count) % 10, torch.zeros(3))
 
 
 def test_the_bytes_of_an_image_are_those_counted_by_hand():
@@ -50,7 +51,7 @@ def test_large_images_stay_near_the_budget(model, name, monkeypatch):
     def work():
         if name == "milestone":
             return loss_up_to(torch.inf, network, examples)
-        run = TrainedRun(config, [1.0], lambda _: network.state_dict(), examples, examples, info=info)
+        run = sweep_run(config, [1.0], lambda _: network.state_dict(), examples, examples, info=info)
         assert measured(name, run, noise_draws=2, ascent_steps=1)["reason"] is None
 
     unbounded = peak_bytes(work)
@@ -64,11 +65,9 @@ def test_a_gpus_batch_of_224_pixels_takes_2_gib_at_most(changes, backward, monke
     monkeypatch.setitem(memory.BATCH_BYTES, "meta", memory.BATCH_BYTES["cuda"])
     with torch.device("meta") as meta:  # shapes without memory
         network = build_network(small(**changes), meta, DatasetInfo((224, 224, 3), 10, 2048)).eval()
-        examples = Examples(torch.empty(2048, 224, 224, 3), torch.empty(2048), torch.zeros(3))
+        examples = ImageExamples(torch.empty(2048, 224, 224, 3), torch.empty(2048), torch.zeros(3))
         size = memory.fitting_batch(network, examples, 2048, backward)
-        assert (
-            1 << 30 < size * memory.example_bytes(network, examples.images[:size].movedim(-1, 1), backward) <= 2 << 30
-        )
+        assert 1 << 30 < size * memory.example_bytes(network, examples.first_inputs(size), backward) <= 2 << 30
 
 
 def with_room_for(images, network, refused, error=torch.OutOfMemoryError):

@@ -8,8 +8,8 @@ from torch.nn import functional as F
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from gensweep.worker.config import THESIS_MEASURES, RunConfig
-from gensweep.worker.measures import TrainedRun
 from gensweep.worker.networks import build_network
+from gensweep.worker.sweep_run import sweep_run
 from gensweep.worker.training.steps import Steps
 from gensweep.worker.training.trainer import Trainer
 from tests.worker.samples import CPU, digits, every_group, finished, same, small, trained, value
@@ -54,7 +54,7 @@ def test_bf16_trains_as_torchs_recipe_for_mixed_precision_does(group):
     ours = steps.run_epoch(1)
     for index in steps.order.split(config.batch_size):
         with torch.autocast("cpu", torch.bfloat16):
-            loss = F.cross_entropy(network(examples.batch(index)[0][:, 0]), examples.labels[index])
+            loss = F.cross_entropy(network(examples.batch(index)[0][:, 0]), examples.targets[index])
         sgd.zero_grad()
         loss.backward()
         sgd.step()
@@ -73,7 +73,7 @@ def test_bf16_follows_the_loss_curve_of_float32(group):
 def test_the_measures_of_a_bf16_run_are_those_of_its_weights_in_float32():
     trainer = trained(small("resnet", precision="bf16", lr=0.2), 12, digits()[0])
     run = finished(trainer, *digits())
-    plain = TrainedRun(replace(run.config, precision="float32"), run.losses, trainer.weights.__getitem__, *digits())
+    plain = sweep_run(replace(trainer.config, precision="float32"), run.losses, trainer.weights.__getitem__, *digits())
     for name in THESIS_MEASURES:
         assert value(name, run, noise_draws=4) == value(name, plain, noise_draws=4)
     same(run.test_scores, plain.test_scores)

@@ -12,9 +12,9 @@ from dataclasses import replace
 import pandas as pd
 import pytest
 
-from gensweep.worker.config import MeasureConfig, Options, Run, RunConfig
+from gensweep.worker.config import Options, Run, RunConfig
 from gensweep.worker.files import Folder
-from gensweep.worker.measures import MEASURES, requests
+from gensweep.worker.measures import MEASURES, MeasureConfig, requests
 from gensweep.worker.run import MeasureFailed, execute
 from gensweep.worker.store import Store, layout
 from gensweep.worker.store.attempt import Attempt, Superseded

@@ -11,8 +11,8 @@ import pyarrow.parquet as pq
 import pytest
 import torch
 
-from gensweep.worker.config import MeasureConfig, Options, Run, RunConfig
-from gensweep.worker.measures import requests
+from gensweep.worker.config import Options, Run, RunConfig
+from gensweep.worker.measures import MeasureConfig, requests
 from gensweep.worker.run import WeightsLost, execute
 from gensweep.worker.store import Store
 from gensweep.worker.store.store import parse_object, parse_rows

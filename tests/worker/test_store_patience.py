@@ -8,11 +8,11 @@ from dataclasses import replace
 import pytest
 
 from gensweep.errors import StoreError
-from gensweep.worker.config import MeasureConfig, Options, Run, RunConfig
+from gensweep.worker.config import Options, Run, RunConfig
 from gensweep.worker.data import cache
 from gensweep.worker.data.stored import StoredImages
 from gensweep.worker.files import Folder
-from gensweep.worker.measures import requests
+from gensweep.worker.measures import MeasureConfig, requests
 from gensweep.worker.run import execute
 from gensweep.worker.store import Store, heartbeat
 from gensweep.worker.store.attempt import Attempt

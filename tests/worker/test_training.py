@@ -5,7 +5,7 @@ import pytest
 import torch
 from torch.nn import functional as F
 
-from gensweep.worker.data.examples import Examples
+from gensweep.worker.data.images import ImageExamples
 from gensweep.worker.evaluation import loss_up_to, score
 from gensweep.worker.networks import build_network
 from gensweep.worker.training import trainer as trainer_module
@@ -19,7 +19,7 @@ PIXELS, LABELS = digit_images().train_images, torch.from_numpy(digit_images().tr
 
 def in_float64():
     images = obvious.inputs(PIXELS, PIXELS, dtype=torch.float64)[:, 0].movedim(1, -1).contiguous()
-    return Examples(images, LABELS, black=images.min()[None])
+    return ImageExamples(images, LABELS, black=images.min()[None])
 
 
 def recorded_noise(steps):
@@ -107,7 +107,7 @@ def test_checking_the_milestone_has_no_effect_on_training():
 
 def test_the_early_exit_decides_as_the_full_check_does_and_at_the_first_batch_that_can():
     examples, network, seen = digits(1000)[0], build_network(small("mlp"), CPU), []
-    losses = F.cross_entropy(network(examples.images.movedim(-1, 1)), examples.labels, reduction="none").double()
+    losses = F.cross_entropy(network(examples.inputs.movedim(-1, 1)), examples.targets, reduction="none").double()
     full = losses.mean().item()
     score(network, examples)  # which sizes the batches, by a pass of its own
     network.register_forward_hook(lambda _, inputs, logits: seen.append(len(logits)))
@@ -131,7 +131,7 @@ def test_a_run_converges_at_the_first_epoch_whose_whole_training_loss_is_within_
     while trainer.state == "running":
         trainer.train_epoch()
         logits = obvious.Network(config, trainer.weights["final"]).logits(inputs)
-        losses.append(F.cross_entropy(logits, examples.labels).item())
+        losses.append(F.cross_entropy(logits, examples.targets).item())
     assert trainer.state == "converged" and losses[-1] <= 0.5 < min(losses[:-1])
     for epochs, state in [(len(losses), "converged"), (len(losses) - 1, "max_epochs")]:
         assert trained(small("mlp", lr=0.2, milestone=0.5, max_epochs=epochs), epochs, examples).state == state

@@ -76,8 +76,8 @@ def plain_loop(config, network, optimizer, loop, examples, epochs=2):
         optimizer.zero_grad()
         with torch.enable_grad():
             with torch.autocast(examples.device.type, torch.bfloat16, enabled=config.precision == "bf16"):
-                logits = network(examples.images[batch].movedim(-1, 1))
-            loss = F.cross_entropy(logits.float(), examples.labels[batch])
+                logits = network(examples.inputs[batch].movedim(-1, 1))
+            loss = F.cross_entropy(logits.float(), examples.targets[batch])
             loss.backward()
         steps[-1].append(loss.item())
         return loss.detach()
@@ -119,7 +119,7 @@ def test_also_on_a_gpu(optimizer, cuda):
 
 def test_the_recorded_loss_is_from_before_the_optimiser_moved_the_weights():
     config, examples = own(small("mlp", batch_size=40), optimizer=mine.LookingAhead), digits()[0]
-    initial = F.cross_entropy(build_network(config, CPU)(examples.images.movedim(-1, 1)), examples.labels)
+    initial = F.cross_entropy(build_network(config, CPU)(examples.inputs.movedim(-1, 1)), examples.targets)
     assert trained(config, 1, examples).losses[0] == pytest.approx(initial.item(), rel=1e-6)
 
 
@@ -209,7 +209,7 @@ def test_a_network_trains_under_a_built_in_optimiser_as_in_a_plain_loop(cuda):
     network = build_network(config, cuda)
     weights, _ = plain_loop(config, network, torch.optim.SGD(network.parameters(), config.lr), backward_only, examples)
     torch.testing.assert_close(trained(config, 2, examples).weights["final"], weights)
-    same(examples.images, digits(device=cuda)[0].dataset_spec)
+    same(examples.inputs, digits(device=cuda)[0].inputs)
 
 
 def test_a_network_can_be_called_with_further_arguments_or_by_keyword():
@@ -235,7 +235,7 @@ def test_a_layer_that_fits_itself_to_its_first_batch_gets_a_real_one():
     examples = digits()[0]
     first = torch.randperm(40, generator=generator(0, "epoch", 1))[:16]
     offset = trained(own(model=Centred), 1, examples).weights["final"]["offset"]
-    torch.testing.assert_close(offset, examples.images[first].mean())
+    torch.testing.assert_close(offset, examples.inputs[first].mean())
 
 
 def test_an_error_in_the_midst_of_training_names_the_users_line():

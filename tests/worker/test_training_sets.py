@@ -5,7 +5,7 @@ import torch
 
 from gensweep.errors import InputError
 from gensweep.worker.config import Run
-from gensweep.worker.data.examples import Examples
+from gensweep.worker.data.images import ImageExamples
 from gensweep.worker.data.training_set import training_set
 from gensweep.worker.evaluation import score
 from gensweep.worker.networks import NETWORKS, build_network
@@ -13,13 +13,13 @@ from gensweep.worker.results import training_result
 from gensweep.worker.training.trainer import Trainer
 from tests.worker.samples import CPU, digits, finished, same, small, trained
 
-NUMBERED = Examples(torch.arange(4000.0).view(-1, 1, 1, 1), torch.arange(4000) % 10, torch.zeros(1))
+NUMBERED = ImageExamples(torch.arange(4000.0).view(-1, 1, 1, 1), torch.arange(4000) % 10, torch.zeros(1))
 
 
 def chosen(**settings):
     """Each image's number, and its label."""
     examples = training_set(small(**settings), NUMBERED, 10)
-    return examples.images.flatten().long(), examples.labels
+    return examples.inputs.flatten().long(), examples.targets
 
 
 def test_a_larger_set_holds_a_smaller_one_under_the_same_labels():

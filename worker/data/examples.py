@@ -1,89 +1,82 @@
-"""A data set that lives on the device, and is cropped and flipped there."""
+"""A training or a test set: any tensors, with the task that they pose. They live on the device if they fit."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import Self
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from gensweep.worker.config import RunConfig
-from gensweep.worker.data.sources import Images
+from gensweep.worker.inputs import Inputs, map_inputs, rows_of, tensors_of
+from gensweep.worker.task import Task
+
+RESIDENT_SHARE = 0.5  # of a GPU's free memory; a larger set stays on the host
 
 
 @dataclass(frozen=True)
 class Examples:
-    images: Tensor  # (count, height, width, channels), standardised; a batch of them is channels-last with no copy
-    labels: Tensor
-    black: Tensor  # what a pixel of zeros becomes, and so the colour of the padding
-    views: Tensor | None = None  # (count, views, 3): each view's shift down, its shift right, and whether it is flipped
+    inputs: Inputs
+    targets: Tensor
+    task: Task = field(default=Task(), kw_only=True)
+    views: Tensor | None = field(default=None, kw_only=True)  # only images have any
+    streamed_to: torch.device | None = field(default=None, kw_only=True)  # if the tensors stay on the host
 
     def __len__(self) -> int:
-        return len(self.labels)
+        return len(self.targets)
 
     @property
     def device(self) -> torch.device:
-        return self.images.device
+        """Where its batches are."""
+        return self.streamed_to or self.targets.device
 
     @property
     def view_count(self) -> int:
         return 1 if self.views is None else self.views.shape[1]
 
-    def first(self, count: int) -> "Examples":
-        views = None if self.views is None else self.views[:count]
-        return Examples(self.images[:count], self.labels[:count], self.black, views)
+    def placed_on(self, device: torch.device) -> Self:
+        """On the device, or streamed to it a batch at a time if it would take too much of a GPU."""
+        size = sum(tensor.nbytes for tensor in [*tensors_of(self.inputs), self.targets] if tensor.device != device)
+        if device.type == "cuda" and size > RESIDENT_SHARE * torch.cuda.mem_get_info(device)[0]:
+            return replace(self._moved(torch.device("cpu")), streamed_to=device)
+        return replace(self._moved(device), streamed_to=None)
 
-    def transformed(self, config: RunConfig, generator: torch.Generator) -> "Examples":
-        """The same images under newly drawn crops and flips, if `config` has any."""
-        if not config.transforms_images:
-            return self
-        shape, padding = (len(self), config.views), config.crop_padding
-        shifts = torch.randint(-padding, padding + 1, (*shape, 2), generator=generator)
-        flips = torch.randint(2 if config.flip else 1, (*shape, 1), generator=generator)
-        return replace(self, views=torch.cat([shifts, flips], dim=2).to(self.device))
+    def subset(self, index: Tensor | slice) -> Self:
+        index = index.to(self.targets.device) if isinstance(index, Tensor) else index
+        views = None if self.views is None else self.views[index]
+        return replace(self, inputs=rows_of(self.inputs, index), targets=self.targets[index], views=views)
 
-    def batch(self, index: Tensor) -> tuple[Tensor, Tensor]:
-        """Inputs as (examples, views, channels, height, width), and labels. Reads nothing back to the host."""
-        if self.views is None:
-            pixels = self.images.index_select(0, index).unsqueeze(1)
-        else:
-            pixels = self._crop_and_flip(index, self.views.index_select(0, index))
-        return pixels.permute(0, 1, 4, 2, 3), self.labels.index_select(0, index)
+    def first(self, count: int) -> Self:
+        return self.subset(slice(count))
 
-    def batches(self, size: int, index: Tensor | None = None) -> Iterator[tuple[Tensor, Tensor]]:
-        """All examples, or those of `index`, in order, with about `size` images (views included) at a time."""
+    def transformed(self, config: RunConfig, generator: torch.Generator) -> Self:
+        """The same examples under newly drawn crops and flips, if they are images and `config` has any."""
+        return self
+
+    def batch(self, index: Tensor) -> tuple[Inputs, Tensor]:
+        """Copies of the inputs, as (examples, views, ...), and of the targets. Only streaming waits for the device."""
+        index = index.cpu() if self.streamed_to else index
+        inputs, targets = self._views_of(index), self.targets.index_select(0, index)
+        if self.streamed_to:
+            return map_inputs(lambda tensor: tensor.to(self.device), inputs), targets.to(self.device)
+        return inputs, targets
+
+    def batches(self, size: int, index: Tensor | None = None) -> Iterator[tuple[Inputs, Tensor]]:
+        """All examples, or those of `index`, in order, with about `size` inputs (views included) at a time."""
         index = torch.arange(len(self), device=self.device) if index is None else index
         return (self.batch(part) for part in index.split(max(1, size // self.view_count)))
 
-    def _crop_and_flip(self, index: Tensor, views: Tensor) -> Tensor:
-        _, height, width, channels = self.images.shape
-        down, right, flipped = views[..., None, None].unbind(2)
-        across = torch.arange(width, device=self.device)
-        rows = down + torch.arange(height, device=self.device)[:, None]
-        columns = right + torch.where(flipped == 1, width - 1 - across, across)
-        near_rows, near_columns = rows.clamp(0, height - 1), columns.clamp(0, width - 1)
-        position = (index[:, None, None, None] * height + near_rows) * width + near_columns
-        pixels = self.images.view(-1, channels).index_select(0, position.flatten()).view(*position.shape, channels)
-        inside = (rows == near_rows) & (columns == near_columns)
-        return torch.where(inside[..., None], pixels, self.black)
+    def plain_batch(self, index: Tensor) -> tuple[Inputs, Tensor]:
+        """The inputs as a network takes them, neither cropped nor flipped, and the targets."""
+        inputs, targets = replace(self, views=None).batch(index)
+        return map_inputs(lambda tensor: tensor[:, 0], inputs), targets
 
+    def first_inputs(self, count: int) -> Inputs:
+        return self.plain_batch(torch.arange(min(count, len(self)), device=self.device))[0]
 
-def to_device(images: Images, device: torch.device) -> tuple[Examples, Examples]:
-    """The training and the test set, both standardised per channel by the training set."""
-    mean, deviation = (torch.tensor(x, dtype=torch.float32, device=device) for x in _moments(images.train_images))
+    def _views_of(self, index: Tensor) -> Inputs:
+        return map_inputs(lambda tensor: tensor.index_select(0, index).unsqueeze(1), self.inputs)
 
-    def standardised(pixels: np.ndarray, labels: np.ndarray) -> Examples:
-        values = torch.from_numpy(pixels).to(device).float().contiguous().sub_(mean).div_(deviation)
-        return Examples(values, torch.from_numpy(labels).to(device), black=-mean / deviation)
-
-    return standardised(images.train_images, images.train_labels), standardised(images.test_images, images.test_labels)
-
-
-def _moments(images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each channel's mean and standard deviation, from exact counts, so that every machine gets the same."""
-    channels = torch.from_numpy(images).flatten(0, 2).unbind(1)
-    shares = np.stack([channel.bincount(minlength=256).numpy() / len(channel) for channel in channels])
-    levels = np.arange(256)
-    mean = (shares * levels).sum(1)
-    deviation = np.sqrt((shares * (levels - mean[:, None]) ** 2).sum(1))
-    return mean, np.where(deviation > 0, deviation, 1)
+    def _moved(self, device: torch.device) -> Self:
+        inputs = map_inputs(lambda tensor: tensor.to(device), self.inputs)
+        return replace(self, inputs=inputs, targets=self.targets.to(device))

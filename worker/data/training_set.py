@@ -1,5 +1,7 @@
 """The part of a data set that a run trains on, and the labels that it is given."""
 
+from dataclasses import replace
+
 import torch
 
 from gensweep.errors import InputError
@@ -19,9 +21,11 @@ def training_set(config: RunConfig, everything: Examples, classes: int) -> Examp
     drawn = torch.randint(classes, (total,), generator=draws)
     is_random = torch.rand(total, generator=draws) < config.random_labels
     is_random[order[size:]] = True
-    index = order[: size + config.confusion_size].to(everything.device)
-    labels = torch.where(is_random.to(everything.device), drawn.to(everything.device), everything.labels)
-    return Examples(everything.images[index], labels[index], everything.black)
+    index = order[: size + config.confusion_size].to(everything.targets.device)
+    labels = torch.where(
+        is_random.to(everything.targets.device), drawn.to(everything.targets.device), everything.targets
+    )
+    return replace(everything, targets=labels).subset(index)
 
 
 def clean_size(config: RunConfig, total: int) -> int:

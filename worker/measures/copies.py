@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from torch import nn
 
 from gensweep.errors import Undefined
-from gensweep.worker.measures.trained_run import TrainedRun, shared
+from gensweep.worker.measures.sharing import shared
+from gensweep.worker.measures.trained_run import TrainedRun
 from gensweep.worker.measures.usage import Usage, find_usage
 from gensweep.worker.networks import trainable
 
@@ -17,14 +18,14 @@ NAMES_SHOWN = 4
 
 def copy_for_weights(run: TrainedRun, moment: str = "final") -> nn.Module:
     """θ is the same weights at every moment: those that the final network uses."""
-    return _without_unused(run.network(moment), unused_weights(run))
+    return _without_unused(run.working_copy(moment), unused_weights(run))
 
 
 def copy_for_outputs(run: TrainedRun, moment: str = "final") -> nn.Module:
-    """Each image has one output, in a batch of any size."""
+    """Each example has one output, in a batch of any size."""
     require_own_outputs(run, moment)
     _require_no_cache(run, moment)
-    return _without_unused(run.network_for_any_batch(moment), _usage(run, moment).unused)
+    return _without_unused(run.working_copy(moment), _usage(run, moment).unused)
 
 
 def copy_for_example_gradients(run: TrainedRun, moment: str = "final") -> nn.Module:
@@ -33,7 +34,7 @@ def copy_for_example_gradients(run: TrainedRun, moment: str = "final") -> nn.Mod
 
 
 def copy_for_batch_gradients(run: TrainedRun, moment: str = "final") -> nn.Module:
-    """An image's output may depend on its batch."""
+    """An example's output may depend on its batch."""
     _require_repeatable(run, moment)
     _require_no_cache(run, moment)
     found = _usage(run, moment)
@@ -61,7 +62,7 @@ def unused_weights(run: TrainedRun) -> tuple[str, ...]:
 
 @shared
 def _usage(run: TrainedRun, moment: str) -> Usage:
-    return Usage() if run.is_built_in else find_usage(_differentiable_copy(run, moment), run.train, run.test)
+    return Usage() if run.is_built_in else find_usage(_differentiable_copy(run, moment), *run.splits.values())
 
 
 def _require_repeatable(run: TrainedRun, moment: str) -> None:
@@ -75,7 +76,7 @@ def _require_no_cache(run: TrainedRun, moment: str) -> None:
 
 
 def _differentiable_copy(run: TrainedRun, moment: str) -> nn.Module:
-    network = run.network_for_any_batch(moment)
+    network = run.working_copy(moment)
     for layer in network.modules():
         if isinstance(layer, nn.RNNBase):  # cuDNN has no backward pass in evaluation mode; only dropout differs
             layer.training, layer.dropout = True, 0.0

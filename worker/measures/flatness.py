@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Callable
+from typing import Annotated, Literal
 
 from gensweep.errors import Undefined
 from gensweep.worker.measures.copies import require_own_outputs
 from gensweep.worker.measures.estimate import Estimate
-from gensweep.worker.measures.noise import weight_noise
-from gensweep.worker.measures.registry import measure
+from gensweep.worker.measures.noise import NoiseDraws, weight_noise
+from gensweep.worker.measures.registry import Setting, measure
 from gensweep.worker.measures.trained_run import TrainedRun
 
 LEAST_SIGMA, GREATEST_SIGMA = 1e-7, 10.0
@@ -16,7 +17,9 @@ BRACKET = 0.15  # in log σ: narrow enough to be nearly straight, wide enough to
 
 
 @measure("thesis", "the thesis", passes=1)
-def value_sensitivity(run: TrainedRun, *, sensitivity_sigma: float, noise_draws: int) -> Estimate:
+def value_sensitivity(
+    run: TrainedRun, *, sensitivity_sigma: Annotated[float, Setting(0.01, gt=0)], noise_draws: NoiseDraws
+) -> Estimate:
     """The expected training loss under N(0, σ²) noise on every weight."""
     rise, error = weight_noise(run, noise_draws).rise("losses", sensitivity_sigma)
     return Estimate(run.train_scores.losses.mean().item() + rise, error)
@@ -24,9 +27,14 @@ def value_sensitivity(run: TrainedRun, *, sensitivity_sigma: float, noise_draws:
 
 @measure("thesis", "Jiang et al. 2020", passes=6)
 def pac_bayes_sharpness(
-    run: TrainedRun, *, pac_bayes_error: float, pac_bayes_target: str, noise_draws: int
+    run: TrainedRun,
+    *,
+    pac_bayes_error: Annotated[float, Setting(0.1, gt=0, lt=1)],
+    pac_bayes_target: Annotated[Literal["rise", "absolute"], Setting("rise")],
+    noise_draws: NoiseDraws,
 ) -> Estimate:
     """1/σ², for the largest σ at which N(0, σ²) noise raises the expected training error by at most 0.1."""
+    run.require_classes()
     require_own_outputs(run)
     allowed, own_error = pac_bayes_error, run.train_scores.errors.mean().item()
     if pac_bayes_target == "absolute":
@@ -34,7 +42,7 @@ def pac_bayes_sharpness(
         if allowed < 0:
             raise Undefined(f"the training error is over {pac_bayes_error} with no noise")
     # Noise takes the expected error to chance and no further, so a crossing found there is the luck of the draws.
-    if own_error + allowed >= 1 - 1 / run.info.classes:
+    if own_error + allowed >= 1 - 1 / run.classes:
         raise Undefined("no noise raises the training error that far: the network is too near chance")
     noise = weight_noise(run, noise_draws)
     few = max(2, noise_draws // 10)

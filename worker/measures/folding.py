@@ -9,8 +9,10 @@ from torch import Tensor, nn
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from gensweep.errors import Undefined
+from gensweep.worker.inputs import Inputs, copy_of, outputs_of
 from gensweep.worker.measures.copies import copy_for_outputs, unused_weights
-from gensweep.worker.measures.trained_run import TrainedRun, shared
+from gensweep.worker.measures.sharing import shared
+from gensweep.worker.measures.trained_run import TrainedRun
 from gensweep.worker.networks.residual import SkipInitBlock
 
 Layer = nn.Linear | nn.Conv2d
@@ -25,16 +27,18 @@ HARMLESS = {
 
 class Folded(NamedTuple):
     network: nn.Module  # with the same outputs as the run's
-    inputs: dict[Layer, torch.Size]  # each weight layer, in the order of use, and the shape of its input for one image
+    inputs: dict[
+        Layer, torch.Size
+    ]  # each weight layer, in the order of use, and the shape of its input for one example
 
 
 @shared
 def folded(run: TrainedRun) -> Folded:
-    return fold(copy_for_outputs(run), next(run.train.batches(8))[0].flatten(0, 1), unused_weights(run))
+    return fold(copy_for_outputs(run), run.train.first_inputs(8), unused_weights(run))
 
 
 @torch.no_grad()
-def fold(network: nn.Module, images: Tensor, unused: Collection[str] = ()) -> Folded:
+def fold(network: nn.Module, batch: Inputs, unused: Collection[str] = ()) -> Folded:
     """Changes `network`, which is in evaluation mode. A layer with `unused` weights is left out, even if called."""
     calls: list[tuple[Any, Tensor, Tensor]] = []
     known = [m for m in network.modules() if type(m) in (nn.Linear, nn.Conv2d, nn.BatchNorm1d, nn.BatchNorm2d)]
@@ -43,7 +47,7 @@ def fold(network: nn.Module, images: Tensor, unused: Collection[str] = ()) -> Fo
         calls.append((layer, arguments[0] if arguments else named["input"], output))
 
     hooks = [layer.register_forward_hook(record, with_kwargs=True) for layer in known]
-    before = network(images.clone())
+    before = outputs_of(network, copy_of(batch))
     for hook in hooks:
         hook.remove()
     left_out = {id(network.get_parameter(name)) for name in unused}
@@ -61,7 +65,7 @@ def fold(network: nn.Module, images: Tensor, unused: Collection[str] = ()) -> Fo
             block.conv2.weight.mul_(block.alpha)
             block.alpha.fill_(1)
     with _Operations() as operations:
-        after = network(images.clone())
+        after = outputs_of(network, copy_of(batch))
     if strange := sorted(operations.counts.keys() - HARMLESS - PRODUCTS):
         raise Undefined(f"it is not defined for a network with {', '.join(strange)}")
     if not inputs or sum(operations.counts[name] for name in PRODUCTS) != len(layer_calls):

@@ -1,33 +1,35 @@
 """Measures from one pass of the examples' gradients gᵢ."""
 
 import math
+from typing import Annotated
 
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
-from gensweep.worker.evaluation import averaged_outputs
+from gensweep.worker.inputs import averaged_outputs
 from gensweep.worker.measures.copies import copy_for_batch_gradients, copy_for_example_gradients
 from gensweep.worker.measures.estimate import Estimate, mean_of
 from gensweep.worker.measures.layerwise import Sums, layerwise_sums
 from gensweep.worker.measures.per_example import example_gradients, per_example_sums, why_not_vectorised
-from gensweep.worker.measures.registry import measure
-from gensweep.worker.measures.trained_run import TrainedRun, shared
+from gensweep.worker.measures.registry import Setting, measure
+from gensweep.worker.measures.sharing import shared
+from gensweep.worker.measures.trained_run import TrainedRun
 from gensweep.worker.measures.usage import gradients_of
 from gensweep.worker.networks import trainable
 
 LEAST_BATCHES = 100
 CANCELLED = 1e-3  # a difference under this share of its terms has lost half of float32's digits
+GradientExamples = Annotated[int | None, Setting(None, ge=2)]  # None is the whole training set
 
 
 @measure("thesis", "Jiang et al. 2020", passes=4)
-def initial_grad_variance(run: TrainedRun, *, gradient_examples: int | None) -> Estimate:
+def initial_grad_variance(run: TrainedRun, *, gradient_examples: GradientExamples) -> Estimate:
     """mean ‖gᵢ‖² − ‖mean gᵢ‖² over the training set, after epoch 1."""
     return _variance(run, "epoch1", gradient_examples)
 
 
 @measure("thesis", "Jiang et al. 2020", passes=4)
-def final_grad_variance(run: TrainedRun, *, gradient_examples: int | None) -> Estimate:
+def final_grad_variance(run: TrainedRun, *, gradient_examples: GradientExamples) -> Estimate:
     """mean ‖gᵢ‖² − ‖mean gᵢ‖² over the training set, at the final weights."""
     return _variance(run, "final", gradient_examples)
 
@@ -39,7 +41,7 @@ def implicit_regulariser(run: TrainedRun) -> Estimate:
     That is ‖mean gᵢ‖² plus the variance of a mean of B out of N, so no batch has to be drawn, unless an example's
     output depends on its batch.
     """
-    total, size = len(run.train), min(run.config.batch_size, len(run.train))
+    total, size = len(run.train), min(run.batch_size, len(run.train))
     if run.behaviour().depends_on_batch:
         return _over_drawn_batches(run, size)
     shrinking = (total - size) / size / max(total - 1, 1)
@@ -100,8 +102,9 @@ def _variance(run: TrainedRun, moment: str, sample: int | None) -> Estimate:
 def _distances_from(
     mean: Tensor, run: TrainedRun, moment: str, sample: int | None, dtype: torch.dtype | None
 ) -> Tensor:
-    index, centre = run.sample(run.train, sample, "gradient examples"), mean.float()
-    chunks = example_gradients(copy_for_example_gradients(run, moment), run.train, index, needs_loop(run, moment))
+    network = copy_for_example_gradients(run, moment)
+    index, centre = run.sample(run.train, sample, "gradient examples"), mean.to(trainable(network)[0].dtype)
+    chunks = example_gradients(network, run.train, index, needs_loop(run, moment))
     return torch.cat([(torch.cat(chunk, 1) - centre).norm(dim=1, dtype=dtype) for chunk in chunks])
 
 
@@ -111,7 +114,7 @@ def _over_drawn_batches(run: TrainedRun, size: int) -> Estimate:
     count = 1 if size == total else max(LEAST_BATCHES, total // size)
     squares = []
     for _ in range(count):
-        inputs, labels = run.train.batch(torch.randperm(total, generator=draws)[:size].to(run.train.device))
-        gradients = gradients_of(F.cross_entropy(averaged_outputs(network, inputs), labels), trainable(network))
+        inputs, targets = run.train.batch(torch.randperm(total, generator=draws)[:size].to(run.train.device))
+        gradients = gradients_of(run.loss(averaged_outputs(network, inputs), targets).mean(), trainable(network))
         squares.append(torch.stack([gradient.double().square().sum() for gradient in gradients]).sum())
     return mean_of(torch.stack(squares), population=1 if size == total else math.inf)

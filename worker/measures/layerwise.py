@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from gensweep.worker.data.examples import Examples
-from gensweep.worker.evaluation import averaged_outputs
+from gensweep.worker.inputs import averaged_outputs
 from gensweep.worker.memory import fitting_batch
 from gensweep.worker.networks.mlp import MLP
 from gensweep.worker.networks.residual import SkipInitBlock
@@ -35,7 +35,7 @@ def layerwise_sums(network: nn.Module, examples: Examples, index: Tensor) -> Ite
     hooks = [layer.register_forward_hook(lambda m, a, z: seen.update({m: (a[0].detach(), z)})) for layer in layers]
     try:
         for inputs, labels in examples.batches(size, index):
-            loss = F.cross_entropy(averaged_outputs(network, inputs), labels, reduction="sum")
+            loss = examples.task.losses(averaged_outputs(network, inputs), labels).sum()
             deltas = torch.autograd.grad(loss, [seen[layer][1] for layer in layers])
             with torch.no_grad():
                 parts = [RULES[type(m)](m, seen, delta, len(labels)) for m, delta in zip(layers, deltas, strict=True)]

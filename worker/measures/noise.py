@@ -1,16 +1,21 @@
 """What Gaussian noise on the weights does to a network's training loss and error."""
 
 import math
+from typing import Annotated
 
 import torch
 
-from gensweep.worker.evaluation import Scores, score
+from gensweep.worker.evaluation import score
 from gensweep.worker.measures.copies import copy_for_outputs
 from gensweep.worker.measures.estimate import Estimate, mean_of
-from gensweep.worker.measures.trained_run import TrainedRun, shared
+from gensweep.worker.measures.registry import Setting
+from gensweep.worker.measures.sharing import shared
+from gensweep.worker.measures.trained_run import TrainedRun
 from gensweep.worker.networks import trainable
+from gensweep.worker.task import Scores
 
 LEAST_SLICE = 256
+NoiseDraws = Annotated[int, Setting(100, ge=2, le=100_000)]
 
 
 class WeightNoise:
@@ -48,4 +53,6 @@ class WeightNoise:
         return (after - before).where(after[0].isfinite(), math.nan).mean(1)
 
 
-weight_noise = shared(WeightNoise)
+@shared
+def weight_noise(run: TrainedRun, draws: int) -> WeightNoise:
+    return WeightNoise(run, draws)

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from gensweep.errors import Undefined
+from gensweep.worker.inputs import map_inputs, outputs_of
 from gensweep.worker.measures.copies import require_own_outputs
 from gensweep.worker.measures.folding import folded
 from gensweep.worker.measures.registry import measure
@@ -30,34 +31,32 @@ def vc_bound(run: TrainedRun) -> float:
     return len(folded(run).inputs) * parameters(run)
 
 
-@measure("capacity", NEYSHABUR)
+@measure("capacity", NEYSHABUR, direction="falls")
 def margin(run: TrainedRun) -> float:
     """γ: the 5th percentile, over the training set, of the true logit minus the best other."""
     require_own_outputs(run)
-    logits, labels = run.train_logits.double(), run.train.labels[:, None]
-    margins = logits.gather(1, labels)[:, 0] - logits.scatter(1, labels, -math.inf).amax(1)
-    return margins.quantile(0.05).item()
+    return run.train_margins.quantile(0.05).item()
 
 
-@measure("capacity", NEYSHABUR)
+@measure("capacity", NEYSHABUR, is_logarithm=True)
 def log_l2_capacity(run: TrainedRun) -> float:
     """ln(Π 4‖Wᵢ‖²_F / γ²)."""
     return -2 * _log_margin(run) + _log_product(4 * weight.square().sum().item() for weight in _weights(run))
 
 
-@measure("capacity", NEYSHABUR)
+@measure("capacity", NEYSHABUR, is_logarithm=True)
 def log_l1_path_capacity(run: TrainedRun) -> float:
     """ln((Σ over paths Π |2w|)² / γ²)."""
     return -2 * _log_margin(run) + 2 * _log_path_sum(run, lambda weight: 2 * weight.abs())
 
 
-@measure("capacity", NEYSHABUR)
+@measure("capacity", NEYSHABUR, is_logarithm=True)
 def log_l2_path_capacity(run: TrainedRun) -> float:
     """ln(Σ over paths Π 4hᵢw² / γ²)."""
     return -2 * _log_margin(run) + _log_path_sum(run, lambda weight: 4 * len(weight) * weight.square())
 
 
-@measure("capacity", NEYSHABUR, passes=0.2)
+@measure("capacity", NEYSHABUR, passes=0.2, is_logarithm=True)
 def log_spectral_capacity(run: TrainedRun) -> float:
     """ln(Π hᵢ‖Wᵢ‖₂² / γ²), with the spectral norm of each layer as an operator."""
     layers, draws = folded(run).inputs.items(), run.generator("spectral")
@@ -65,7 +64,7 @@ def log_spectral_capacity(run: TrainedRun) -> float:
     return -2 * _log_margin(run) + _log_product(factors)
 
 
-@measure("capacity", NEYSHABUR)
+@measure("capacity", NEYSHABUR, is_logarithm=True)
 def log_lipschitz(run: TrainedRun) -> float:
     """ln(Π ‖Wᵢ‖₁,∞ / γ), with the largest ℓ1 norm of a unit's incoming weights."""
     return -_log_margin(run) + _log_product(weight.abs().flatten(1).sum(1).max().item() for weight in _weights(run))
@@ -87,12 +86,17 @@ def _log_product(factors: Iterable[float]) -> float:
 
 @torch.no_grad()
 def _log_path_sum(run: TrainedRun, transform: Callable[[Tensor], Tensor]) -> float:
-    """One pass of an all-ones image through the transformed weights. Paths start at the pixels, not at biases."""
+    """One pass of an all-ones input through the transformed weights. Paths start at the inputs, not at biases."""
     original = folded(run)
-    ones = torch.ones_like(next(run.train.batches(1))[0][0, :1], dtype=torch.float64)
+    first = run.train.first_inputs(1)
+
+    def outputs_at(value: float) -> Tensor:
+        return outputs_of(network, map_inputs(lambda x: torch.full_like(x, value, dtype=torch.float64), first))
+
     try:
         network, layers = copy.deepcopy((original.network, list(original.inputs)))
-        network.double()(ones.clone())
+        network.double()
+        outputs_at(1)
     except Exception as error:
         if not is_refusal(error):
             raise
@@ -100,10 +104,10 @@ def _log_path_sum(run: TrainedRun, transform: Callable[[Tensor], Tensor]) -> flo
     for layer in layers:
         layer.weight.copy_(transform(layer.weight))
         layer.bias = None
-    if network(0 * ones).any():
+    if outputs_at(0).any():
         raise Undefined("the network adds constants outside its layers")
     # The sum scales with the input, which so can be moved to keep a deep network's within range.
     for scale in (1.0, 1e-290, 1e290):
-        if 1e-290 < (total := network(scale * ones).sum().item()) < math.inf:
+        if 1e-290 < (total := outputs_at(scale).sum().item()) < math.inf:
             return math.log(total) - math.log(scale)
     raise Undefined("the sum over paths is zero, or past the range of float64")

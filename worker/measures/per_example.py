@@ -1,25 +1,23 @@
 """gᵢ, the gradient of example i's loss, for many examples at once and in bounded memory."""
 
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.func import functional_call, grad, vmap
-from torch.nn import functional as F
 
 from gensweep.worker.data.examples import Examples
-from gensweep.worker.evaluation import averaged_outputs
+from gensweep.worker.inputs import Inputs, averaged_outputs, map_inputs
 from gensweep.worker.measures.layerwise import Sums
 from gensweep.worker.measures.usage import gradients_of
 from gensweep.worker.memory import fitting_batch
 from gensweep.worker.networks import trainable
 from gensweep.worker.networks.user_network import is_refusal
+from gensweep.worker.task import Loss
 
 GRADIENT_BYTES = {"cpu": 64 << 20, "cuda": 2 << 30}  # of per-example gradients held at a time
-MOST_IMAGES = {"cpu": 64, "cuda": 512}  # more are no faster
-
-Loss = Callable[[Tensor, Tensor], Tensor]  # of the logits and labels of a batch of one
+MOST_EXAMPLES = {"cpu": 64, "cuda": 512}  # more are no faster
 
 
 def example_gradients(
@@ -27,37 +25,49 @@ def example_gradients(
     examples: Examples,
     index: Tensor,
     looped: bool = False,
-    loss: Loss = F.cross_entropy,
+    loss: Loss | None = None,
     names: Sequence[str] | None = None,
 ) -> Iterator[list[Tensor]]:
-    """For one chunk of `index` after another, the gradients of each weight, or of `names`, as (examples, its size)."""
+    """For one chunk of `index` after another, the gradients of each weight, or of `names`, as (examples, its size).
+
+    They are those of the task's loss, unless another is given.
+    """
+    losses = loss or examples.task.losses
     weights: dict[str, Tensor] = {
         n: w for n, w in network.named_parameters() if (n in names if names else w.requires_grad)
     }
 
-    def loss_at(weights: dict[str, Tensor], views: Tensor, label: Tensor) -> Tensor:
-        return loss(averaged_outputs(partial(functional_call, network, weights), views[None]), label[None])
+    def loss_at(weights: dict[str, Tensor], views: Inputs, target: Tensor) -> Tensor:
+        def with_weights(*arguments: Tensor, **named: Tensor) -> Any:
+            return functional_call(network, weights, arguments, named)
+
+        return losses(
+            averaged_outputs(with_weights, map_inputs(lambda tensor: tensor[None], views)), target[None]
+        ).sum()
 
     kind = examples.device.type
     fitting = 1 if looped else GRADIENT_BYTES[kind] // sum(weight.nbytes for weight in weights.values())
-    most = min(fitting * examples.view_count, MOST_IMAGES[kind])
-    for inputs, labels in examples.batches(fitting_batch(network, examples, most, backward=True, copies=2), index):
+    most = min(fitting * examples.view_count, MOST_EXAMPLES[kind])
+    for inputs, targets in examples.batches(fitting_batch(network, examples, most, backward=True, copies=2), index):
         if looped:
-            value = loss(averaged_outputs(network, inputs), labels)
+            value = losses(averaged_outputs(network, inputs), targets).sum()
             gradients = gradients_of(value, list(weights.values()))
         else:
             with torch.no_grad():  # which `grad` overrides for itself alone
-                gradients = list(vmap(grad(loss_at), in_dims=(None, 0, 0))(weights, inputs, labels).values())
-        yield [gradient.reshape(len(labels), -1) for gradient in gradients]
+                gradients = list(vmap(grad(loss_at), in_dims=(None, 0, 0))(weights, inputs, targets).values())
+        yield [gradient.reshape(len(targets), -1) for gradient in gradients]
 
 
 def why_not_vectorised(network: nn.Module, examples: Examples) -> str | None:
     """A failed try may leave `network` unusable."""
     index = torch.zeros(2, dtype=torch.long, device=examples.device)
 
+    def probe(outputs: Tensor, targets: Tensor) -> Tensor:
+        """An output, as the loss's gradient is mostly rounding on a well-fitted example. The loss must run too."""
+        return 0 * examples.task.losses(outputs, targets) + outputs.reshape(len(outputs), -1).amax(1)
+
     def first_gradient(looped: bool) -> Tensor:
-        # Of a logit: the loss's gradient is mostly rounding on an example that is fitted well.
-        return torch.cat([part[0] for part in next(example_gradients(network, examples, index, looped, F.nll_loss))])
+        return torch.cat([part[0] for part in next(example_gradients(network, examples, index, looped, probe))])
 
     expected = first_gradient(looped=True)
     try:

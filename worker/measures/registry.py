@@ -1,65 +1,62 @@
-"""The built-in measures by name, and how a sweep asks for them."""
+"""The built-in measures by name, with what each declares: its formula, source, cost, settings and traits."""
 
-import difflib
-import fnmatch
-import inspect
-import json
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
-from typing import Any, TypeVar
+from typing import Annotated, Any, NamedTuple, TypeVar, get_args, get_origin, get_type_hints
 
-from gensweep.errors import InputError
-from gensweep.worker.config import MeasureConfig, MeasureRequest
+from gensweep.traits import Direction, Traits
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 FAMILIES = ("thesis", "capacity", "transfer")
 
 
+class Setting(NamedTuple):
+    """A measure declares one as a keyword-only argument, such as `draws: Annotated[int, Setting(100, ge=2)]`."""
+
+    default: Any
+    gt: float | None = None
+    ge: float | None = None
+    lt: float | None = None
+    le: float | None = None
+
+    @property
+    def bounds(self) -> dict[str, float]:
+        return {name: bound for name, bound in self._asdict().items() if name != "default" and bound is not None}
+
+
 @dataclass(frozen=True)
 class Measure:
-    function: Callable[..., Any]  # of a TrainedRun; its keyword-only arguments name the settings that it reads
+    function: Callable[..., Any]  # of a TrainedRun, and its settings
     family: str
     formula: str
     source: str
     passes: float  # its rough cost by itself, in forward passes over CIFAR-10's training set
-
-    @property
-    def settings(self) -> list[str]:
-        return [a.name for a in inspect.signature(self.function).parameters.values() if a.kind is a.KEYWORD_ONLY]
+    traits: Traits
+    settings: dict[str, tuple[Any, Setting]]  # each with its type
 
 
 MEASURES: dict[str, Measure] = {}
 
 
-def measure(family: str, source: str, passes: float = 0, **variant: str) -> Callable[[Function], Function]:
-    """Register a function under its `name`, with the `formula` in its docstring's first paragraph."""
+def measure(
+    family: str,
+    source: str,
+    passes: float = 0,
+    *,
+    direction: Direction = "rises",
+    is_logarithm: bool = False,
+    sees_test_set: bool = False,
+    name: str | None = None,
+    formula: str | None = None,
+) -> Callable[[Function], Function]:
+    """Register a function, by default under its own name, and with its docstring's first paragraph as the formula."""
 
     def register(function: Function) -> Function:
-        formula = variant.get("formula") or " ".join(str(function.__doc__).split("\n\n")[0].split())
-        MEASURES[variant.get("name") or function.__name__] = Measure(function, family, formula, source, passes)
+        hints = get_type_hints(getattr(function, "func", function), include_extras=True)  # of a partial's function
+        settings: Any = {key: get_args(hint) for key, hint in hints.items() if get_origin(hint) is Annotated}
+        text = formula or " ".join(str(function.__doc__).split("\n\n")[0].split())
+        traits = Traits(direction, is_logarithm, sees_test_set)
+        MEASURES[name or function.__name__] = Measure(function, family, text, source, passes, traits, settings)
         return function
 
     return register
-
-
-def matching(pattern: str) -> list[str]:
-    """The measures that a name, a glob, a family or `all` stands for."""
-    found = [n for n, m in MEASURES.items() if pattern in ("all", m.family) or fnmatch.fnmatchcase(n, pattern)]
-    if not found:
-        nearest = difflib.get_close_matches(pattern.lower(), [*MEASURES, *FAMILIES], n=1)
-        remedy = f"did you mean {nearest[0]}?" if nearest else f"there are {', '.join(MEASURES)}."
-        if "." in pattern:
-            remedy = "name one of your own as file.py:function."
-        raise InputError(f"There is no measure {pattern!r}; {remedy}")
-    return found
-
-
-@cache
-def requests(config: MeasureConfig) -> tuple[MeasureRequest, ...]:
-    names = dict.fromkeys(name for pattern in config.measures for name in matching(pattern))
-    return tuple(request(name, {key: getattr(config, key) for key in MEASURES[name].settings}) for name in names)
-
-
-def request(name: str, settings: dict[str, Any]) -> MeasureRequest:
-    return MeasureRequest(name, json.dumps(settings, sort_keys=True))

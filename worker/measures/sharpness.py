@@ -2,18 +2,21 @@
 
 import math
 from collections.abc import Callable
+from typing import Annotated
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
 from gensweep.errors import Undefined
-from gensweep.worker.evaluation import averaged_outputs, evaluation_batch
+from gensweep.worker.evaluation import evaluation_batch
+from gensweep.worker.inputs import averaged_outputs
 from gensweep.worker.measures.copies import copy_for_example_gradients, copy_for_weights
 from gensweep.worker.measures.estimate import Estimate, WithCurve, mean_of
-from gensweep.worker.measures.noise import weight_noise
-from gensweep.worker.measures.registry import measure
-from gensweep.worker.measures.trained_run import TrainedRun, shared
+from gensweep.worker.measures.noise import NoiseDraws, weight_noise
+from gensweep.worker.measures.registry import Setting, measure
+from gensweep.worker.measures.sharing import shared
+from gensweep.worker.measures.trained_run import TrainedRun
 from gensweep.worker.measures.usage import gradients_of
 from gensweep.worker.memory import fitting_batch
 from gensweep.worker.networks import trainable
@@ -23,10 +26,18 @@ SIGMAS = [10 ** (power / 4) for power in range(-16, 1)]  # fixed beforehand, as 
 DELTA = 0.05
 LEAST_GAIN = 1e-3  # of the rise so far; a step that changes it less ends the ascent
 
+Sigma = Annotated[float, Setting(0.01, gt=0)]
+AscentSteps = Annotated[int, Setting(10, ge=1, le=10_000)]
+AscentExamples = Annotated[int | None, Setting(None, ge=2)]  # None is the whole training set
+
 
 @measure("capacity", NEYSHABUR, passes=30)
 def adversarial_sharpness(
-    run: TrainedRun, *, sharpness_alpha: float, ascent_steps: int, ascent_examples: int | None
+    run: TrainedRun,
+    *,
+    sharpness_alpha: Annotated[float, Setting(0.0005, gt=0)],
+    ascent_steps: AscentSteps,
+    ascent_examples: AscentExamples,
 ) -> Estimate:
     """max L(θ + ν) − L(θ) over |νᵢ| ≤ α(|θᵢ| + 1), by projected ascent."""
     box = sharpness_alpha * (flat_weights(run).abs() + 1)
@@ -35,7 +46,11 @@ def adversarial_sharpness(
 
 @measure("transfer", "Dinh et al. 2017", passes=30)
 def epsilon_sharpness(
-    run: TrainedRun, *, sharpness_epsilon: float, ascent_steps: int, ascent_examples: int | None
+    run: TrainedRun,
+    *,
+    sharpness_epsilon: Annotated[float, Setting(0.05, gt=0)],
+    ascent_steps: AscentSteps,
+    ascent_examples: AscentExamples,
 ) -> Estimate:
     """max (L(θ + ν) − L(θ)) / (1 + L(θ)) over ‖ν‖ ≤ ε, by projected ascent."""
 
@@ -47,20 +62,21 @@ def epsilon_sharpness(
 
 
 @measure("capacity", NEYSHABUR, passes=1)
-def expected_sharpness(run: TrainedRun, *, sharpness_sigma: float, noise_draws: int) -> Estimate:
+def expected_sharpness(run: TrainedRun, *, sharpness_sigma: Sigma, noise_draws: NoiseDraws) -> Estimate:
     """E L(θ + ν) − L(θ), for ν ~ N(0, σ²)."""
     return weight_noise(run, noise_draws).rise("losses", sharpness_sigma)
 
 
 @measure("capacity", NEYSHABUR)
-def pac_bayes_kl(run: TrainedRun, *, sharpness_sigma: float) -> float:
+def pac_bayes_kl(run: TrainedRun, *, sharpness_sigma: Sigma) -> float:
     """‖θ‖² / 2σ²."""
     return flat_weights(run).double().square().sum().item() / (2 * sharpness_sigma**2)
 
 
 @measure("capacity", NEYSHABUR, passes=len(SIGMAS))
-def pac_bayes_bound(run: TrainedRun, *, noise_draws: int) -> WithCurve:
+def pac_bayes_bound(run: TrainedRun, *, noise_draws: NoiseDraws) -> WithCurve:
     """The least, over 17 σ from 10⁻⁴ to 1, of the expected training error + 4√((KL + ln(2N·17/0.05))/N)."""
+    run.require_classes()
     noise, count, error = weight_noise(run, noise_draws), len(run.train), run.train_scores.errors.mean().item()
     curve = []
     for sigma in SIGMAS:
@@ -104,8 +120,9 @@ def _ascend(
         for weight, values in zip(weights, (centre + offset).split([w.numel() for w in weights]), strict=True):
             weight.detach().copy_(values.view(weight.shape))
         losses, total = [], [torch.zeros_like(weight) for weight in weights]
-        for inputs, labels in run.train.batches(size, index):
-            each = F.cross_entropy(averaged_outputs(network, inputs).double(), labels, reduction="none")
+        for inputs, targets in run.train.batches(size, index):
+            outputs = averaged_outputs(network, inputs)
+            each = run.loss(outputs.double() if run.train.task.has_built_in_loss else outputs, targets).double()
             torch._foreach_add_(total, gradients_of(each.sum(), weights))
             losses.append(each.detach())
         return torch.cat(losses), torch.cat([part.flatten() for part in total])

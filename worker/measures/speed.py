@@ -1,8 +1,9 @@
 """Training speed, from Lₜ, the mean batch loss of epoch t = 1…T."""
 
 import math
+from typing import Annotated
 
-from gensweep.worker.measures.registry import measure
+from gensweep.worker.measures.registry import Setting, measure
 from gensweep.worker.measures.trained_run import TrainedRun
 
 RU = "Ru et al. 2021"
@@ -21,6 +22,6 @@ def sotl_e50(run: TrainedRun) -> float:
 
 
 @measure("thesis", RU)
-def tse_ema(run: TrainedRun, *, ema_gamma: float) -> float:
+def tse_ema(run: TrainedRun, *, ema_gamma: Annotated[float, Setting(0.95, gt=0, le=1)]) -> float:
     """Σ γᵗLₜ, so that early epochs weigh most."""
     return math.fsum(ema_gamma**epoch * loss for epoch, loss in enumerate(run.losses, start=1))

@@ -4,23 +4,26 @@ import itertools
 import math
 from collections.abc import Iterator
 from functools import partial
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from gensweep.errors import Undefined
-from gensweep.worker.evaluation import predict
+from gensweep.worker.evaluation import for_each_example
 from gensweep.worker.measures.copies import copy_for_example_gradients
 from gensweep.worker.measures.estimate import Estimate
 from gensweep.worker.measures.gradients import needs_loop
 from gensweep.worker.measures.per_example import example_gradients
-from gensweep.worker.measures.registry import measure
-from gensweep.worker.measures.trained_run import TrainedRun, shared
+from gensweep.worker.measures.registry import Setting, measure
+from gensweep.worker.measures.sharing import shared
+from gensweep.worker.measures.trained_run import TrainedRun
 from gensweep.worker.memory import halved
+from gensweep.worker.networks import trainable
 
 HELD_BYTES = {"cpu": 1 << 30, "cuda": 4 << 30}  # of the sample's gradients at a time
 LEAST_STRETCH = 1024  # weights; each stretch takes a pass over the sample
+PairExamples = Annotated[int, Setting(256, ge=3, le=8192)]
 
 
 class Products(NamedTuple):
@@ -31,14 +34,15 @@ class Products(NamedTuple):
     rows: dict[str, slice]  # of the "train" and the "test" examples
 
 
-def _stiffness(kind: str, first: str, second: str, run: TrainedRun, *, pair_examples: int) -> Estimate:
+def _stiffness(kind: str, first: str, second: str, run: TrainedRun, *, pair_examples: PairExamples) -> Estimate:
+    sizes = [len(getattr(run, split)) for split in (first, second)]
     gram, _, rows = _products(run, pair_examples)
     norms = gram.diagonal().sqrt().clamp_min(1e-150)  # a gradient of zero agrees with none, and opposes none
     values = (gram.sign() if kind == "sign" else gram / norms / norms[:, None])[rows[first], rows[second]]
     if min(values.shape) < 3:
         raise Undefined("there are under three examples to pair")
     # The shares of the two sets that the sample leaves out.
-    left = [1 - size / len(getattr(run, name)) for size, name in zip(values.shape, (first, second), strict=True)]
+    left = [1 - size / whole for size, whole in zip(values.shape, sizes, strict=True)]
     return _mean_within(values, left[0]) if first == second else _mean_between(values, *left)
 
 
@@ -49,13 +53,15 @@ for _kind, (_first, _second) in itertools.product(
         "transfer",
         "Fort et al. 2019",
         passes=0.5,
+        direction="falls",
+        sees_test_set=_second == "test",
         name=f"{_kind}_stiffness_{_first}_{_second}",
         formula=f"The mean {_kind} of gᵢ·gⱼ, i ≠ j, with i from the {_first} set and j from the {_second} set.",
     )(partial(_stiffness, _kind, _first, _second))
 
 
 @measure("transfer", "Sankararaman et al. 2020", passes=0.5)
-def gradient_confusion(run: TrainedRun, *, pair_examples: int) -> float:
+def gradient_confusion(run: TrainedRun, *, pair_examples: PairExamples) -> float:
     """max(0, −min gᵢ·gⱼ) over the pairs of a sample of the training set."""
     gram, scales, rows = _products(run, pair_examples)
     return (gram * scales * scales[:, None])[rows["train"], rows["train"]].min().neg().clamp_min(0).item()
@@ -87,26 +93,32 @@ def _log_odds(logits: Tensor, labels: Tensor) -> Tensor:
     return logits.masked_fill(is_true, -math.inf).logsumexp(1) - logits.where(is_true, 0).sum(1)
 
 
+def _chance_of_mistake(logits: Tensor, labels: Tensor) -> list[Tensor]:
+    return [_log_odds(logits.double(), labels).sigmoid()]
+
+
 @shared
 def _products(run: TrainedRun, size: int) -> Products:
     network, looped = copy_for_example_gradients(run), needs_loop(run, "final")
-    samples = [
-        (part, run.sample(part, size, f"{name} pairs")) for name, part in (("train", run.train), ("test", run.test))
-    ]
-    odds = torch.cat([_log_odds(predict(network, part, index).double(), part.labels[index]) for part, index in samples])
-    gram = odds.new_zeros(len(odds), len(odds))
+    samples = [(part, run.sample(part, size, f"{split} pairs")) for split, part in run.splits.items()]
+    if run.train.task.is_softmax_classification:
+        loss, scales = _log_odds, torch.cat([for_each_example(_chance_of_mistake, network, *s)[0] for s in samples])
+    else:
+        count = sum(len(index) for _, index in samples)
+        loss, scales = None, torch.ones(count, dtype=torch.float64, device=run.train.device)
+    gram = scales.new_zeros(len(scales), len(scales))
     # Products add up over the weights, so a stretch of them at a time will do.
-    length = HELD_BYTES[odds.device.type] // (4 * len(odds))
+    length = HELD_BYTES[scales.device.type] // (4 * len(scales))
     for names, start, stop in _stretches(network, halved(length, least=min(length, LEAST_STRETCH))):
-        held, row = torch.empty(len(odds), stop - start, device=odds.device), 0
+        held, row = trainable(network)[0].new_empty(len(scales), stop - start), 0
         for part, index in samples:
-            for chunk in example_gradients(network, part, index, looped, lambda *a: _log_odds(*a).sum(), names):
+            for chunk in example_gradients(network, part, index, looped, loss, names):
                 held[row : (row := row + len(chunk[0]))] = torch.cat(chunk, 1)[:, start:stop]
         for columns in held.split(1 << 14, dim=1):  # so that the long sum is in float64
             gram += columns @ columns.T
         del held, columns
     trained = len(samples[0][1])
-    return Products(gram, odds.sigmoid(), {"train": slice(trained), "test": slice(trained, None)})
+    return Products(gram, scales, {"train": slice(trained), "test": slice(trained, None)})
 
 
 def _stretches(network: nn.Module, length: int) -> Iterator[tuple[list[str], int, int]]:

@@ -1,139 +1,201 @@
-"""What a measure is given: a finished run, and the passes over its data that measures share."""
+"""What every measure is given, built-in or the user's: a trained network, its data and its loss."""
 
+import copy
 import math
-from collections.abc import Callable, Hashable
-from dataclasses import replace
-from functools import cache, cached_property, partial, wraps
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from gensweep.errors import Undefined
-from gensweep.worker.config import RunConfig
-from gensweep.worker.data.cache import describe
 from gensweep.worker.data.examples import Examples
-from gensweep.worker.data.sources import DatasetInfo
-from gensweep.worker.evaluation import Scores, evaluation_batch, loss_and_error, predict
-from gensweep.worker.measures.behaviour import LEAST_IMAGES, MOST_IMAGES, Behaviour, pair_lone_examples, try_network
+from gensweep.worker.evaluation import evaluation_batch, for_each_example
+from gensweep.worker.inputs import Inputs, map_inputs, outputs_of
+from gensweep.worker.measures.behaviour import LEAST_EXAMPLES, MOST_EXAMPLES, Behaviour, pair_lone_examples, try_network
 from gensweep.worker.memory import fitting_batch, halving_batches
-from gensweep.worker.networks import NETWORKS, build_network
+from gensweep.worker.networks.layouts import in_torchs_layout
 from gensweep.worker.seeds import derived_seed, generator, seeded
-from gensweep.worker.store.layout import MOMENTS
+from gensweep.worker.task import Scores
 
-P = ParamSpec("P")
-T = TypeVar("T")
+
+class Reasons(NamedTuple):
+    """Why a measure is null where the run lacks something. A caller that knows how to supply it says so here."""
+
+    no_test_set: str = "it needs a test set"
+    no_losses: str = "it needs each epoch's training loss"
+    no_batch_size: str = "it needs the batch size of training"
+    not_finite: str = "the run diverged"
 
 
 class TrainedRun:
+    """A trained network with its data and its loss, as a measure gets it. All that it hands out is a copy.
+
+    For your own measures it has `network`, `batches`, `outputs`, `loss`, `losses` and `settings`. The rest is internal.
+    """
+
     def __init__(
         self,
-        config: RunConfig,
-        losses: list[float],
-        weights_at: Callable[[str], dict[str, Tensor]],
+        networks: Callable[[str], nn.Module],
         train: Examples,
-        test: Examples,
-        state: str = "converged",
-        info: DatasetInfo | None = None,
+        test: Examples | None = None,
+        *,
+        losses: Sequence[float] | None = None,
+        settings: Mapping[str, Any] | None = None,
+        seed: int = 0,
+        has_diverged: bool = False,
+        is_built_in: bool = False,
+        reasons: Reasons | None = None,
     ) -> None:
-        self.config, self.info = config, info or describe(config.dataset_spec)
-        self.losses = losses  # each epoch's mean batch loss
+        """`networks` gives a new copy in evaluation mode for a moment, or raises Undefined if it has none for it."""
+        self.train, self.seed, self.is_built_in, self.reasons = train, seed, is_built_in, reasons or Reasons()
         self.notes: set[str] = set()  # for the user, on slow paths and on what the numbers depend on
-        self.shared: dict[Hashable, Any] = {}
-        self._weights_at, self._state = cache(weights_at), state
-        self._behaviours: dict[str, Behaviour] = {}
-        # Logit averaging is part of the predictor, and so applies everywhere; augmentation is not.
-        if config.views > 1:
-            train = train.transformed(config, self.generator("train views"))
-            test = test.transformed(config, self.generator("test views"))
-        self.train, self.test = train, test
+        self.shared: dict[tuple[Any, ...], Any] = {}  # see `sharing`
+        self._networks, self._test, self._has_diverged = networks, test, has_diverged
+        self._losses, self._settings = losses, dict(settings or {})
+        self._behaviours: dict[Hashable, Behaviour] = {}
 
     def network(self, moment: str = "final") -> nn.Module:
-        """A copy of the network, in evaluation mode, at one of MOMENTS. The caller may change it."""
-        if moment not in MOMENTS:
-            raise Undefined(f"it needs the weights at {moment!r}, and only these are saved: {', '.join(MOMENTS)}")
-        network = build_network(self.config, self.train.device, self.info)
-        network.load_state_dict(self._weights_at(moment))
-        return network.eval()
+        """A new copy of the network, in evaluation mode, with the weights of "initial", "epoch1" or "final".
+
+        Its weights are contiguous, so `view` and `parameters_to_vector` work. Raises Undefined if they were not kept.
+        """
+        return in_torchs_layout(self._networks(moment))
+
+    def batches(self, split: str = "train", size: int = 256) -> Iterator[tuple[Inputs, Tensor]]:
+        """(inputs, targets) of the "train" or the "test" set, in order, on the network's device, not augmented."""
+        if split not in ("train", "test"):
+            raise ValueError(f"the split is 'train' or 'test', not {split!r}")
+        examples = self.train if split == "train" else self.test
+        batches = map(examples.plain_batch, torch.arange(len(examples), device=examples.device).split(size))
+        contiguous = partial(Tensor.clone, memory_format=torch.contiguous_format)
+        return ((map_inputs(contiguous, inputs), targets) for inputs, targets in batches)
+
+    @staticmethod
+    def outputs(network: nn.Module, inputs: Inputs) -> Tensor:
+        """The network's outputs as one tensor, also where it takes a dict of keywords, or returns `.logits`."""
+        return outputs_of(network, inputs)
+
+    def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        """The run's loss, one value an example."""
+        return self.train.task.losses(outputs, targets)
 
     @property
-    def is_built_in(self) -> bool:
-        """Whether the network is one of ours, which need not be tried."""
-        return self.config.model in NETWORKS
+    def losses(self) -> list[float]:
+        """Each epoch's mean batch loss. Raises Undefined if they are not known."""
+        if self._losses is None:
+            raise Undefined(self.reasons.no_losses)
+        return list(self._losses)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The settings that the network was trained with, as far as they are known."""
+        return copy.deepcopy(self._settings)
+
+    @property
+    def test(self) -> Examples:
+        if self._test is None:
+            raise Undefined(self.reasons.no_test_set)
+        return self._test
+
+    @property
+    def splits(self) -> dict[str, Examples]:
+        return {"train": self.train} if self._test is None else {"train": self.train, "test": self._test}
+
+    @property
+    def batch_size(self) -> int:
+        size = self._settings.get("batch_size")
+        if not isinstance(size, int | float) or not size >= 1:
+            raise Undefined(self.reasons.no_batch_size)
+        return int(size)
+
+    def require_classes(self) -> None:
+        if not self.train.task.has_classes:
+            raise Undefined("it needs classes: one whole number as each example's target, and an output for each class")
+
+    def working_copy(self, moment: str = "final") -> nn.Module:
+        """As `network`, but in whichever layout is fastest, and able to take a batch of one."""
+        fails_alone, network = self.behaviour(moment).fails_alone, self._networks(moment)
+        if fails_alone:
+            pair_lone_examples(network)
+        return network
 
     def behaviour(self, moment: str = "final") -> Behaviour:
         if moment not in self._behaviours:
             self._behaviours[moment] = Behaviour() if self.is_built_in else self._try_network(moment)
         return self._behaviours[moment]
 
-    def network_for_any_batch(self, moment: str = "final") -> nn.Module:
-        """A copy that also takes a batch of one."""
-        fails_alone, network = self.behaviour(moment).fails_alone, self.network(moment)
-        if fails_alone:
-            pair_lone_examples(network)
-        return network
-
     def generator(self, *labels: object, device: torch.device | str = "cpu") -> torch.Generator:
         """Random numbers that depend on the run's seed and `labels` alone."""
-        return generator(self.config.seed, "measure", *labels, device=device)
+        return generator(self.seed, "measure", *labels, device=device)
 
     def sample(self, examples: Examples, count: int | None, label: str) -> Tensor:
         """The places of `count` of the examples, drawn without replacement, or of all if there are no more."""
         return torch.randperm(len(examples), generator=self.generator(label))[:count].to(examples.device)
 
     @cached_property
-    def train_logits(self) -> Tensor:
-        return self._predict(self.train, "train logits")
-
-    @cached_property
     def train_scores(self) -> Scores:
-        return loss_and_error(self.train_logits, self.train.labels)
+        return Scores(*self._train_pass[:2])
+
+    @property
+    def train_margins(self) -> Tensor:
+        """Each example's true output minus its best other."""
+        self.require_classes()
+        return self._train_pass[2]
 
     @cached_property
     def test_scores(self) -> Scores:
-        return loss_and_error(self._predict(self.test, "test logits"), self.test.labels)
+        return Scores(*self._evaluate(self.test, "test logits")[:2])
+
+    @cached_property
+    def classes(self) -> int:
+        self.require_classes()
+        with torch.no_grad(), seeded(0, self.train.device):
+            return outputs_of(self.working_copy(), self.train.first_inputs(2)).shape[1]
 
     @property
     def diverged(self) -> bool:
         # The last milestone check may have stopped before it came to an example whose loss is not finite.
-        return self._state == "diverged" or not math.isfinite(self.train_scores.losses.sum())
+        return self._has_diverged or not math.isfinite(self.train_scores.losses.sum())
+
+    @cached_property
+    def _train_pass(self) -> list[Tensor]:
+        return self._evaluate(self.train, "train logits")
 
     @halving_batches
     def _try_network(self, moment: str) -> Behaviour:
-        examples = replace(self.train, views=None)
-        with seeded(0, examples.device):  # sizing runs the network
-            count = max(LEAST_IMAGES, fitting_batch(self.network(moment), examples, MOST_IMAGES))
-        images = examples.images[self.sample(examples, count, "trial")]
-        images = torch.cat([images, self.test.images[: max(0, LEAST_IMAGES - len(images))]])
-        return try_network(partial(self.network, moment), images.movedim(-1, 1))
+        with seeded(0, self.train.device):  # sizing runs the network
+            count = max(LEAST_EXAMPLES, fitting_batch(self._networks(moment), self.train, MOST_EXAMPLES))
+        index = self.sample(self.train, count, "trial")
+        index = index.repeat(math.ceil(LEAST_EXAMPLES / len(index)))
+        return try_network(partial(self._networks, moment), self.train.plain_batch(index)[0])
 
     @halving_batches
-    def _predict(self, examples: Examples, label: str) -> Tensor:
-        """The logits that the run's accuracies and gap come from."""
-        network, behaviour = self.network_for_any_batch(), self.behaviour()
-        with seeded(derived_seed(self.config.seed, label), examples.device):
+    def _evaluate(self, examples: Examples, label: str) -> list[Tensor]:
+        """The losses and errors that the run's gap comes from, and the margins if there are classes."""
+
+        def scores_and_margins(outputs: Tensor, targets: Tensor) -> list[Tensor]:
+            scores = examples.task.loss_and_error(outputs, targets)
+            return [*scores, _margins(outputs, targets)] if examples.task.has_classes else [*scores]
+
+        network, behaviour = self.working_copy(), self.behaviour()
+        with seeded(derived_seed(self.seed, label), examples.device):
             size = fitting_batch(network, examples, evaluation_batch(examples.device))
-            logits = predict(network, examples, join_last=not self.is_built_in)
+            results = for_each_example(scores_and_margins, network, examples, join_last=not self.is_built_in)
         if behaviour.depends_on_batch:
             self.notes.add(
                 "an example's output depends on its batch, even in evaluation mode, so its accuracies, gap and "
-                f"milestone depend on the evaluation batch, which is up to {size} images in the data set's order"
+                f"milestone depend on the evaluation batch, which is up to {size} examples in the data set's order"
             )
         if behaviour.is_random:
             self.notes.add(
                 "its network's output changes from one pass to the next, even in evaluation mode (does it call "
                 "F.dropout without training=self.training?), so its accuracies, gap and milestone come from one draw"
             )
-        return logits
+        return results
 
 
-def shared(work: Callable[Concatenate[TrainedRun, P], T]) -> Callable[Concatenate[TrainedRun, P], T]:
-    """Do `work` once for a run and its other arguments, whichever measure asks first."""
-
-    @wraps(work)
-    def remembered(run: TrainedRun, /, *arguments: P.args, **named: P.kwargs) -> T:
-        if (key := (work, arguments, *named.items())) not in run.shared:
-            run.shared[key] = work(run, *arguments, **named)
-        return run.shared[key]
-
-    return remembered
+def _margins(outputs: Tensor, labels: Tensor) -> Tensor:
+    outputs, labels = outputs.double(), labels[:, None]
+    return outputs.gather(1, labels)[:, 0] - outputs.scatter(1, labels, -math.inf).amax(1)

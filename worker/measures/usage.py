@@ -8,7 +8,8 @@ import torch
 from torch import Tensor, nn
 
 from gensweep.worker.data.examples import Examples
-from gensweep.worker.evaluation import predict
+from gensweep.worker.evaluation import for_each_example
+from gensweep.worker.inputs import outputs_of
 from gensweep.worker.measures.behaviour import changed, noise_like
 from gensweep.worker.networks.user_network import is_refusal
 from gensweep.worker.seeds import seeded
@@ -25,7 +26,7 @@ class Usage(NamedTuple):
     backward_error: str | None = None
 
 
-def find_usage(network: nn.Module, train: Examples, test: Examples) -> Usage:
+def find_usage(network: nn.Module, train: Examples, *others: Examples) -> Usage:
     """A weight that gets no gradient may still be used, under `no_grad` or by other examples. So it is changed."""
     weights = {name: weight for name, weight in network.named_parameters() if weight.is_floating_point()}
     few, many = (replace(train.first(count), views=None) for count in (FEW, MANY))
@@ -34,7 +35,7 @@ def find_usage(network: nn.Module, train: Examples, test: Examples) -> Usage:
     network.zero_grad()
     unused = _without_effect(network, suspects, few)
     detached = [name for name in suspects if name not in unused and weights[name].requires_grad]
-    for examples in (many, train, test):
+    for examples in (many, train, *others):
         unused = _without_effect(network, unused, examples)
     return Usage(tuple(unused), tuple(detached), error)
 
@@ -50,7 +51,7 @@ def gradients_of(loss: Tensor, weights: Sequence[Tensor]) -> list[Tensor]:
 def _try_backward(network: nn.Module, examples: Examples) -> str | None:
     try:
         with seeded(0, examples.device), torch.enable_grad():
-            network(examples.images.movedim(-1, 1).clone()).sum().backward()
+            outputs_of(network, examples.first_inputs(len(examples))).sum().backward()
     except Exception as error:
         if not is_refusal(error):
             raise
@@ -60,24 +61,30 @@ def _try_backward(network: nn.Module, examples: Examples) -> str | None:
 
 @torch.no_grad()
 def _without_effect(network: nn.Module, names: list[str], examples: Examples) -> list[str]:
-    """Those of the weights that can be changed without changing any of these examples' logits."""
+    """Those of the weights that can be changed without changing any of these examples' outputs."""
     if not names:
         return []
     weights, draws = dict(network.named_parameters()), torch.Generator().manual_seed(0)
 
-    def logits() -> Tensor:
+    def outputs() -> Tensor:
         with seeded(0, examples.device):
-            return predict(network, examples, join_last=True).double().nan_to_num()
+            return for_each_example(_projection, network, examples, join_last=True)[0]
 
-    expected = logits()
-    allowed = 10 * (logits() - expected).abs().max()  # zero, unless a kernel adds in any order
+    expected = outputs()
+    allowed = 10 * (outputs() - expected).abs().max()  # zero, unless a kernel adds in any order
 
     def search(group: list[str]) -> list[str]:
         chosen = [weights[name] for name in group]
         with changed(chosen, (weight + noise_like(weight, draws) for weight in chosen)):
-            if (logits() - expected).abs().max() <= allowed:
+            if (outputs() - expected).abs().max() <= allowed:
                 return group
         half = len(group) // 2
         return search(group[:half]) + search(group[half:]) if half else []
 
     return search(names)
+
+
+def _projection(outputs: Tensor, _: Tensor) -> list[Tensor]:
+    """One number an example, which changes with any of its outputs. All of a language model's would not fit."""
+    rows = outputs.reshape(len(outputs), -1).double().nan_to_num(0, 0, 0)
+    return [rows @ torch.arange(1, rows.shape[1] + 1).double().sin().to(rows.device)]

@@ -60,6 +60,7 @@ SCHEMAS = {
     "measures": pa.schema(
         dict.fromkeys(["run_id", "measure", "settings"], _TEXT)
         | {"value": _REAL, "standard_error": _REAL, "reason": _TEXT, "curve": _TEXT, "seconds": _REAL}
+        | {"traits": _TEXT}
     ),
     "curves": pa.schema({"run_id": _TEXT, "epoch": _WHOLE, "loss": _REAL, "seconds": _REAL}),
     "runs": pa.schema(

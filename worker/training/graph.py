@@ -52,6 +52,8 @@ def use_graph(steps: Steps, capture: Capture = capture_cuda_graph) -> str | None
     """Make `steps` replay a captured step, or say why it goes on eagerly. Its state is left as it was."""
     if isinstance(steps.optimizer, UserOptimizer):
         return "the optimiser is not built in"
+    if steps.examples.streamed_to:
+        return "its examples do not fit on the device, and are streamed"
     start, unsaved = _copy_state(steps), unsaved_state(steps.network)
     try:
         steps.begin_epoch(TRIAL_EPOCH)

@@ -6,7 +6,8 @@ from torch import Tensor, nn
 from gensweep.worker.config import RunConfig
 from gensweep.worker.data.examples import Examples
 from gensweep.worker.data.sources import DatasetInfo
-from gensweep.worker.evaluation import averaged_outputs, evaluation_batch
+from gensweep.worker.evaluation import evaluation_batch
+from gensweep.worker.inputs import averaged_outputs
 from gensweep.worker.memory import fitting_batch, halving_batches
 from gensweep.worker.networks import NETWORKS, build_network
 from gensweep.worker.networks.unsaved import differing, unsaved_state

@@ -10,9 +10,11 @@ from torch import Tensor
 from gensweep.errors import InputError
 from gensweep.worker.config import RunConfig
 from gensweep.worker.data.examples import Examples
+from gensweep.worker.data.images import ImageExamples
 from gensweep.worker.data.sources import DatasetInfo
 from gensweep.worker.debugger import is_quit
-from gensweep.worker.evaluation import averaged_outputs, evaluation_batch
+from gensweep.worker.evaluation import evaluation_batch
+from gensweep.worker.inputs import averaged_outputs
 from gensweep.worker.memory import fitting_batch, is_out_of_memory
 from gensweep.worker.networks import build_network
 from gensweep.worker.precision import training_arithmetic, use_repeatable_float32
@@ -184,7 +186,7 @@ class Trial:
         draws = generator(0, "trial")
         images = torch.randn(count, *self.info.shape, generator=draws).to(self.device)
         labels = torch.randint(self.info.classes, (count,), generator=draws).to(self.device)
-        return Examples(images, labels, black=images.new_zeros(images.shape[3])).transformed(self.config, draws)
+        return ImageExamples(images, labels, black=images.new_zeros(images.shape[3])).transformed(self.config, draws)
 
 
 def _full_batch(workload: Workload) -> int:

@@ -9,7 +9,7 @@ from torch.func import functional_call
 from torch.nn import functional as F
 
 from gensweep.worker.config import FULLY_CONNECTED, RunConfig
-from gensweep.worker.evaluation import averaged_outputs
+from gensweep.worker.inputs import averaged_outputs
 from gensweep.worker.networks import NETWORKS, trainable
 from gensweep.worker.precision import autocast
 from gensweep.worker.training.optimizers import OPTIMIZERS, Optimizer

@@ -1,0 +1,49 @@
+"""From names, globs and settings to the built-in measures that they ask for."""
+
+import difflib
+import fnmatch
+import json
+from dataclasses import field, make_dataclass
+from functools import cache
+from typing import Any
+
+from gensweep.errors import InputError
+from gensweep.worker.config import THESIS_MEASURES, MeasureRequest
+from gensweep.worker.measures.registry import FAMILIES, MEASURES
+
+# Importing a module registers its measures, which are listed in this order.
+from gensweep.worker.measures import speed, flatness, gradients, norms, conditions, sharpness, stiffness  # noqa: F401  # isort: skip
+
+SETTINGS = {name: declared for measure in MEASURES.values() for name, declared in measure.settings.items()}
+
+# Which measures to take, and every setting that one of them declares. None of it is part of a run's id.
+MeasureConfig: Any = make_dataclass(
+    "MeasureConfig",
+    [
+        ("measures", tuple[str, ...], field(default=THESIS_MEASURES)),
+        *((name, kind, field(default=s.default, metadata=s.bounds)) for name, (kind, s) in SETTINGS.items()),
+    ],
+    frozen=True,
+)
+
+
+def matching(pattern: str, own_form: str = "name one of your own as file.py:function") -> list[str]:
+    """The measures that a name, a glob, a family or `all` stands for."""
+    found = [n for n, m in MEASURES.items() if pattern in ("all", m.family) or fnmatch.fnmatchcase(n, pattern)]
+    if not found:
+        nearest = difflib.get_close_matches(pattern.lower(), [*MEASURES, *FAMILIES], n=1)
+        remedy = f"did you mean {nearest[0]}?" if nearest else f"there are {', '.join(MEASURES)}."
+        if "." in pattern:
+            remedy = f"{own_form}."
+        raise InputError(f"There is no measure {pattern!r}; {remedy}")
+    return found
+
+
+@cache
+def requests(config: MeasureConfig) -> tuple[MeasureRequest, ...]:
+    names = dict.fromkeys(name for pattern in config.measures for name in matching(pattern))
+    return tuple(request(name, {key: getattr(config, key) for key in MEASURES[name].settings}) for name in names)
+
+
+def request(name: str, settings: dict[str, Any]) -> MeasureRequest:
+    return MeasureRequest(name, json.dumps(settings, sort_keys=True))
