@@ -58,7 +58,7 @@ def _modules_under(start: str, folders: list[Path]) -> Iterator[str]:
         folders = [root.joinpath(*package)] if root and not is_installed(root) else []
     for folder in folders:
         for path in python_files(folder):
-            words = [*package, *path.relative_to(folder).with_suffix("").plugins]
+            words = [*package, *path.relative_to(folder).with_suffix("").parts]
             words = words[:-1] if words[-1] == "__init__" else words
             if words and not any("." in word for word in words):
                 yield ".".join(words)

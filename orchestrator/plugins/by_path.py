@@ -104,7 +104,7 @@ class _Loaded:
             self.searched.append(folder)
             for path in python_files(folder):
                 if path != loader:
-                    name = ".".join(path.relative_to(folder).with_suffix("").plugins).removesuffix(".__init__")
+                    name = ".".join(path.relative_to(folder).with_suffix("").parts).removesuffix(".__init__")
                     self._waiting.append((name, path, folder))
 
     def _read(self, module: str, path: Path, root: Path) -> None:

@@ -12,14 +12,14 @@ from gensweep.worker.measures import TrainedRun
 class LinearRun(TrainedRun):
     """`seed` changes what the measures draw, and nothing else. `wrong` is the share of labels that are swapped."""
 
-    def __init__(self, seed=0, count=512, scale=1.0, wrong=0.0, offset=0.0):
+    def __init__(self, seed=0, count=512, scale=1.0, wrong=0.0, offset=0.0, losses=(1.0,)):
         draws = np.random.default_rng(0)
         self.x, self.w = draws.normal(offset, size=(count, 20)), scale * draws.normal(size=(2, 20))
         self.y = (self.x @ self.w.T).argmax(1) ^ (np.arange(count) < wrong * count)
         examples = ImageExamples(
             torch.tensor(self.x).float().view(count, 1, 20, 1), torch.tensor(self.y), torch.zeros(1)
         )
-        super().__init__(self.build, examples, examples, losses=[1.0], settings={"batch_size": 32}, seed=seed)
+        super().__init__(self.build, examples, examples, losses=losses, settings={"batch_size": 32}, seed=seed)
 
     def build(self, moment):
         layer = nn.Linear(20, 2, bias=False, device="meta")

@@ -21,8 +21,7 @@ def test_sums_of_a_geometric_loss_curve(epochs):
     def series(ratio, first=1):
         return (ratio**first - ratio ** (epochs + 1)) / (1 - ratio)
 
-    run = LinearRun()
-    run.losses = [0.99**epoch for epoch in range(1, epochs + 1)]
+    run = LinearRun(losses=[0.99**epoch for epoch in range(1, epochs + 1)])
     assert measured("sotl", run)["value"] == pytest.approx(series(0.99))
     assert measured("sotl_e50", run)["value"] == pytest.approx(series(0.99, max(1, epochs - 49)))
     assert measured("tse_ema", run)["value"] == pytest.approx(series(0.99 * 0.95))

@@ -91,6 +91,7 @@ def test_only_so_many_gradients_are_held_at_a_time(group, room, most, monkeypatc
 def test_the_mean_over_all_samples_is_the_whole_sets_variance(size, monkeypatch):
     run, values = LinearRun(count=6, scale=0.1, wrong=0.5), []
     for sample in combinations(range(6), size):
+        run.behaviour()  # which draws a sample of its own, once
         monkeypatch.setattr(torch, "randperm", lambda *_, sample=sample, **__: torch.tensor(sample))
         run.shared.clear()
         values.append(measured("final_grad_variance", run, gradient_examples=size)["value"])

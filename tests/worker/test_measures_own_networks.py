@@ -66,7 +66,7 @@ def test_a_measure_that_slices_the_data_is_null_where_an_output_depends_on_its_b
     assert {name for name in MEASURES if reasons[name] is None} == {*WITHOUT_OUTPUTS, "implicit_regulariser"}
     assert all("depends on its batch" in reason for reason in reasons.values() if reason)
     (note,) = run.notes
-    assert "gap" in note and "evaluation batch, which is up to 128 images" in note
+    assert "gap" in note and "evaluation batch, which is up to 128 examples" in note
 
 
 @pytest.mark.parametrize("case", ORDINARY)

@@ -29,7 +29,8 @@ def read_tensors(data: Any, name: str, progress: Any = iter) -> tuple[Inputs, Te
         raise InputError(f"{name} is a {type(data).__name__}; give {FORMS}.")
     else:
         is_dataset = isinstance(data, Dataset) or hasattr(data, "__getitem__")
-        inputs, targets = _read_batches(progress(DataLoader(data, BATCH_SIZE) if is_dataset else data), name)
+        source: Any = data
+        inputs, targets = _read_batches(progress(DataLoader(source, BATCH_SIZE) if is_dataset else source), name)
     if not len(targets):
         raise InputError(f"{name} has no examples; give it some.")
     return inputs, _as_targets(targets)
@@ -60,7 +61,7 @@ def _as_tensor(value: Any, what: str) -> Tensor:
         # A DataLoader turns an example's list inside out, so its rows would not be examples.
         raise InputError(f"A list of tensors stands for {what}; give one tensor, or a dict of them for several inputs.")
     try:
-        tensor = value.detach() if isinstance(value, Tensor) else torch.from_dlpack(np.require(value, None, "CW"))
+        tensor = value.detach() if isinstance(value, Tensor) else torch.from_dlpack(np.require(value, None, ["C", "W"]))
     except (BufferError, TypeError, ValueError) as error:
         raise InputError(f"Cannot make a tensor of {what}; give numbers, as many for each example.") from error
     if not tensor.ndim:
