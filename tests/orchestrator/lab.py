@@ -1,5 +1,10 @@
-"""A folder in which tests type gensweep's commands, as real processes."""
+"""A folder in which tests type gensweep's commands.
 
+`Lab.run` waits for a command, and forks it from a warm interpreter where it can. `Lab.start` starts a new interpreter.
+"""
+
+import atexit
+import itertools
 import json
 import os
 import subprocess
@@ -12,7 +17,10 @@ import pandas as pd
 import psutil
 import torch
 
+from tests.warm_python import WarmPython
+
 ROOT = Path(__file__).resolve().parents[2]
+HOOKS = {"PYTHONPATH": f"{Path(__file__).parent / 'hooks'}:{ROOT}"}
 
 # Shuffling, crops, noise and optimiser state all have to survive a fault for these to end bit for bit the same.
 SWEEP = """\
@@ -37,6 +45,17 @@ def is_alive(process):
     with suppress(psutil.NoSuchProcess):
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
     return False
+
+
+_warm_pythons = []
+
+
+def warm_python(environment):
+    """Labs with the same environment share one."""
+    if not any(each.can_run_in(environment) for each in _warm_pythons):
+        _warm_pythons.append(WarmPython(environment))
+        atexit.register(_warm_pythons[-1].close)
+    return next(each for each in _warm_pythons if each.can_run_in(environment))
 
 
 class Command:
@@ -77,18 +96,22 @@ class Lab:
         self.folder, self.store, self.cues = folder, folder / "runs" / "tiny", folder / "cues"
         self.cues.mkdir()
         (folder / "tiny.yaml").write_text(SWEEP)
-        hooks = {"PYTHONPATH": f"{Path(__file__).parent / 'hooks'}:{ROOT}", "GENSWEEP_TEST_CUES": str(self.cues)}
-        self.environment = environment | hooks
-        self.commands = []
+        self.environment = environment | HOOKS | {"GENSWEEP_TEST_CUES": str(self.cues)}
+        self._warm = warm_python(self.environment)
+        self.commands, self._outputs = [], (folder / f"output-{number}.txt" for number in itertools.count())
 
     def start(self, *words, program=("-m", "gensweep")):
-        output = self.folder / f"output-{len(self.commands)}.txt"
         words = [sys.executable, *map(str, program), *map(str, words)]
-        self.commands.append(Command(words, self.folder, self.environment, output))
+        self.commands.append(Command(words, self.folder, self.environment, next(self._outputs)))
         return self.commands[-1]
 
     def run(self, *words, status=0):
-        return self.start(*words).ends(status)
+        # The guard against traffic beyond loopback must see the imports too.
+        if not self._warm.can_run_in(self.environment) or (self.cues / "outside").exists():
+            return self.start(*words).ends(status)
+        output = next(self._outputs)
+        assert self._warm.run("gensweep", words, self.folder, self.environment, output) == status, output.read_text()
+        return output.read_text()
 
     def status(self, store=None):
         return json.loads(self.run("status", store or self.store, "--json"))

@@ -24,14 +24,19 @@ from pathlib import Path
 MPS_AT_CUDA_CALLS = []
 
 
-def held(cues, epoch):
+def cue(name):
+    """The folder is looked up each time, since a fork of the warm interpreter has another than its parent."""
+    return Path(os.environ["GENSWEEP_TEST_CUES"], name)
+
+
+def held(epoch):
     try:
-        return epoch >= int((cues / "hold").read_text() or 0)
+        return epoch >= int(cue("hold").read_text() or 0)
     except FileNotFoundError:
         return False
 
 
-def cued(train_epoch, cues):
+def cued(train_epoch):
     def wrapper(trainer):
         import torch
 
@@ -39,13 +44,13 @@ def cued(train_epoch, cues):
         entry = {"run_id": config.run_id, "epoch": epoch, "pid": os.getpid()}
         entry |= {"gpus": os.environ.get("CUDA_VISIBLE_DEVICES"), "raylet": os.getppid()}
         entry["mps"] = MPS_AT_CUDA_CALLS[0]
-        with (cues / "log").open("a") as log:
+        with cue("log").open("a") as log:
             log.write(json.dumps(entry) + "\n")
-        while held(cues, epoch):
+        while held(epoch):
             time.sleep(0.05)
-        if epoch == 2 and (cues / f"raise-{config.lr}").exists():
+        if epoch == 2 and cue(f"raise-{config.lr}").exists():
             torch.empty(1 << 60, dtype=torch.uint8)
-        if epoch == 2 and (cues / f"die-{config.lr}").exists():
+        if epoch == 2 and cue(f"die-{config.lr}").exists():
             os.kill(os.getpid(), signal.SIGKILL)
         train_epoch(trainer)
 
@@ -53,7 +58,7 @@ def cued(train_epoch, cues):
 
 
 def cue_trainer(module):
-    module.Trainer.train_epoch = cued(module.Trainer.train_epoch, CUES)
+    module.Trainer.train_epoch = cued(module.Trainer.train_epoch)
 
 
 def watch_cuda(module):
@@ -70,16 +75,16 @@ def watch_cuda(module):
 
 
 def start_slowly(module):
-    while sys.argv[0].endswith("default_worker.py") and (CUES / "slow-start").exists():
+    while sys.argv[0].endswith("default_worker.py") and cue("slow-start").exists():
         time.sleep(0.05)
 
 
 def refuse_openings(module):
     def open_or_refuse(store, location):
-        if (CUES / "refuse-open").exists() and sys.orig_argv[2:3] != ["gensweep"] and not next(openings) % 2:
+        if cue("refuse-open").exists() and sys.orig_argv[2:3] != ["gensweep"] and not next(openings) % 2:
             from gensweep.errors import StoreError
 
-            with (CUES / "refuse-open").open("a") as log:
+            with cue("refuse-open").open("a") as log:
                 log.write(f"{sys.argv[0]}\n")
             raise StoreError(f"Cannot reach {location}.")
         module.Folder.__init__(store, location)
@@ -121,13 +126,12 @@ def keep_to_loopback(event, arguments):
     else:
         return
     if host not in (None, "localhost", "::1", os.uname().nodename) and not str(host).startswith("127."):
-        with (CUES / "outside").open("a") as log:
+        with cue("outside").open("a") as log:
             log.write(f"{host} {sys.argv[0]}\n")
         raise OSError(f"{host} is beyond loopback")
 
 
 if "GENSWEEP_TEST_CUES" in os.environ:
-    CUES = Path(os.environ["GENSWEEP_TEST_CUES"])
     sys.meta_path.insert(0, Finder())
-    if (CUES / "outside").exists():
+    if cue("outside").exists():
         sys.addaudithook(keep_to_loopback)
