@@ -10,12 +10,12 @@ from gensweep.analysis.columns import folded
 from gensweep.analysis.errors import AnalysisError
 from gensweep.analysis.trackers import FAILURE_FLAGS, FINISHED, SUCCESS_FLAGS, UNFINISHED, without_prefix
 from gensweep.analysis.wording import counted, first_few
+from gensweep.format.states import NO_RESULT, TRAINED
 
 NO_GAP = "without a gap"
-_TRAINED = ("converged", "max_epochs", "diverged")
-_NO_RESULT = ("pending", "running", "failed", "unreadable")
+_NO_RESULT = (*NO_RESULT, "unreadable")
 _COUNTING = {"converged", "max_epochs", *FINISHED}
-_KNOWN = {*_TRAINED, *_NO_RESULT, *FINISHED, *UNFINISHED}
+_KNOWN = {*TRAINED, *_NO_RESULT, *FINISHED, *UNFINISHED}
 
 
 def reasons_by_state(states: pd.DataFrame, converged_only: bool) -> pd.Series:
@@ -37,7 +37,7 @@ def describe_states(cells: pd.Series, reasons: pd.Series, is_store: bool, conver
     counts = Counter(states)
     if not any(counts):
         return
-    if is_store or counts.keys() & set(_TRAINED):
+    if is_store or counts.keys() & set(TRAINED):
         kept = "left out (--converged-only)" if converged_only else "kept (--converged-only leaves them out)"
         yield f"Converged: {counted(counts['converged'], 'run')}."
         yield f"Missed the milestone (max_epochs): {counted(counts['max_epochs'], 'run')}, {kept}."

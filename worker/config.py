@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
+from gensweep.format.settings import AT_DEFAULT, LATER_SETTINGS
 from gensweep.worker.plugins import Plugin
 
 THESIS_MEASURES = (
@@ -25,9 +26,7 @@ OFFERED = {
     "optimizer": ("momentum", "weight_decay"),
 }
 # At their defaults these stay out of a run's id, which keeps the ids from before they existed.
-_ADDED = ("train_size", "random_labels", "confusion_size", "dropout", "schedule", "stop_on", "precision")
-# Lists the own settings that a sweep gives as a list and at their default. They stay out of a run's id too.
-AT_DEFAULT = "own.defaults"
+_ADDED = ("train_size", "random_labels", "confusion_size", "dropout", "schedule", "stop_on", *LATER_SETTINGS)
 
 Scalar = bool | int | float | str | None
 Value = Scalar | tuple[Any, ...]  # a list is kept as a tuple, which can be hashed

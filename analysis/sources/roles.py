@@ -8,7 +8,6 @@ import pandas as pd
 
 from gensweep.analysis.cells import is_missing, is_numeric, label, level
 from gensweep.analysis.columns import folded
-from gensweep.analysis.names import CIRCUMSTANCES, OUTCOMES
 from gensweep.analysis.sources.source import STANDARD_ERROR
 from gensweep.analysis.trackers import (
     BOOKKEEPING,
@@ -19,6 +18,7 @@ from gensweep.analysis.trackers import (
     split_prefix,
     without_prefix,
 )
+from gensweep.format.columns import CIRCUMSTANCES, OUTCOMES
 
 
 class Role(Enum):

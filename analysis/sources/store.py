@@ -7,7 +7,6 @@ from collections.abc import Iterable
 import pandas as pd
 
 from gensweep.analysis.location import Location
-from gensweep.analysis.names import CIRCUMSTANCES, OUTCOMES
 from gensweep.analysis.sources.source import STANDARD_ERROR, Source
 from gensweep.analysis.sources.store_files import (
     Row,
@@ -20,9 +19,9 @@ from gensweep.analysis.sources.store_files import (
 from gensweep.analysis.sources.store_measures import measure_columns, missing_values, noise_curves
 from gensweep.analysis.sources.store_remarks import remarks, versions
 from gensweep.analysis.wording import counted, first_few, first_line
-
-LATER_SETTINGS = {"precision": "float32"}  # which older runs lack, and which a user's measure may be named after
-AT_DEFAULT = "own.defaults"  # no setting, but the keys of the lists that are at their function's default
+from gensweep.format.columns import CIRCUMSTANCES, OUTCOMES
+from gensweep.format.layout import table_file
+from gensweep.format.settings import AT_DEFAULT, LATER_SETTINGS
 
 
 def read_store(store: Location, all_runs: bool) -> Source:
@@ -49,9 +48,9 @@ def read_store(store: Location, all_runs: bool) -> Source:
     listed, earlier = _spelt_out(_lists_as_levels(listed, every), _lists_as_levels(earlier, every), measures)
     declared = {group: [_column(name, measures) for name in names] for group, names in manifest["axes"].items()}
     trained = {run_id: rows for run_id, rows in taken.items() if results[run_id]["state"] != "diverged"}
-    unreadable = [f"runs/{run_id}.parquet" for run_id in bad_runs]
-    unreadable += [f"measures/{run_id}.parquet" for run_id in bad_measures]
-    unreadable += [f"curves/{run_id}.parquet" for run_id in bad_curves]
+    unreadable = [table_file("runs", run_id) for run_id in bad_runs]
+    unreadable += [table_file("measures", run_id) for run_id in bad_measures]
+    unreadable += [table_file("curves", run_id) for run_id in bad_curves]
     return Source(
         runs=_table(listed + earlier, outcomes, measures, cells),
         axes=_axes(declared, listed, earlier),

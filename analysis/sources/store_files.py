@@ -1,6 +1,5 @@
 """The files of a store (docs/store.md), read and checked. Nothing here writes."""
 
-import hashlib
 import json
 import re
 import time
@@ -15,16 +14,15 @@ from pyarrow.fs import FileType
 
 from gensweep.analysis.errors import AnalysisError
 from gensweep.analysis.location import Location
+from gensweep.format import layout
+from gensweep.format.checksum import verified
+from gensweep.format.states import RESULTS, SILENCE_SECONDS
 
 Row = dict[str, Any]
 
-_FORMAT = 1
-_RESULT_STATES = ("converged", "max_epochs", "diverged")
-_SILENCE_SECONDS = 120  # an attempt that has not written for longer is taken to be dead
-_DATA_FILE = re.compile(r"([0-9a-f]{16})\.parquet")
-_STATUS_FILE = re.compile(r"([0-9a-f]{16})/\d+-\w+\.status\.json")
-_CHECKSUM_MARK, _CHECKSUM_DIGITS = b"gensweep-sha256:", 64
-_CURVE = pa.schema({"run_id": pa.string(), "epoch": pa.int64(), "loss": pa.float64()})
+_DATA_FILE = re.compile(rf"({layout.RUN_ID})\.parquet")
+_STATUS_FILE = re.compile(rf"({layout.RUN_ID})/{layout.ATTEMPT_NAME}\.{re.escape(layout.STATUS)}")
+_CURVE = pa.schema(map(layout.SCHEMAS["curves"].field, ["run_id", "epoch", "loss"]))
 _COLUMNS = {
     "runs": {"run_id", "group", "state", "settings", "gap"},
     "measures": {"run_id", "measure", "settings", "value"},
@@ -33,17 +31,18 @@ _COLUMNS = {
 
 def read_manifest(store: Location) -> Row:
     """store.json, with the parts that a report relies on checked."""
-    file = store / "store.json"
+    file = store / layout.MANIFEST
     if file.kind() != FileType.File:
         raise AnalysisError(f"{store} has no store.json, so it is not a store; give a store's folder or a table file.")
     try:
         content = file.read()
         manifest = json.loads(content)
-        if manifest["format"] > _FORMAT:
+        if manifest["format"] > layout.FORMAT:
             raise AnalysisError(
-                f"{store} has store format {manifest['format']}, and this gensweep reads up to {_FORMAT}; upgrade it."
+                f"{store} has store format {manifest['format']}, "
+                f"and this gensweep reads up to {layout.FORMAT}; upgrade it."
             )
-        _verified(content)
+        verified(content)
         return {
             "name": manifest.get("name", ""),
             "fingerprints": dict(manifest.get("fingerprints", {})),
@@ -74,7 +73,7 @@ def read_rows(store: Location, data_set: str, run_ids: Collection[str]) -> tuple
 
     def read(run_id: str) -> list[Row] | None:
         try:
-            data = (store / data_set / f"{run_id}.parquet").read()
+            data = (store / layout.table_file(data_set, run_id)).read()
             return _checked_rows(data, data_set, run_id)
         except FileNotFoundError:
             return [] if data_set == "measures" else None
@@ -92,7 +91,7 @@ def read_curves(store: Location, run_ids: Collection[str]) -> tuple[pd.DataFrame
 
     def read(run_id: str) -> pa.Table | None:
         try:
-            table = _parquet((store / "curves" / f"{run_id}.parquet").read()).select(_CURVE.names).cast(_CURVE)
+            table = _parquet((store / layout.table_file("curves", run_id)).read()).select(_CURVE.names).cast(_CURVE)
         except FileNotFoundError:
             return _CURVE.empty_table()
         except (OSError, ValueError, LookupError, pa.ArrowException):
@@ -107,15 +106,15 @@ def read_curves(store: Location, run_ids: Collection[str]) -> tuple[pd.DataFrame
 
 def read_progress(store: Location, run_ids: Collection[str]) -> dict[str, Row]:
     """Each run's `state` by its last attempt alone, and the `error` of those that failed."""
-    names = (store / "attempts").files() if run_ids else []
+    names = (store / layout.ATTEMPTS).files() if run_ids else []
     latest = {match[1]: name for name in names if (match := _STATUS_FILE.fullmatch(name))}  # sorted: the last wins
 
     def read(run_id: str) -> Row:
         try:
-            status = json.loads(_verified((store / "attempts" / latest[run_id]).read()))
+            status = json.loads(verified((store / layout.ATTEMPTS / latest[run_id]).read()))
             if status["state"] == "failed":
                 return {"state": "failed", "error": status.get("error")}
-            if status["state"] == "running" and time.time() - status["updated"] <= _SILENCE_SECONDS:
+            if status["state"] == "running" and time.time() - status["updated"] < SILENCE_SECONDS:
                 return {"state": "running"}
         except (OSError, ValueError, LookupError, TypeError):
             pass  # no attempt, or none that says how far it got
@@ -130,17 +129,8 @@ def _readers(store: Location) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(4 if store.is_local else 32)
 
 
-def _verified(data: bytes) -> bytes:
-    """A file from before there were checksums has no mark, and passes."""
-    before, mark, rest = data.rpartition(_CHECKSUM_MARK)
-    blanked = before + mark + b"0" * _CHECKSUM_DIGITS + rest[_CHECKSUM_DIGITS:]
-    if mark and hashlib.sha256(blanked).hexdigest().encode() != rest[:_CHECKSUM_DIGITS]:
-        raise ValueError("the checksum does not match")
-    return data
-
-
 def _parquet(data: bytes) -> pa.Table:
-    return pq.ParquetFile(pa.BufferReader(_verified(data)), page_checksum_verification=True).read(use_threads=False)
+    return pq.ParquetFile(pa.BufferReader(verified(data)), page_checksum_verification=True).read(use_threads=False)
 
 
 def _checked_rows(data: bytes, data_set: str, run_id: str) -> list[Row]:
@@ -150,7 +140,7 @@ def _checked_rows(data: bytes, data_set: str, run_id: str) -> list[Row]:
     rows = table.to_pylist()
     if any(row["run_id"] != run_id for row in rows):
         raise ValueError("another run's rows")
-    if data_set == "runs" and (len(rows) != 1 or rows[0]["state"] not in _RESULT_STATES):
+    if data_set == "runs" and (len(rows) != 1 or rows[0]["state"] not in RESULTS):
         raise ValueError("not one result")
     return [
         {**row, "settings": dict(json.loads(row["settings"])), "curve": json.loads(row.get("curve") or "[]")}

@@ -14,7 +14,6 @@ from gensweep.analysis.columns import folded
 from gensweep.analysis.data import THESIS_HPARAMS, THESIS_MEASURES
 from gensweep.analysis.errors import AnalysisError
 from gensweep.analysis.location import Location
-from gensweep.analysis.names import CIRCUMSTANCES, OUTCOMES
 from gensweep.analysis.sources.delimited import read_delimited
 from gensweep.analysis.sources.layout import Grid
 from gensweep.analysis.sources.limits import check_bytes, check_cells
@@ -27,6 +26,7 @@ from gensweep.analysis.sources.summaries import without_summaries
 from gensweep.analysis.sources.typed import keep_text, python_cells, with_plain_header
 from gensweep.analysis.trackers import without_prefix
 from gensweep.analysis.wording import counted, first_few, first_line
+from gensweep.format.columns import CIRCUMSTANCES, OUTCOMES
 
 _NOT_MEASURES = {"run_id", "group", "seed", "index", "id", *OUTCOMES, *CIRCUMSTANCES}
 _KNOWN = {*_NOT_MEASURES, *THESIS_HPARAMS, *THESIS_MEASURES, "dataset", "model", "optimizer"}

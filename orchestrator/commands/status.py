@@ -7,14 +7,15 @@ from typing import Any
 
 from rich.table import Table
 
+from gensweep.format.states import TRAINED
 from gensweep.orchestrator.view.wording import counted, label, plain_console, progress, tally
 from gensweep.worker.store import Store
 from gensweep.worker.store.lease import holder
 from gensweep.worker.store.manifest import require_manifest
 from gensweep.worker.store.store import Row
-from gensweep.worker.store.survey import RESULTS, RunState, survey
+from gensweep.worker.store.survey import RunState, survey
 
-STATES = (*RESULTS, "running", "pending", "failed")
+STATES = (*TRAINED, "running", "pending", "failed")
 
 
 def show_status(location: str, as_json: bool) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from gensweep.errors import InputError
-from gensweep.worker.store.layout import MANIFEST
+from gensweep.format.layout import MANIFEST
 
 MOST_BYTES = 10_000_000
 MOST_FOLDERS = 20_000  # the folder may hold data sets, or be a whole disk

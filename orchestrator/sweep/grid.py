@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from gensweep.errors import InputError
+from gensweep.format.settings import AT_DEFAULT
 from gensweep.orchestrator.plugins.arguments import bind, lists_at_default
 from gensweep.orchestrator.sweep.ranges import check_together
 from gensweep.orchestrator.sweep.settings import RUN_SETTINGS, is_own, shapes_weights
-from gensweep.worker.config import AT_DEFAULT, OFFERED, THESIS_MEASURES, MeasureRequest, Run, RunConfig
+from gensweep.worker.config import OFFERED, THESIS_MEASURES, MeasureRequest, Run, RunConfig
 from gensweep.worker.measures import MeasureConfig
 from gensweep.worker.measures.choosing import request, requests
 from gensweep.worker.plugins import Plugin

@@ -10,8 +10,8 @@ from typing import Annotated, Any, Literal, get_type_hints
 
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
 
-from gensweep.analysis.names import CIRCUMSTANCES, OUTCOMES
 from gensweep.errors import InputError
+from gensweep.format.columns import CIRCUMSTANCES, OUTCOMES
 from gensweep.orchestrator.plugins import name_plugin
 from gensweep.orchestrator.sweep.document import Node, quoted
 from gensweep.orchestrator.sweep.ranges import check_number

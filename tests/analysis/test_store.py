@@ -146,8 +146,8 @@ def test_each_version_of_a_measure_counts_its_own_nulls(store, report):
 
 def test_a_measure_that_raised_is_reported_with_its_error_until_a_later_try_succeeds(store, report):
     for number in (0, 1):
-        store.attempt(number, "0001-ab", "failed", error="the measure mine raised KeyError")
-    store.attempt(0, "0002-cd", "done")
+        store.attempt(number, "0001-abababab", "failed", error="the measure mine raised KeyError")
+    store.attempt(0, "0002-cdcdcdcd", "done")
     made = report(store.path)
     assert f"The last try at measuring failed: {run_id(1)} (the measure mine raised KeyError)." in made.text
     assert set(made.runs.state) == {"converged"}

@@ -14,7 +14,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from gensweep.errors import StoreError
-from gensweep.worker.store import layout
+from gensweep.format import layout
 from gensweep.worker.store.store import Result, Row, Store, parse_object, parse_rows_of
 
 T = TypeVar("T")

@@ -13,7 +13,7 @@ from dataclasses import asdict, dataclass, replace
 import psutil
 
 from gensweep.errors import InputError, StoreError
-from gensweep.worker.store import layout
+from gensweep.format import layout
 from gensweep.worker.store.store import Damaged, Store, parse_object
 
 RENEWAL_SECONDS, EXPIRY_SECONDS = 5, 60

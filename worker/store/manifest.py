@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
 from gensweep.errors import InputError
+from gensweep.format import layout
 from gensweep.worker.config import Run
-from gensweep.worker.store import layout
 from gensweep.worker.store.store import Damaged, Row, Store, parse_object
 
 

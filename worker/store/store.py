@@ -13,8 +13,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from gensweep.errors import InputError
+from gensweep.format import checksum, layout
 from gensweep.worker.files import Folder
-from gensweep.worker.store import checksum, layout
 
 Row = dict[str, Any]
 Result = dict[str, list[Row]]  # a run's rows in each data set

@@ -6,13 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+from gensweep.format import layout
+from gensweep.format.states import SILENCE_SECONDS
 from gensweep.worker.config import MeasureRequest, Run
-from gensweep.worker.store import layout
 from gensweep.worker.store.lease import leases
 from gensweep.worker.store.store import Damaged, Row, Store, parse_rows_of
 
-RESULTS = ("converged", "max_epochs", "diverged")
-SILENCE_SECONDS = 120
 _COLUMNS = {
     "runs": [
         *["state", "epochs", "train_loss", "test_accuracy", "dataset", "fingerprint"],

@@ -8,7 +8,7 @@ ATTEMPTS, WEIGHTS, LEASES, DAMAGED, REPORT = "attempts", "weights", "leases", "d
 IMAGES, REPLACED = "images", "replaced"
 STATUS, CHECKPOINT, SEAL = "status.json", "checkpoint.pt", "result.json"
 MOMENTS = ("initial", "epoch1", "final")
-ATTEMPT_NAME = r"\d{4,}-[0-9a-f]{8}"
+RUN_ID, ATTEMPT_NAME = r"[0-9a-f]{16}", r"\d{4,}-[0-9a-f]{8}"
 # Globs that cover every file that a launch writes, and none of the user's own beside them.
 WRITTEN = (
     *("*.json", "*/*.json", "*/*.parquet"),

@@ -1,0 +1,13 @@
+"""What a reader must know of the `settings` that a store records for each run."""
+
+from typing import Any
+
+# No setting, but the keys of a plugin's settings that are lists and at their default. They stay out of a run's id.
+AT_DEFAULT = "own.defaults"
+
+# The settings that came after the first release, each with the value that a run without it had. At that value it stays
+# out of a run's id. A user's measure may have one of these names.
+LATER_SETTINGS: dict[str, Any] = {"precision": "float32"}
+
+# Runs that differ only in these are repeats of one configuration. The last two are `seed` unless they are given.
+SEEDS = ("seed", "data_seed", "order_seed")
