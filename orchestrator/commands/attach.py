@@ -11,7 +11,7 @@ from typing import Any
 
 import typer
 
-from gensweep.orchestrator.commands.summary import INTERRUPTED, conclude, interrupt_on_signals
+from gensweep.orchestrator.commands.summary import INTERRUPTED, interrupt_on_signals, print_summary
 from gensweep.orchestrator.driver.channel import Channel
 from gensweep.orchestrator.driver.process import CARRY_ON
 from gensweep.orchestrator.jobs.plan import Plan
@@ -59,7 +59,7 @@ def _follow(plan: Plan, is_running: Callable[[], bool], was_stopped_unready: Cal
     with LiveView(progress, console) as view:
         end = _listen(channel, view, is_running)
     if end is None and was_stopped_unready():
-        return conclude(progress, console, interrupted=True)
+        return print_summary(progress, console, interrupted=True)
     if end is None:
         end = {"error": f"The driver was killed or crashed (see {channel.log}); launch again.", "exit_status": 1}
     if end["error"]:
@@ -67,7 +67,7 @@ def _follow(plan: Plan, is_running: Callable[[], bool], was_stopped_unready: Cal
         return end["exit_status"]
     shutil.rmtree(channel.folder, ignore_errors=True)
     console.file.write(end["report"])
-    return conclude(progress, console, end["interrupted"], end.get("report_error", ""))
+    return print_summary(progress, console, end["interrupted"], end.get("report_error", ""))
 
 
 def _listen(channel: Channel, view: LiveView, is_running: Callable[[], bool]) -> End | None:

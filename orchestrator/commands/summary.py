@@ -30,7 +30,7 @@ def opening_line(plan: Plan) -> str:
     return line
 
 
-def conclude(progress: Progress, console: Console, interrupted: bool, report_error: str = "") -> int:
+def print_summary(progress: Progress, console: Console, interrupted: bool, report_error: str = "") -> int:
     """Say how the job stands, and return the exit status. Only the store is believed."""
     total, unfinished = len(progress.job.runs), progress.unfinished
     done = f"{total - len(unfinished):,} of {counted(total, 'run')} done"

@@ -9,7 +9,7 @@ from functools import partial
 from gensweep.analysis.errors import AnalysisError
 from gensweep.analysis.reporting import write_report
 from gensweep.errors import InputError, StoreError
-from gensweep.orchestrator.commands.summary import conclude, interrupt_on_signals, opening_line
+from gensweep.orchestrator.commands.summary import interrupt_on_signals, opening_line, print_summary
 from gensweep.orchestrator.jobs.early_stop import EarlyStop
 from gensweep.orchestrator.jobs.job import Job
 from gensweep.orchestrator.jobs.plan import Plan, fingerprints_here, make_plan
@@ -53,7 +53,7 @@ def train_here(job: Job) -> int:
                 write_report(job.store.location, None, plain_console(soft_wrap=False))
             except AnalysisError as error:
                 report_error = str(error)
-    return conclude(progress, console, interrupted, report_error)
+    return print_summary(progress, console, interrupted, report_error)
 
 
 def _train_all(plan: Plan, options: Options) -> bool:

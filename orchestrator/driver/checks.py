@@ -41,18 +41,18 @@ class Needs:
         return (10_000 // self.runs_per_device) / 10_000
 
 
-def examine_here(needs: Needs, options: Options, datasets: list[DatasetSpec], gpus: int) -> Fingerprints | Unfit:
+def check_node(needs: Needs, options: Options, datasets: list[DatasetSpec], gpus: int) -> Fingerprints | Unfit:
     """The fingerprints of this node's images, or why it is unfit."""
     options = replace(options, patience=min(options.patience, PATIENCE))
     try:
-        retry(partial(check_here, needs, options, gpus), options.patience)
+        retry(partial(check_setup, needs, options, gpus), options.patience)
         found = fingerprints_here(datasets, options)
     except (InputError, StoreError) as error:
         return error
     return other_images(found, options.fingerprints) or found
 
 
-def check_here(needs: Needs, options: Options, gpus: int) -> None:
+def check_setup(needs: Needs, options: Options, gpus: int) -> None:
     if name := _first_difference_when_loaded(tuple(needs.code.items())):
         raise InputError(
             f"its gensweep differs from the driver's, in {name}; run `ray up` again to update it, or if the file was "

@@ -19,7 +19,7 @@ from ray.util.placement_group import PlacementGroup, placement_group, placement_
 from gensweep.orchestrator.driver.nodes import HEAD
 
 
-class Request(PlacementGroup):
+class ReplaceableGroup(PlacementGroup):
     """Its `id` is that of its latest group. It is ready when any of its groups has been."""
 
     __eq__, __hash__ = object.__eq__, object.__hash__  # not by `id`, as a group's are
@@ -43,10 +43,10 @@ class Placement(tune.PlacementGroupFactory):
     """Its state is on the class, because Tune works with copies of the instance."""
 
     _avoided: ClassVar[frozenset[str]] = frozenset()
-    _requests: ClassVar[list[Request]] = []
+    _requests: ClassVar[list[ReplaceableGroup]] = []
 
     def to_placement_group(self) -> PlacementGroup:
-        self._requests.append(Request(self.bundles, self._avoided))
+        self._requests.append(ReplaceableGroup(self.bundles, self._avoided))
         return self._requests[-1]
 
     @classmethod
@@ -66,7 +66,7 @@ class Placement(tune.PlacementGroupFactory):
         return len(cls._in_state("CREATED"))
 
     @classmethod
-    def _in_state(cls, state: str) -> list[Request]:
+    def _in_state(cls, state: str) -> list[ReplaceableGroup]:
         table = placement_group_table()
         return [request for request in cls._requests if table.get(request.id.hex(), {}).get("state") == state]
 

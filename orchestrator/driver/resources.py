@@ -15,7 +15,7 @@ from gensweep.orchestrator.view.wording import counted
 UNITS = {"GPU": "GPU", "CPU": "core"}
 
 
-class Capacity:
+class Resources:
     def __init__(self, cluster: Cluster | None, say: Callable[[str], None]) -> None:
         self.say, self.autoscaler = say, Autoscaler(cluster.config if cluster else {})
         self._its_log = f"its log is {self.autoscaler.log} on the head"

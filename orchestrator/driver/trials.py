@@ -7,20 +7,20 @@ import torch
 from ray import tune
 
 from gensweep.errors import InputError, StoreError
-from gensweep.orchestrator.driver.checks import Needs, Unfit, examine_here, reaches_store
+from gensweep.orchestrator.driver.checks import Needs, Unfit, check_node, reaches_store
+from gensweep.orchestrator.driver.health import NodeHealth
 from gensweep.orchestrator.driver.mps import join_mps, require_mps
 from gensweep.orchestrator.driver.placement import Placement
-from gensweep.orchestrator.driver.roster import Roster
-from gensweep.orchestrator.driver.watcher import Halt, Watcher
+from gensweep.orchestrator.driver.watcher import StopTuner, Watcher
 from gensweep.worker.config import Options, Run
 from gensweep.worker.gpu_support import visible_uuid
 from gensweep.worker.run import MeasureFailed, execute
 
 
-def run_trials(runs: list[Run], options: Options, needs: Needs, roster: Roster, scratch: str) -> None:
+def run_trials(runs: list[Run], options: Options, needs: Needs, health: NodeHealth, scratch: str) -> None:
     """Return when every run has ended or failed. What would fail all of them is raised at once."""
     trial = tune.with_parameters(_trial, runs={run.run_id: run for run in runs}, options=options, needs=needs)
-    Placement.avoid(roster.unfit)
+    Placement.avoid(health.unfit)
     tuner = tune.Tuner(
         tune.with_resources(trial, Placement([{needs.device: needs.share}])),
         # A grid keeps many trials pending, in this order, so that an autoscaler sees the demand.
@@ -31,15 +31,15 @@ def run_trials(runs: list[Run], options: Options, needs: Needs, roster: Roster, 
             name="tune",
             storage_path=scratch,
             verbose=0,
-            callbacks=[Watcher(options, roster, len(runs))],
+            callbacks=[Watcher(options, health, len(runs))],
             failure_config=tune.FailureConfig(max_failures=-1),  # the watcher sets each run's limit
         ),
     )
     try:
         tuner.fit()
-    except Halt as halt:
-        if halt.args:
-            raise halt.args[0] from None
+    except StopTuner as stop:
+        if stop.args:
+            raise stop.args[0] from None
 
 
 def _trial(config: dict[str, str], runs: dict[str, Run], options: Options, needs: Needs) -> None:
@@ -72,5 +72,5 @@ def _why_unfit(run: Run, options: Options, needs: Needs) -> Unfit | None:
             join_mps(options.launch, visible_uuid())
         except InputError as error:
             return error
-    found = examine_here(needs, options, [run.config.dataset_spec], gpus=1)
+    found = check_node(needs, options, [run.config.dataset_spec], gpus=1)
     return None if isinstance(found, dict) else found

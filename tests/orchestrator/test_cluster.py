@@ -17,7 +17,7 @@ from gensweep.errors import InputError, StoreError
 from gensweep.orchestrator.cluster.identity import code_here
 from gensweep.orchestrator.commands.measure import job_for, make_order
 from gensweep.orchestrator.commands.remote import Request
-from gensweep.orchestrator.driver.checks import Needs, check_here
+from gensweep.orchestrator.driver.checks import Needs, check_setup
 from gensweep.orchestrator.jobs.job import Flags
 from gensweep.worker.config import Options
 from gensweep.worker.store import Store
@@ -186,10 +186,10 @@ def test_waiting_for_the_autoscaler_is_shown_and_a_node_that_joins_late_is_check
 def test_a_node_is_unfit_with_other_code_another_torch_or_another_store(tmp_path):
     needs, options = Needs("CPU", code_here(), str(torch.__version__)), Options(str(tmp_path), "launch")
     with hold(Store(options.store), options.launch):
-        check_here(needs, options, gpus=0)
+        check_setup(needs, options, gpus=0)
         with pytest.raises(InputError, match=r"worker/run\.py; run `ray up`"):
-            check_here(replace(needs, code=needs.code | {"worker/run.py": "other"}), options, gpus=0)
+            check_setup(replace(needs, code=needs.code | {"worker/run.py": "other"}), options, gpus=0)
         with pytest.raises(InputError, match=r"not 1\.0"):
-            check_here(replace(needs, torch_version="1.0"), options, gpus=0)
+            check_setup(replace(needs, torch_version="1.0"), options, gpus=0)
     with pytest.raises(StoreError, match="not the store that the driver sees"):
-        check_here(needs, options, gpus=0)
+        check_setup(needs, options, gpus=0)
