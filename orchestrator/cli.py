@@ -2,7 +2,7 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -70,12 +70,11 @@ def launch(
     from gensweep.orchestrator.commands import remote
     from gensweep.orchestrator.commands.dry_run import show_plan
     from gensweep.orchestrator.commands.launch import launch_here
-    from gensweep.orchestrator.jobs.job import Flags, for_store, make_job
+    from gensweep.orchestrator.jobs.job import for_store, make_job
 
-    flags = Flags(
-        sweep, store, data, changes or [], only or [], allow_cpu, checkpoint_every, patience, device, runs_per_gpu, mps
-    )
-    job = make_job(flags, cluster)
+    flags: dict[str, Any] = {"checkpoint_every": checkpoint_every, "patience": patience, "allow_cpu": allow_cpu}
+    flags |= {"device": device, "runs_per_gpu": runs_per_gpu, "mps": mps}
+    job = make_job(sweep, store, changes or [], only or [], cluster, data=data, **flags)
     if cluster and not cluster.address:
         raise typer.Exit(remote.send(job, cluster, output))
     job = for_store(job)
@@ -100,10 +99,10 @@ def train(
     output = _plan_output(dry_run, json, probe)
     from gensweep.orchestrator.commands.dry_run import show_plan
     from gensweep.orchestrator.commands.train import train_here
-    from gensweep.orchestrator.jobs.job import Flags, for_store, make_job
+    from gensweep.orchestrator.jobs.job import for_store, make_job
 
-    flags = Flags(sweep, store, data, changes or [], only or [], allow_cpu, checkpoint_every, patience)
-    job = for_store(make_job(flags))
+    flags: dict[str, Any] = {"checkpoint_every": checkpoint_every, "patience": patience, "allow_cpu": allow_cpu}
+    job = for_store(make_job(sweep, store, changes or [], only or [], data=data, **flags))
     raise typer.Exit(show_plan(job, output) if output else train_here(job))
 
 
@@ -140,17 +139,14 @@ def measure(
     from gensweep.orchestrator.commands import remote
     from gensweep.orchestrator.commands.dry_run import show_plan
     from gensweep.orchestrator.commands.launch import launch_here
-    from gensweep.orchestrator.commands.measure import job_for, make_order
+    from gensweep.orchestrator.commands.measure import make_measure_job, with_finished_runs
     from gensweep.orchestrator.commands.train import train_here
-    from gensweep.orchestrator.jobs.job import Flags
 
-    flags = Flags(
-        "", store, data, changes or [], only or [], patience=patience, device=device, runs_per_gpu=runs_per_gpu, mps=mps
-    )
-    order = make_order(names, code or [], flags)
+    flags: dict[str, Any] = {"patience": patience, "device": device, "runs_per_gpu": runs_per_gpu, "mps": mps}
+    job = make_measure_job(names, store, code or [], changes or [], only or [], data=data, **flags)
     if cluster and not cluster.address:
-        raise typer.Exit(remote.send(order, cluster, "table" if dry_run else None))
-    job = job_for(order)
+        raise typer.Exit(remote.send(job, cluster, "table" if dry_run else None))
+    job = with_finished_runs(job)
     if dry_run:
         raise typer.Exit(show_plan(job, "table"))
     raise typer.Exit(train_here(job) if no_ray else launch_here(job, cluster))
@@ -170,7 +166,7 @@ def status(store: StoreName, json: Json = False, cluster_file: ClusterFile = Non
     from gensweep.orchestrator.commands.status import show_status
 
     if head := head_that_has(store, cluster_file):
-        raise typer.Exit(head.run(["status", *["--json"] * json, "--", store]))
+        raise typer.Exit(head.run(["status", *(["--json"] if json else []), "--", store]))
     show_status(store, json)
 
 

@@ -194,3 +194,10 @@ class Options:
     fingerprints: dict[str, str] = field(default_factory=dict)  # of each data set's images, as the store has them
     plugins: tuple[Plugin, ...] = ()  # the user's own code, which so travels with the runs
     may_train: bool = True  # false where measures are added afterwards
+    allow_cpu: bool = False  # start even what would take weeks without a GPU
+    device: str = "auto"  # or "cpu" or "gpu"; the driver settles it before the first trial
+    runs_per_gpu: int = 1
+    mps: bool = False
+    # What every node must have, as the driver has it: the digest of each file of `worker`, and torch's version.
+    worker_code: dict[str, str] = field(default_factory=dict)
+    torch_version: str = ""

@@ -10,7 +10,7 @@ from gensweep.orchestrator.cluster.identity import first_difference
 from gensweep.orchestrator.cluster.records import Cluster
 from gensweep.orchestrator.commands.attach import attach, follow_own
 from gensweep.orchestrator.commands.summary import opening_line
-from gensweep.orchestrator.driver.channel import Channel, Orders
+from gensweep.orchestrator.driver.channel import Channel
 from gensweep.orchestrator.driver.process import start_driver
 from gensweep.orchestrator.jobs.job import Job
 from gensweep.orchestrator.jobs.plan import fingerprints_here, make_plan
@@ -35,7 +35,7 @@ def launch_here(job: Job, cluster: Cluster | None, users_code: dict[str, str] | 
         raise InputError(f"The cluster's gensweep differs from yours, in {name}; run `ray up` again to update it.")
     plan = make_plan(job)
     if not cluster:  # what the driver would find out too, but only after Ray has started
-        if plan.missing and job.device != "cpu":
+        if plan.missing and job.options.device != "cpu":
             check_gpu()
         if not torch.cuda.device_count():
             plan.refuse_weeks_without_gpu()
@@ -45,7 +45,7 @@ def launch_here(job: Job, cluster: Cluster | None, users_code: dict[str, str] | 
     if cluster:
         console.print("Ctrl-C stops the sweep. Closing the terminal leaves it running, and this command attaches.")
     job.store.create()
-    driver = start_driver(Orders(job, cluster, console.width, console.is_terminal))
+    driver = start_driver(replace(job, cluster=cluster, terminal_width=console.width, is_terminal=console.is_terminal))
     return follow_own(plan, driver, outlives_terminal=bool(cluster))
 
 
@@ -60,7 +60,7 @@ def _holder_once_stopped(store: Store) -> Lease | None:
 def _the_running_one(job: Job, lease: Lease) -> Job:
     channel = Channel(lease.launch)
     if lease.is_here and channel.exists:
-        running = channel.orders().job
+        running = channel.job()
         if (running.selected, running.options.data) == (job.selected, job.options.data):
             return replace(job, options=running.options)
     raise lease.refusal(job.store)

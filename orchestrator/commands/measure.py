@@ -5,11 +5,12 @@ The user's code is read where the command was typed, and the store where it can 
 
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from gensweep.errors import InputError
-from gensweep.orchestrator.jobs.job import Flags, Job, make_options, this_command
+from gensweep.orchestrator.jobs.job import Job, make_options, this_command
 from gensweep.orchestrator.plugins import find_code
 from gensweep.orchestrator.plugins.adoption import StoredDigests, renamed_measures
 from gensweep.orchestrator.plugins.digest import digest
@@ -18,42 +19,43 @@ from gensweep.orchestrator.sweep.grid import measure_requests
 from gensweep.orchestrator.sweep.loading import measure_grid
 from gensweep.orchestrator.sweep.settings import read_measure
 from gensweep.orchestrator.view.wording import counted
-from gensweep.worker.config import MeasureRequest, Options, Run, RunConfig
+from gensweep.worker.config import Run, RunConfig
 from gensweep.worker.plugins import Code, Plugin
-from gensweep.worker.store import Store, layout
+from gensweep.worker.store import layout
 from gensweep.worker.store.manifest import require_manifest
 from gensweep.worker.store.survey import survey
 
 
-@dataclass(frozen=True)
-class Order:
-    measures: tuple[MeasureRequest, ...]
-    code: tuple[Code, ...]  # all that the user has named, in which the runs' own networks and data sets are looked for
-    flags: Flags
-    options: Options
-    command: str
-
-
-def make_order(names: Sequence[str], code: Sequence[str], flags: Flags) -> Order:
+def make_measure_job(
+    names: Sequence[str],
+    store: str,
+    code: Sequence[str] = (),
+    changes: Sequence[str] = (),
+    only: Sequence[str] = (),
+    **flags: Any,
+) -> Job:
+    """The job as it is typed, without runs yet. `flags` are fields of `Options`."""
     measures = tuple(read_measure(name, Path()) for word in names for name in word.split(",") if name)
     if not measures:
         raise InputError("No measure is named; `gensweep measures` lists them.")
     own = tuple(plugin for plugin in measures if isinstance(plugin, Plugin))
     named = (*(plugin.code for plugin in own), *(find_code(place.partition(":")[0], Path()) for place in code))
-    options = replace(make_options(flags, ""), plugins=own, may_train=False)
-    return Order(measure_requests(measure_grid(measures, flags.changes)), named, flags, options, this_command())
+    options = make_options(store, plugins=own, may_train=False, allow_cpu=True, **flags)
+    requests = measure_requests(measure_grid(measures, changes))
+    return Job(options, this_command(), tuple(only), measures=requests, code=named)
 
 
-def job_for(order: Order) -> Job:
-    store, flags = Store(order.options.store), order.flags
+def with_finished_runs(job: Job) -> Job:
+    """The job with the store's runs. Call it where the store can be seen."""
+    store = job.store
     manifest = require_manifest(store)
-    options = replace(order.options, data=order.options.data or manifest.get("data"))
+    options = replace(job.options, data=job.options.data or manifest.get("data"))
     stored = StoredDigests(options)
     own_measures = stored.name_all(options.plugins)
-    measures = renamed_measures(order.measures, stored.chosen)
+    measures = renamed_measures(job.measures, stored.chosen)
     runs = tuple(Run(RunConfig.from_settings(run["settings"]), run["group"], measures) for run in manifest["runs"])
     sweep = Sweep(manifest["name"], manifest["axes"], runs)
-    chosen = select(sweep, flags.only)
+    chosen = select(sweep, job.only)
     states = survey(store, (run.run_id for run in chosen), whole=False)
     finished = tuple(run for run in chosen if states[run.run_id].row or states[run.run_id].damaged)
     if not finished:
@@ -63,11 +65,10 @@ def job_for(order: Order) -> Job:
             f"{store.location} has no weights; if it is a copy from `fetch`, name the store that was trained into, "
             "and if they were deleted, launch the sweep again, which trains the runs anew."
         )
-    options = replace(options, plugins=(*own_measures, *_plugins_of(finished, order.code, stored)))
+    options = replace(options, plugins=(*own_measures, *_plugins_of(finished, job.code, stored)))
     if left := sum(not (state.row or state.damaged) for state in states.values()):
         print(f"Left out: {counted(left, 'run')} without a result yet.", file=sys.stderr)
-    job = Job(sweep, finished, options, True, flags.device, flags.runs_per_gpu, order.command, flags.mps)
-    return replace(job, digests=stored.chosen)
+    return replace(job, options=options, sweep=sweep, selected=finished, digests=stored.chosen)
 
 
 def _plugins_of(runs: Iterable[Run], named: Sequence[Code], stored: StoredDigests) -> Iterator[Plugin]:

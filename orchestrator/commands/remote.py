@@ -4,7 +4,6 @@ import os
 import signal
 import sys
 import threading
-from dataclasses import dataclass
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -14,32 +13,28 @@ from gensweep.orchestrator.cluster.records import Cluster, find_cluster
 from gensweep.orchestrator.cluster.remote import Head
 from gensweep.orchestrator.commands.dry_run import Output, show_plan
 from gensweep.orchestrator.commands.launch import launch_here
-from gensweep.orchestrator.commands.measure import Order, job_for
+from gensweep.orchestrator.commands.measure import with_finished_runs
 from gensweep.orchestrator.jobs.job import Job, for_store
 
-
-@dataclass(frozen=True)
-class Request:
-    job: Job | Order
-    plan_only: Output | None
-    code: dict[str, str]
+# What a head is sent: the job, the form of a dry run's output if it is one, and the sender's own gensweep.
+MESSAGE: TypeAdapter[tuple[Job, Output | None, dict[str, str]]] = TypeAdapter(tuple[Job, Output | None, dict[str, str]])
 
 
-def send(job: Job | Order, cluster: Cluster, plan_only: Output | None) -> int:
+def send(job: Job, cluster: Cluster, plan_only: Output | None) -> int:
     head = Head(cluster)
     print(f"Using the cluster {head.name}, through its head {head.host}.", file=sys.stderr, flush=True)
-    return head.run(["receive"], TypeAdapter(Request).dump_json(Request(job, plan_only, code_here())) + b"\n")
+    return head.run(["receive"], MESSAGE.dump_json((job, plan_only, code_here())) + b"\n")
 
 
 def receive() -> int:
     stdin = os.fdopen(os.dup(0), "rb")  # not sys.stdin, whose lock a waiting thread would hold at exit
     try:
-        request = TypeAdapter(Request).validate_json(stdin.readline())
+        job, plan_only, senders_code = MESSAGE.validate_json(stdin.readline())
     except ValidationError as error:
         raise InputError("The cluster's gensweep differs from yours; run `ray up` again to update it.") from error
-    job = job_for(request.job) if isinstance(request.job, Order) else for_store(request.job)
-    if request.plan_only:
-        return show_plan(job, request.plan_only)
+    job = for_store(job) if job.options.may_train else with_finished_runs(job)
+    if plan_only:
+        return show_plan(job, plan_only)
 
     def pass_on_signals() -> None:
         while stdin.readline():
@@ -48,4 +43,4 @@ def receive() -> int:
 
     signal.signal(signal.SIGINT, signal.default_int_handler)
     threading.Thread(target=pass_on_signals, daemon=True).start()
-    return launch_here(job, find_cluster("auto"), request.code)
+    return launch_here(job, find_cluster("auto"), senders_code)

@@ -59,11 +59,11 @@ def _image_bytes(config: RunConfig, info: DatasetInfo) -> int:
 
 
 def _room(job: Job) -> tuple[int, str]:
-    if job.device == "cpu" or not torch.cuda.is_available():
+    if job.options.device == "cpu" or not torch.cuda.is_available():
         return psutil.virtual_memory().total, "this machine's memory"
     gpu = torch.cuda.get_device_properties(0)
-    share = f"1/{job.runs_per_gpu} of " if job.runs_per_gpu > 1 else ""
-    return gpu.total_memory // job.runs_per_gpu, f"{share}this machine's {gpu.name}"
+    share = f"1/{job.options.runs_per_gpu} of " if job.options.runs_per_gpu > 1 else ""
+    return gpu.total_memory // job.options.runs_per_gpu, f"{share}this machine's {gpu.name}"
 
 
 def _size(config: RunConfig) -> str:

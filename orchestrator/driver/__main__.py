@@ -16,7 +16,7 @@ import psutil
 from gensweep.analysis.errors import AnalysisError
 from gensweep.analysis.reporting import write_report
 from gensweep.errors import InputError, StoreError
-from gensweep.orchestrator.driver.channel import Channel, Orders
+from gensweep.orchestrator.driver.channel import Channel
 from gensweep.orchestrator.driver.process import CARRY_ON
 from gensweep.orchestrator.jobs.job import Job
 from gensweep.orchestrator.view.wording import plain_console
@@ -27,16 +27,15 @@ from gensweep.worker.store.survey import survey
 GRACE_SECONDS = 15  # for the runs to save their last epoch
 
 
-def drive(orders: Orders, channel: Channel, told_to_stop: threading.Event) -> None:
-    job = orders.job
+def drive(job: Job, channel: Channel, told_to_stop: threading.Event) -> None:
     retry(lambda: told_to_stop.is_set() or job.store, job.options.patience)  # opening a bucket is a request too
     if told_to_stop.is_set():
         return channel.end(interrupted=True)
     with hold(job.store, job.options.launch):
-        interrupted = _conduct_until(told_to_stop, orders, channel)
+        interrupted = _run_until(told_to_stop, job, channel)
         report, report_error = StringIO(), ""
         if not interrupted:
-            console = plain_console(False, file=report, width=orders.width, force_terminal=orders.is_terminal)
+            console = plain_console(False, file=report, width=job.terminal_width, force_terminal=job.is_terminal)
             try:
                 write_report(job.store.location, None, console)
             except AnalysisError as error:
@@ -44,17 +43,16 @@ def drive(orders: Orders, channel: Channel, told_to_stop: threading.Event) -> No
     channel.end(interrupted, report.getvalue(), report_error)
 
 
-def _conduct_until(told_to_stop: threading.Event, orders: Orders, channel: Channel) -> bool:
+def _run_until(told_to_stop: threading.Event, job: Job, channel: Channel) -> bool:
     """Whether it was interrupted. Ray works in a thread that is simply left behind: only the store counts."""
-    job, outcome = orders.job, Future[None]()
+    outcome = Future[None]()
 
     def work() -> None:
         try:
-            from gensweep.orchestrator.driver.conduct import (
-                conduct,  # Ray takes seconds to load; the lease should not wait
-            )
+            # Here, because Ray takes seconds to load, and the lease should not wait.
+            from gensweep.orchestrator.driver.trials import run_job
 
-            conduct(orders, channel)
+            run_job(job, channel)
             outcome.set_result(None)
         except BaseException as error:
             outcome.set_exception(error)
@@ -100,7 +98,7 @@ def _end_own_ray() -> None:
 
 def main(launch: str) -> None:
     channel, told_to_stop = Channel(launch), threading.Event()
-    orders = channel.orders()
+    job = channel.job()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: told_to_stop.set())
 
@@ -110,7 +108,7 @@ def main(launch: str) -> None:
 
     threading.Thread(target=stop_with_the_command, daemon=True).start()
     try:
-        drive(orders, channel, told_to_stop)
+        drive(job, channel, told_to_stop)
     except (InputError, StoreError) as error:
         channel.end(error=str(error), exit_status=error.exit_status)
     except BaseException as error:

@@ -1,4 +1,4 @@
-"""A folder through which a driver gets its orders, and speaks to the terminals that follow it."""
+"""A folder through which a driver gets its job, and speaks to the terminals that follow it."""
 
 import fcntl
 import json
@@ -6,46 +6,36 @@ import re
 import shutil
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any, BinaryIO
 
 from pydantic import TypeAdapter
 
-from gensweep.orchestrator.cluster.records import Cluster
 from gensweep.orchestrator.jobs.job import Job
 from gensweep.worker.data.cache import cache_folder
-
-
-@dataclass(frozen=True)
-class Orders:
-    job: Job
-    cluster: Cluster | None  # None starts a Ray of the driver's own
-    width: int  # of the terminal, for the report's tables
-    is_terminal: bool
 
 
 class Channel:
     def __init__(self, launch: str) -> None:
         self.folder = cache_folder() / "launches" / re.sub(r"\W", "_", launch)  # a store's lease may supply the name
         self.log = self.folder / "driver.log"
-        self._orders, self._messages = self.folder / "orders.json", self.folder / "messages.jsonl"
+        self._job_file, self._messages = self.folder / "job.json", self.folder / "messages.jsonl"
 
     @property
     def exists(self) -> bool:
-        return self._orders.exists()
+        return self._job_file.exists()
 
-    def open(self, orders: Orders) -> BinaryIO:
+    def open(self, job: Job) -> BinaryIO:
         """Returns the log for the driver, with a lock that lasts for as long as any process has it open."""
-        self._remove_abandoned(orders.job.options.store)
+        self._remove_abandoned(job.options.store)
         self.folder.mkdir(parents=True, mode=0o700)
         self._messages.touch()
-        self._orders.write_bytes(TypeAdapter(Orders).dump_json(orders))
+        self._job_file.write_bytes(TypeAdapter(Job).dump_json(job))
         log = self.log.open("wb")
         fcntl.flock(log, fcntl.LOCK_EX)
         return log
 
-    def orders(self) -> Orders:
-        return TypeAdapter(Orders).validate_json(self._orders.read_bytes())
+    def job(self) -> Job:
+        return TypeAdapter(Job).validate_json(self._job_file.read_bytes())
 
     def say(self, line: str) -> None:
         self._send(line=line)
@@ -72,7 +62,7 @@ class Channel:
         """A kill leaves its channel, and so does an error, for the log. Both last until that store's next launch."""
         for other in (Channel(folder.name) for folder in self.folder.parent.glob("*")):
             with suppress(OSError, ValueError, LookupError), other.log.open("r+b") as log:
-                if json.loads(other._orders.read_bytes())["job"]["options"]["store"] == store:
+                if json.loads(other._job_file.read_bytes())["options"]["store"] == store:
                     fcntl.flock(log, fcntl.LOCK_EX | fcntl.LOCK_NB)
                     shutil.rmtree(other.folder)
 

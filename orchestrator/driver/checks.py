@@ -2,7 +2,7 @@
 
 import os
 import secrets
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache, partial
 
 import torch
@@ -27,46 +27,32 @@ class OtherStore(StoreError):
     """The node does not see the launch's lease, which NFS may hide for a minute."""
 
 
-@dataclass(frozen=True)
-class Needs:
-    device: str  # "GPU" or "CPU"
-    code: dict[str, str]  # of `worker`, which makes the numbers
-    torch_version: str
-    runs_per_device: int = 1
-    mps: bool = False
-
-    @property
-    def share(self) -> float:
-        """Of a device, for each run. Ray counts in ten-thousandths, and must not round up."""
-        return (10_000 // self.runs_per_device) / 10_000
-
-
-def check_node(needs: Needs, options: Options, datasets: list[DatasetSpec], gpus: int) -> Fingerprints | Unfit:
+def check_node(options: Options, datasets: list[DatasetSpec], gpus: int) -> Fingerprints | Unfit:
     """The fingerprints of this node's images, or why it is unfit."""
     options = replace(options, patience=min(options.patience, PATIENCE))
     try:
-        retry(partial(check_setup, needs, options, gpus), options.patience)
+        retry(partial(check_setup, options, gpus), options.patience)
         found = fingerprints_here(datasets, options)
     except (InputError, StoreError) as error:
         return error
     return other_images(found, options.fingerprints) or found
 
 
-def check_setup(needs: Needs, options: Options, gpus: int) -> None:
-    if name := _first_difference_when_loaded(tuple(needs.code.items())):
+def check_setup(options: Options, gpus: int) -> None:
+    if name := _first_difference_when_loaded(tuple(options.worker_code.items())):
         raise InputError(
             f"its gensweep differs from the driver's, in {name}; run `ray up` again to update it, or if the file was "
             "edited during the sweep, launch again."
         )
-    if torch.__version__ != needs.torch_version:
-        raise InputError(f"it has torch {torch.__version__}, not {needs.torch_version}; install the driver's there.")
+    if torch.__version__ != options.torch_version:
+        raise InputError(f"it has torch {torch.__version__}, not {options.torch_version}; install the driver's there.")
     plugins.admit(options.plugins)
     for plugin in options.plugins:
         plugins.load(plugin.digest)  # which fails if the node lacks a library that it imports
     check_store(options)
-    if needs.mps:
+    if options.mps:
         require_mps()
-    if needs.device == "GPU" and gpus and not os.environ.get("GENSWEEP_PRETEND_GPUS"):
+    if options.device == "gpu" and gpus and not os.environ.get("GENSWEEP_PRETEND_GPUS"):
         _check_gpus(gpus)
 
 

@@ -9,7 +9,6 @@ import ray
 from gensweep.errors import InputError, StoreError
 from gensweep.orchestrator.driver.checks import (
     Fingerprints,
-    Needs,
     OtherStore,
     Unfit,
     check_node,
@@ -17,7 +16,7 @@ from gensweep.orchestrator.driver.checks import (
     reaches_store,
 )
 from gensweep.orchestrator.driver.nodes import Node, answer_of, node_name, start_on
-from gensweep.orchestrator.driver.resources import Resources
+from gensweep.orchestrator.driver.resources import Resources, resource_of
 from gensweep.orchestrator.jobs.plan import Plan, fingerprints_here
 
 FIRST_PAUSE_SECONDS = 10
@@ -35,8 +34,8 @@ class NodeState:
 
 
 class NodeHealth:
-    def __init__(self, plan: Plan, needs: Needs, resources: Resources) -> None:
-        self.plan, self.needs, self.resources, self.options = plan, needs, resources, plan.job.options
+    def __init__(self, plan: Plan, resources: Resources) -> None:
+        self.plan, self.resources, self.options = plan, resources, plan.job.options
         self._entries: dict[str, NodeState] = {}
         self._has_run_a_trial = False
         self._none_fit_since: float | None = None
@@ -97,7 +96,7 @@ class NodeHealth:
         return bool(self._live_ids() - self.unfit - {node_id}) or self.resources.autoscaler.can_add_a_node()
 
     def _live(self) -> list[NodeState]:
-        nodes = self.resources.nodes(self.needs.device)
+        nodes = self.resources.nodes(resource_of(self.options))
         return [self._entries.setdefault(node["NodeID"], NodeState(node)) for node in nodes]
 
     def _live_ids(self) -> set[str]:
@@ -111,10 +110,10 @@ class NodeHealth:
     def _start_check(self, entry: NodeState, with_gpus: bool) -> None:
         gpus = int(entry.node["Resources"].get("GPU", 0)) if with_gpus else 0
         options = replace(self.options, patience=0) if entry.unfit else self.options
-        examine = partial(check_node, self.needs, options, self.plan.datasets, gpus)
+        examine = partial(check_node, options, self.plan.datasets, gpus)
         # A process that has touched all of a node's GPUs must not go on to be a trial's, and one that has loaded the
         # wrong code would not see it mended.
-        entry.check = start_on(entry.node, examine, ends_process=self.needs.device == "GPU" or bool(entry.unfit))
+        entry.check = start_on(entry.node, examine, ends_process=options.device == "gpu" or bool(entry.unfit))
 
     def _record(self, entry: NodeState, unfit: Unfit | None) -> None:
         now = time.monotonic()

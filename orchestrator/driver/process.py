@@ -6,7 +6,8 @@ import sys
 
 from gensweep.orchestrator.cluster.identity import ROOT
 from gensweep.orchestrator.cluster.records import ray_folder
-from gensweep.orchestrator.driver.channel import Channel, Orders
+from gensweep.orchestrator.driver.channel import Channel
+from gensweep.orchestrator.jobs.job import Job
 
 # Ray reads these when it is imported.
 RAY_SETTINGS = {
@@ -22,18 +23,18 @@ LONGEST_SOCKET = "session_2000-01-01_00-00-00_000000_4194304/sockets/plasma_stor
 SOCKET_PATH_BYTES = 103  # the most that macOS allows; Linux allows 107
 
 
-def start_driver(orders: Orders) -> subprocess.Popen[bytes]:
+def start_driver(job: Job) -> subprocess.Popen[bytes]:
     """It stops when its standard input closes, as when this process is killed, unless it was sent CARRY_ON."""
-    channel = Channel(orders.job.options.launch)
-    environment = os.environ | RAY_SETTINGS | ({} if orders.cluster else LOOPBACK_ONLY)
+    channel = Channel(job.options.launch)
+    environment = os.environ | RAY_SETTINGS | ({} if job.cluster else LOOPBACK_ONLY)
     environment.pop("RAY_ADDRESS", None)
-    if not orders.cluster and len(os.fsencode(ray_folder() / LONGEST_SOCKET)) > SOCKET_PATH_BYTES:
+    if not job.cluster and len(os.fsencode(ray_folder() / LONGEST_SOCKET)) > SOCKET_PATH_BYTES:
         environment["RAY_TMPDIR"] = "/tmp"
     # So that a checkout which was never installed works too.
     environment["PYTHONPATH"] = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
-    with channel.open(orders) as log:
+    with channel.open(job) as log:
         return subprocess.Popen(
-            [sys.executable, "-m", "gensweep.orchestrator.driver", orders.job.options.launch],
+            [sys.executable, "-m", "gensweep.orchestrator.driver", job.options.launch],
             stdin=subprocess.PIPE,
             stdout=log,
             stderr=log,

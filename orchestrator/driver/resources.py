@@ -11,8 +11,19 @@ from gensweep.orchestrator.driver.autoscaler import Autoscaler
 from gensweep.orchestrator.driver.nodes import Node, live_nodes, node_name
 from gensweep.orchestrator.driver.placement import Placement
 from gensweep.orchestrator.view.wording import counted
+from gensweep.worker.config import Options
 
 UNITS = {"GPU": "GPU", "CPU": "core"}
+
+
+def resource_of(options: Options) -> str:
+    """Ray's name for the device that each run needs."""
+    return options.device.upper()
+
+
+def share_of(options: Options) -> float:
+    """Of a device, for each run. Ray counts in ten-thousandths, and must not round up."""
+    return (10_000 // options.runs_per_gpu) / 10_000
 
 
 class Resources:

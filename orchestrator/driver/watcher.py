@@ -14,6 +14,7 @@ from gensweep.errors import InputError, StoreError
 from gensweep.orchestrator.driver.checks import Unfit, reaches_store
 from gensweep.orchestrator.driver.health import NodeHealth
 from gensweep.orchestrator.driver.placement import Placement
+from gensweep.orchestrator.driver.resources import resource_of, share_of
 from gensweep.orchestrator.jobs.early_stop import EarlyStop
 from gensweep.worker.config import Options
 from gensweep.worker.store import Store
@@ -44,7 +45,7 @@ class Watcher(tune.Callback):
         if len(trials) == self.total and all(trial.is_finished() for trial in trials):
             raise StopTuner  # Tune would go on to wait for its actors, even for those on nodes that are cut off
         if time.monotonic() - self.checked_at > CHECK_SECONDS:
-            self.health.resources.report_changes(self.health.needs.device, self.health.unfit)
+            self.health.resources.report_changes(resource_of(self.options), self.health.unfit)
             self._update_health()
             self._report_wait(any(trial.status == Trial.RUNNING for trial in trials))
             self.checked_at = time.monotonic()
@@ -99,13 +100,13 @@ class Watcher(tune.Callback):
         self.disturbed += Placement.avoid(self.health.unfit)
 
     def _report_wait(self, is_busy: bool) -> None:
-        resources, needs, unfit = self.health.resources, self.health.needs, self.health.unfit
-        has_fit_node = any(node["NodeID"] not in unfit for node in resources.nodes(needs.device))
+        resources, device, unfit = self.health.resources, resource_of(self.options), self.health.unfit
+        has_fit_node = any(node["NodeID"] not in unfit for node in resources.nodes(device))
         if is_busy:
             self.busy_at = time.monotonic()
             resources.end_wait()
         elif not has_fit_node or time.monotonic() - self.busy_at > IDLE_SECONDS:
-            resources.report_wait(needs.device, needs.share, unfit)
+            resources.report_wait(device, share_of(self.options), unfit)
         if not has_fit_node:  # the wait for a process begins when a node comes
             self.busy_at = time.monotonic()
 

@@ -3,16 +3,18 @@
 import re
 import shlex
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 from gensweep.errors import InputError
 from gensweep.orchestrator.cluster.records import Cluster
 from gensweep.orchestrator.plugins.adoption import StoredDigests, renamed
 from gensweep.orchestrator.sweep import Sweep, load_sweep, select
-from gensweep.worker.config import Options, Run
+from gensweep.worker.config import MeasureRequest, Options, Run
 from gensweep.worker.files import absolute
-from gensweep.worker.plugins import admit
+from gensweep.worker.plugins import Code, admit
 from gensweep.worker.store import Store
 from gensweep.worker.store.lease import new_launch
 
@@ -20,39 +22,21 @@ MOST_MPS_CLIENTS = 48  # NVIDIA's limit for one GPU
 
 
 @dataclass(frozen=True)
-class Flags:
-    sweep: str
-    store: str | None
-    data: str | None
-    changes: list[str]
-    only: list[str]
-    allow_cpu: bool = False
-    checkpoint_every: float = Options.checkpoint_every
-    patience: float = Options.patience
-    device: str = "auto"
-    runs_per_gpu: int = 1
-    mps: bool = False
-
-    def __post_init__(self) -> None:
-        if self.mps and (self.device == "cpu" or not 2 <= self.runs_per_gpu <= MOST_MPS_CLIENTS):
-            raise InputError(
-                f"--mps is for runs that share a GPU; give it with --runs-per-gpu from 2 to {MOST_MPS_CLIENTS}, "
-                "and without --device cpu."
-            )
-
-
-@dataclass(frozen=True)
 class Job:
-    sweep: Sweep
-    selected: tuple[Run, ...]
+    """Plain data: it is made where the command is typed, and travels to a cluster's head and to the driver."""
+
     options: Options
-    may_take_weeks: bool
-    device: str  # "auto", "cpu" or "gpu"
-    runs_per_gpu: int
     command: str  # as it was typed
-    mps: bool = False
     only: tuple[str, ...] = ()  # as they were typed
-    digests: dict[str, str] = field(default_factory=dict)  # each part's own -> the store's, once `for_store` has run
+    # For `measure`, these two are empty until they are read from the store.
+    sweep: Sweep = field(default_factory=lambda: Sweep("", {}, ()))
+    selected: tuple[Run, ...] = ()
+    measures: tuple[MeasureRequest, ...] = ()  # that `measure` adds
+    code: tuple[Code, ...] = ()  # named to `measure`; the runs' own networks and data sets are looked for in it
+    digests: dict[str, str] = field(default_factory=dict)  # each plugin's own -> the store's, once the store is read
+    cluster: Cluster | None = None  # that the driver joins; None starts a Ray of its own
+    terminal_width: int = 80  # for the report's tables, which the driver prints
+    is_terminal: bool = False
 
     def __post_init__(self) -> None:
         admit(self.options.plugins)  # in whichever process the job has been sent to
@@ -72,21 +56,28 @@ class Job:
         return merged
 
 
-def make_job(flags: Flags, cluster: Cluster | None = None) -> Job:
-    sweep = load_sweep(flags.sweep, flags.changes)
+def make_job(
+    source: str,
+    store: str | None = None,
+    changes: Sequence[str] = (),
+    only: Sequence[str] = (),
+    cluster: Cluster | None = None,
+    **flags: Any,
+) -> Job:
+    """The job of `launch` or `train` for a sweep file or a built-in sweep. `flags` are fields of `Options`."""
+    sweep = load_sweep(source, changes)
     for note in sweep.notes:
         print(note, file=sys.stderr)
     default = (cluster and cluster.store_for(sweep.name)) or f"runs/{sweep.name}"
-    options = replace(make_options(flags, default), plugins=sweep.plugins)
-    may_take_weeks = flags.allow_cpu or bool(flags.only)
-    by_digest = [only for only in flags.only if sweep.plugins and re.match(r"\s*(run_id|\w+\.code)\s*=", only)]
-    selected = select(sweep, [only for only in flags.only if only not in by_digest])  # those wait for `for_store`
-    job = Job(sweep, selected, options, may_take_weeks, flags.device, flags.runs_per_gpu, this_command(), flags.mps)
-    return replace(job, only=tuple(flags.only))
+    options = make_options(default if store is None else store, plugins=sweep.plugins, **flags)
+    options = replace(options, allow_cpu=options.allow_cpu or bool(only))
+    by_digest = [each for each in only if sweep.plugins and re.match(r"\s*(run_id|\w+\.code)\s*=", each)]
+    selected = select(sweep, [each for each in only if each not in by_digest])  # those wait for `for_store`
+    return Job(options, this_command(), tuple(only), sweep, selected)
 
 
 def for_store(job: Job) -> Job:
-    """The job with its parts under the store's digests. Call it where the store can be seen, which may be a head."""
+    """The job with its plugins under the store's digests. Call it where the store can be seen, which may be a head."""
     if not job.sweep.plugins:
         return job
     stored = StoredDigests(job.options, job.sweep.runs)
@@ -96,12 +87,18 @@ def for_store(job: Job) -> Job:
     return replace(job, sweep=sweep, selected=select(sweep, job.only), options=options, digests=stored.chosen)
 
 
-def make_options(flags: Flags, default_store: str) -> Options:
-    for name in ("store", "data"):
-        if getattr(flags, name) == "":  # an unset shell variable, most likely
+def make_options(store: str, data: str | None = None, **flags: Any) -> Options:
+    """The options of a new launch, with its flags checked and its paths absolute."""
+    for name, value in {"store": store, "data": data}.items():
+        if value == "":  # an unset shell variable, most likely
             raise InputError(f"--{name} is empty; give a path or URI, or leave it out.")
-    store, data = absolute(flags.store or default_store), flags.data and absolute(flags.data)
-    return Options(store, new_launch(), data, flags.checkpoint_every, flags.patience)
+    options = Options(absolute(store), new_launch(), data and absolute(data), **flags)
+    if options.mps and (options.device == "cpu" or not 2 <= options.runs_per_gpu <= MOST_MPS_CLIENTS):
+        raise InputError(
+            f"--mps is for runs that share a GPU; give it with --runs-per-gpu from 2 to {MOST_MPS_CLIENTS}, "
+            "and without --device cpu."
+        )
+    return options
 
 
 def this_command() -> str:

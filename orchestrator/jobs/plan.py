@@ -39,7 +39,7 @@ class Plan:
 
     def refuse_weeks_without_gpu(self) -> None:
         work = sum(most_work(run.config, self.states[run.run_id], self.job.options.data) for run in self.missing)
-        if work > WEEKS_OF_WORK and not self.job.may_take_weeks:
+        if work > WEEKS_OF_WORK and not self.job.options.allow_cpu:
             raise InputError(
                 f"There is no GPU in sight, and the {len(self.missing)} runs of {self.job.sweep.name} would take weeks "
                 "without one; try `gensweep launch demo`, choose some runs with --only, or insist with --allow-cpu."
@@ -106,7 +106,7 @@ def make_plan(job: Job) -> Plan:
         if not (job.options.data and run.config.dataset in SOURCES):  # else the count is not known until a node looks
             clean_size(run.config, describe(run.config.dataset_spec, job.options.data).train_examples)
     to_train = [run.config for run in missing if job.options.may_train and not states[run.run_id].is_trained]
-    check_runs(to_train, job.options.data, job.device)
+    check_runs(to_train, job.options.data, job.options.device)
     missing.sort(key=lambda run: (-most_work(run.config, states[run.run_id], job.options.data), run.config.lr))
     if not job.options.may_train:  # or a measure that fails on a few runs would stop early on those every time
         missing.sort(key=lambda run: states[run.run_id].attempt.get("updated", 0) * states[run.run_id].has_failed)

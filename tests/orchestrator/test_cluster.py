@@ -11,14 +11,12 @@ import pandas as pd
 import psutil
 import pytest
 import torch
-from pydantic import TypeAdapter
 
 from gensweep.errors import InputError, StoreError
 from gensweep.orchestrator.cluster.identity import code_here
-from gensweep.orchestrator.commands.measure import job_for, make_order
-from gensweep.orchestrator.commands.remote import Request
-from gensweep.orchestrator.driver.checks import Needs, check_setup
-from gensweep.orchestrator.jobs.job import Flags
+from gensweep.orchestrator.commands.measure import make_measure_job, with_finished_runs
+from gensweep.orchestrator.commands.remote import MESSAGE
+from gensweep.orchestrator.driver.checks import check_setup
 from gensweep.worker.config import Options
 from gensweep.worker.store import Store
 from gensweep.worker.store.lease import hold
@@ -86,16 +84,15 @@ def test_the_users_code_reaches_the_nodes_and_runs_only_when_it_is_named(lab, cl
     assert "the code ran" not in lab.run("status", lab.store) + lab.run("report", lab.store)
 
     monkeypatch.chdir(lab.folder)
-    flags = Flags("", str(lab.store), None, [], [])
     with pytest.raises(InputError, match=r"give that version of 'nets\.py' with --code"):
-        job_for(make_order(["mine.py:units"], [], flags))
+        with_finished_runs(make_measure_job(["mine.py:units"], str(lab.store)))
     # As from a laptop: the head gets this request, and has none of the files.
-    request = Request(make_order(["mine.py:units", "log_lipschitz"], ["nets.py"], flags), None, code_here())
+    request = (make_measure_job(["mine.py:units", "log_lipschitz"], str(lab.store), ["nets.py"]), None, code_here())
     for name in files:
         (lab.folder / name).unlink()
     words = [sys.executable, "-m", "gensweep", "receive"]
     with subprocess.Popen(words, env=lab.environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as head:
-        head.stdin.write(TypeAdapter(Request).dump_json(request) + b"\n")
+        head.stdin.write(MESSAGE.dump_json(request) + b"\n")
         head.stdin.flush()
         assert b"on 1 node" in head.stdout.read() and head.wait() == 0
     measures = pd.read_parquet(lab.store / "measures").set_index("measure")
@@ -184,12 +181,12 @@ def test_waiting_for_the_autoscaler_is_shown_and_a_node_that_joins_late_is_check
 
 
 def test_a_node_is_unfit_with_other_code_another_torch_or_another_store(tmp_path):
-    needs, options = Needs("CPU", code_here(), str(torch.__version__)), Options(str(tmp_path), "launch")
+    options = Options(str(tmp_path), "launch", device="cpu", worker_code=code_here(), torch_version=torch.__version__)
     with hold(Store(options.store), options.launch):
-        check_setup(needs, options, gpus=0)
+        check_setup(options, gpus=0)
         with pytest.raises(InputError, match=r"worker/run\.py; run `ray up`"):
-            check_setup(replace(needs, code=needs.code | {"worker/run.py": "other"}), options, gpus=0)
+            check_setup(replace(options, worker_code=code_here() | {"worker/run.py": "other"}), gpus=0)
         with pytest.raises(InputError, match=r"not 1\.0"):
-            check_setup(replace(needs, torch_version="1.0"), options, gpus=0)
+            check_setup(replace(options, torch_version="1.0"), gpus=0)
     with pytest.raises(StoreError, match="not the store that the driver sees"):
-        check_setup(needs, options, gpus=0)
+        check_setup(options, gpus=0)

@@ -10,8 +10,8 @@ import pandas as pd
 import pytest
 
 from gensweep.orchestrator.cli import main
-from gensweep.orchestrator.driver.channel import Channel, Orders
-from gensweep.orchestrator.jobs.job import Flags, make_job
+from gensweep.orchestrator.driver.channel import Channel
+from gensweep.orchestrator.jobs.job import make_job
 from gensweep.worker.debugger import is_quit
 from tests.orchestrator.lab import results
 
@@ -165,9 +165,9 @@ def test_the_next_launch_removes_what_a_kill_left_and_nothing_of_the_users(finis
 
 def test_a_dead_launchs_channel_goes_with_the_next_launch_into_its_store(tmp_path):
     def opened(store):
-        job = make_job(Flags("demo", str(tmp_path / store), None, [], []))
+        job = make_job("demo", str(tmp_path / store))
         channel = Channel(job.options.launch)
-        return channel, channel.open(Orders(job, None, 80, False))
+        return channel, channel.open(job)
 
     (dead, dead_log), (living, living_log), (other, other_log) = opened("a"), opened("a"), opened("b")
     dead_log.close(), other_log.close()

@@ -9,8 +9,7 @@ import pytest
 
 from gensweep.errors import InputError
 from gensweep.orchestrator.commands.list_measures import markdown
-from gensweep.orchestrator.commands.measure import job_for, make_order
-from gensweep.orchestrator.jobs.job import Flags
+from gensweep.orchestrator.commands.measure import make_measure_job, with_finished_runs
 from tests.orchestrator.lab import ROOT, results, snapshot
 
 MEASURE = "def last_loss(run, scale=1):\n    return scale * run.losses[-1]\n"
@@ -54,7 +53,7 @@ def test_measuring_afterwards_gives_what_training_does_and_changes_nothing_else(
 def test_what_cannot_be_measured_is_refused(finished, names, changes, cause):
     shutil.rmtree(finished.store / "weights")
     with pytest.raises(InputError, match=cause):
-        job_for(make_order(names, [], Flags("", str(finished.store), None, changes, [])))
+        with_finished_runs(make_measure_job(names, str(finished.store), changes=changes))
 
 
 def test_the_manuals_example_ranks_a_measure_of_ones_own(lab):

@@ -5,7 +5,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from gensweep.orchestrator.jobs.job import Flags, make_job
+from gensweep.orchestrator.jobs.job import make_job
 from gensweep.orchestrator.jobs.plan import make_plan
 from gensweep.worker.run import execute
 
@@ -14,7 +14,7 @@ CASES = Path(__file__).parent / "networks"
 
 def stored(sweep, store, *changes):
     """Each run's note, and its measures by name, in the sweep's order."""
-    job = make_job(Flags(str(sweep), str(store), None, list(changes), []))
+    job = make_job(str(sweep), str(store), changes)
     job.store.create()
     for run in make_plan(job).missing:
         execute(run, job.options)

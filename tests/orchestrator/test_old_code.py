@@ -9,14 +9,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from pydantic import TypeAdapter
 from torch import nn
 
 from gensweep.errors import InputError
 from gensweep.orchestrator.cluster.identity import code_here
-from gensweep.orchestrator.commands.measure import job_for, make_order
-from gensweep.orchestrator.commands.remote import Request
-from gensweep.orchestrator.jobs.job import Flags, for_store, make_job
+from gensweep.orchestrator.commands.measure import make_measure_job, with_finished_runs
+from gensweep.orchestrator.commands.remote import MESSAGE
+from gensweep.orchestrator.jobs.job import for_store, make_job
 from gensweep.orchestrator.jobs.plan import make_plan
 from gensweep.worker.data.cache import _read_own
 from tests.orchestrator.lab import snapshot
@@ -36,7 +35,7 @@ def old(lab, monkeypatch):
 
 
 def job(store="store", changes=(), only=()):
-    return for_store(make_job(Flags("sweep.yaml", store, None, list(changes), list(only))))
+    return for_store(make_job("sweep.yaml", store, changes, only))
 
 
 def launched(store="store", changes=()):
@@ -75,10 +74,10 @@ def test_through_the_command_it_is_resumed_and_measured_and_then_an_edit_is_seen
 
 def test_a_head_finds_the_runs_and_a_dry_run_records_nothing(lab):
     before = snapshot(Path("store"))
-    sent = make_job(Flags("sweep.yaml", "store", None, [], [f"run_id={IDS[0]},{IDS[2]}"]))
+    sent = make_job("sweep.yaml", "store", only=[f"run_id={IDS[0]},{IDS[2]}"])
     for file in Path().glob("*.py"):
         file.unlink()
-    request = TypeAdapter(Request).dump_json(Request(sent, "json", code_here())) + b"\n"
+    request = MESSAGE.dump_json((sent, "json", code_here())) + b"\n"
     words = [sys.executable, "-m", "gensweep", "receive"]
     rows = json.loads(subprocess.run(words, env=lab.environment, input=request, stdout=subprocess.PIPE).stdout)
     assert [(row["run_id"], row["state"]) for row in rows] == [(IDS[0], "max_epochs"), (IDS[2], "pending")]
@@ -149,7 +148,7 @@ def test_each_edit_after_a_launch_counts_and_going_back_finds_the_runs(store, lo
 
 def test_measure_takes_the_old_code_and_no_other():
     def measuring(*names):
-        return job_for(make_order(names, ["own_parts.py"], Flags("", "store", None, [], [])))
+        return with_finished_runs(make_measure_job(names, "store", ["own_parts.py"]))
 
     assert not make_plan(measuring("own_parts.py:size")).missing
     make_plan(measuring("margin")).begin({})

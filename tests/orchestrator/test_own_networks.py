@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from gensweep.orchestrator.cli import main
-from gensweep.orchestrator.jobs.job import Flags, make_job
+from gensweep.orchestrator.jobs.job import make_job
 from gensweep.orchestrator.jobs.plan import make_plan
 from gensweep.worker.run import execute
 
@@ -15,7 +15,7 @@ CASES = Path(__file__).parent / "networks"
 
 def sotl_of(case, store, *changes, only=()):
     """Train the case's sweep, and return each run's settings and `sotl`."""
-    job = make_job(Flags(str(CASES / case / "sweep.yaml"), str(store), None, list(changes), list(only)))
+    job = make_job(str(CASES / case / "sweep.yaml"), str(store), changes, only)
     job.store.create()
     for run in make_plan(job).missing:
         execute(run, job.options)

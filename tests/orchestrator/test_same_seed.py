@@ -1,6 +1,6 @@
 """Nothing but a run touches its random numbers."""
 
-from gensweep.orchestrator.jobs.job import Flags, make_job
+from gensweep.orchestrator.jobs.job import make_job
 from gensweep.orchestrator.jobs.plan import make_plan
 from gensweep.orchestrator.view.progress import Progress
 from gensweep.worker import plugins
@@ -25,7 +25,7 @@ def test_telling_the_time_left_runs_none_of_the_users_code(lab, monkeypatch):
     (lab.folder / "parts.py").write_text(PARTS)
     (lab.folder / "tiny.yaml").write_text(SWEEP)
     lab.run("train", "tiny.yaml", "--only", "width=16")
-    job = make_job(Flags(str(lab.folder / "tiny.yaml"), str(lab.store), None, [], []))
+    job = make_job(str(lab.folder / "tiny.yaml"), str(lab.store))
     plan = make_plan(job)
     progress, calls, call = Progress(job, plan.states), [], plugins.call
     monkeypatch.setattr(plugins, "call", lambda *given, **named: calls.append(given) or call(*given, **named))

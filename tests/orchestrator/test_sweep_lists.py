@@ -9,7 +9,7 @@ from pydantic import TypeAdapter
 
 import analysis
 from gensweep.errors import InputError
-from gensweep.orchestrator.jobs.job import Flags, Job, make_job
+from gensweep.orchestrator.jobs.job import Job, make_job
 from gensweep.orchestrator.sweep import load_sweep, select
 from gensweep.worker import plugins
 from gensweep.worker.config import RunConfig
@@ -112,7 +112,7 @@ def test_a_tuple_default_is_in_no_id(sweep):
 
 def test_a_job_with_lists_travels_unchanged(sweep, tmp_path):
     sweep("base: {model: parts.py:echo}\ngrid: {model.stages: [[[1, 2]], [[3], [4.5]]]}")
-    job = make_job(Flags(str(tmp_path / "s.yaml"), None, None, [], []))
+    job = make_job(str(tmp_path / "s.yaml"))
     arrived = TypeAdapter(Job).validate_json(TypeAdapter(Job).dump_json(job))
     assert set(arrived.selected) == set(job.selected) and list(arrived.runs) == list(job.runs)
 
