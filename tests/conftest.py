@@ -59,7 +59,7 @@ def own_home(own_machine, tmp_path_factory, monkeypatch):
 @pytest.fixture
 def no_kept_data():
     """A process keeps its last run's images on the device, where the next test may not have one."""
-    from gensweep.worker.run import _on_device
+    from gensweep.worker.data.loading import _on_device
 
     _on_device.clear()
     yield

@@ -4,17 +4,12 @@ import traceback
 import warnings
 from contextlib import suppress
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 from gensweep.errors import StoreError
 from gensweep.worker import plugins
 from gensweep.worker.config import MeasureRequest, Options, Run, RunConfig
-from gensweep.worker.data.cache import describe
-from gensweep.worker.data.examples import Examples
-from gensweep.worker.data.images import to_device
-from gensweep.worker.data.sources import DatasetInfo
-from gensweep.worker.data.stored import images_for
-from gensweep.worker.data.training_set import training_set
+from gensweep.worker.data.loading import Data, load_data
 from gensweep.worker.debugger import is_quit, quit_as_interrupt
 from gensweep.worker.device import prepare_device
 from gensweep.worker.measures import TrainedRun, compute_measure, free_passes
@@ -30,19 +25,10 @@ from gensweep.worker.sweep_run import sweep_run
 from gensweep.worker.tracebacks import describe_error
 from gensweep.worker.training.trainer import Trainer, Weights
 
-_on_device: dict[str, tuple[Examples, Examples]] = {}  # the last run's data, for the next one in this process
-
 NOT_REPEATED = (
     "its weights were lost, and training again gave other numbers, as another device or count of threads does; "
     f"so all its values are new, and the earlier ones are in {layout.REPLACED}/"
 )
-
-
-class Data(NamedTuple):
-    train: Examples
-    test: Examples
-    info: DatasetInfo
-    fingerprint: str
 
 
 class MeasureFailed(Exception):
@@ -77,13 +63,10 @@ def execute(run: Run, options: Options) -> None:
 def _data(config: RunConfig, options: Options, heartbeat: Heartbeat) -> Data:
     heartbeat.report()  # a stop ends the wait for the images
     heartbeat.attempt.check_ownership()  # a store that is away must not pass for one without images
-    (images, fingerprint), info = images_for(config.dataset_spec, options), describe(config.dataset_spec, options.data)
-    check_fingerprints(heartbeat.attempt.store, options.fingerprints.items(), {config.dataset_spec.key: fingerprint})
-    if fingerprint not in _on_device:
-        _on_device.clear()
-        _on_device[fingerprint] = to_device(images, prepare_device())
-    train, test = _on_device[fingerprint]
-    return Data(training_set(config, train, info.classes), test, info, fingerprint)
+    data = load_data(config, options, prepare_device())
+    found = {config.dataset_spec.key: data.fingerprint}
+    check_fingerprints(heartbeat.attempt.store, options.fingerprints.items(), found)
+    return data
 
 
 def _train(run: Run, heartbeat: Heartbeat, data: Data, earlier: Result | None) -> tuple[TrainedRun, Result]:

@@ -9,7 +9,7 @@ from gensweep.errors import Undefined
 from gensweep.format.layout import MOMENTS
 from gensweep.worker.config import RunConfig
 from gensweep.worker.data.examples import Examples
-from gensweep.worker.data.sources import DatasetInfo
+from gensweep.worker.data.info import DatasetInfo
 from gensweep.worker.measures.trained_run import TrainedRun
 from gensweep.worker.networks import NETWORKS, build_network
 from gensweep.worker.seeds import generator

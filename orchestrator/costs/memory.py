@@ -12,8 +12,9 @@ from gensweep.orchestrator.costs.runtime import trained_on
 from gensweep.orchestrator.jobs.job import Job
 from gensweep.orchestrator.view.wording import counted
 from gensweep.worker.config import Run, RunConfig
-from gensweep.worker.data.cache import describe, load_images
-from gensweep.worker.data.sources import SOURCES, DatasetInfo
+from gensweep.worker.data.cache import describe, load_tensors
+from gensweep.worker.data.info import DatasetInfo
+from gensweep.worker.data.sources import SOURCES
 from gensweep.worker.memory import example_bytes
 from gensweep.worker.networks import NETWORKS, architecture, build_network, count_parameters
 
@@ -40,7 +41,7 @@ def run_bytes(config: RunConfig, data: str | None) -> int:
     height, width, channels = info.shape
     images = info.train_examples
     if config.dataset not in SOURCES:  # it has been loaded already
-        images += len(load_images(config.dataset_spec, data)[0].test_labels)
+        images += len(load_tensors(config.dataset_spec, data)[0].test.targets)
     if config.train_size or config.random_labels or config.confusion_size:
         images += trained_on(config, info)  # a copy
     copies = 2 + OPTIMIZER_COPIES.get(config.optimizer, bool(config.momentum))

@@ -11,7 +11,7 @@ from gensweep.orchestrator.costs.runtime import Timing, epoch_work, trained_on
 from gensweep.worker.config import Run
 from gensweep.worker.data.cache import describe
 from gensweep.worker.data.images import ImageExamples
-from gensweep.worker.data.sources import DatasetInfo
+from gensweep.worker.data.info import DatasetInfo
 from gensweep.worker.device import prepare_device
 from gensweep.worker.training.trainer import Trainer
 

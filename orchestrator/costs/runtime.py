@@ -14,7 +14,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from gensweep.format.layout import MOMENTS
 from gensweep.worker.config import FULLY_CONNECTED, THESIS_MEASURES, MeasureRequest, Run, RunConfig
 from gensweep.worker.data.cache import describe
-from gensweep.worker.data.sources import DatasetInfo
+from gensweep.worker.data.info import DatasetInfo
 from gensweep.worker.measures import MEASURES
 from gensweep.worker.networks import NETWORKS, architecture, build_network, count_parameters
 from gensweep.worker.store.survey import RunState

@@ -11,7 +11,7 @@ from gensweep.orchestrator.jobs.job import Job
 from gensweep.worker.config import DatasetSpec, Options, Run
 from gensweep.worker.data.cache import describe, load_images
 from gensweep.worker.data.sources import SOURCES
-from gensweep.worker.data.stored import DamagedCopy, StoredImages, images_at_hand, images_for, is_downloaded
+from gensweep.worker.data.stored import DamagedCopy, StoredImages, images_at_hand, is_downloaded, tensors_for
 from gensweep.worker.data.training_set import clean_size
 from gensweep.worker.store import layout
 from gensweep.worker.store.attempt import Attempt
@@ -124,4 +124,4 @@ def fingerprints_here(datasets: Iterable[DatasetSpec], options: Options) -> dict
     """Loads the images on this machine, which also leaves them decoded for the runs."""
     # Until a launch has read its --data once, a failure there is most likely a mistyped address, and is told at once.
     patience = 0 if options.data and not options.fingerprints else options.patience
-    return {dataset.key: retry(partial(images_for, dataset, options), patience)[1] for dataset in datasets}
+    return {dataset.key: retry(partial(tensors_for, dataset, options), patience)[1] for dataset in datasets}

@@ -12,8 +12,8 @@ import torch
 
 from gensweep.worker.config import Options, RunConfig
 from gensweep.worker.data.cache import describe
-from gensweep.worker.data.images import to_device
-from gensweep.worker.data.stored import images_at_hand, images_for, is_downloaded
+from gensweep.worker.data.loading import load_data
+from gensweep.worker.data.stored import images_at_hand, is_downloaded, tensors_for
 from gensweep.worker.device import device_name
 from gensweep.worker.evaluation import predict
 from gensweep.worker.networks import build_network
@@ -23,7 +23,7 @@ from gensweep.worker.store.tensors import parse_tensors
 from gensweep.worker.sweep_run import sweep_run
 
 CPU = torch.device("cpu")
-FEW = 16  # test images, on which a network is timed and must repeat itself
+FEW = 16  # test examples, on which a network is timed and must repeat itself
 MOST_SECONDS = 60  # for a pass over the test set
 
 Weights = dict[str, torch.Tensor]
@@ -37,8 +37,8 @@ def difference(slot: str, runs: Mapping[str, RunConfig], options: Options) -> st
     for run_id in dict.fromkeys(tried[:1] + tried[-1:]):
         row, weights = _stored(store, run_id)
         with suppress(Exception):  # the launch has its own checks, which say what is wrong with the code
-            if slot == "dataset" and row and images_for(runs[run_id].dataset_spec, options)[1] != row["fingerprint"]:
-                return f"it gives other images than run {run_id} had"
+            if slot == "dataset" and row and tensors_for(runs[run_id].dataset_spec, options)[1] != row["fingerprint"]:
+                return f"it gives other examples than run {run_id} had"
             if slot == "model" and weights and (why := _of_network(runs[run_id], row, weights, options)):
                 return f"{why} run {run_id}"
     return None
@@ -60,18 +60,19 @@ def _stored(store: Store, run_id: str) -> tuple[Row, Weights | None]:
 
 
 def _of_network(config: RunConfig, row: Row, weights: Weights, options: Options) -> str | None:
-    find = images_at_hand if is_downloaded(config.dataset_spec, options.data) else images_for
-    found, info = find(config.dataset_spec, options), describe(config.dataset_spec, options.data)
-    if found and row and found[1] != row["fingerprint"]:
+    dataset, info = config.dataset_spec, describe(config.dataset_spec, options.data)
+    is_at_hand = not is_downloaded(dataset, options.data) or images_at_hand(dataset, options)
+    data = load_data(config, options, CPU) if is_at_hand else None
+    if data and row and data.fingerprint != row["fingerprint"]:
         return None
     network = build_network(config, CPU, info)
     try:
         network.load_state_dict(weights)
     except RuntimeError:
         return "it does not fit the weights of"
-    if not found or row.get("test_loss") is None:
+    if not data or row.get("test_loss") is None:
         return None
-    run = sweep_run(config, [], lambda _: weights, *to_device(found[0], CPU), info=info)
+    run = sweep_run(config, [], lambda _: weights, data.train, data.test, info=info)
     network, few = run.network(), run.test.first(FEW)
     logits, started = predict(run.network(), few), time.perf_counter()
     # In another copy and another batch: this fails for noise in evaluation mode, and for statistics of the batch.

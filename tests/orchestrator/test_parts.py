@@ -10,7 +10,7 @@ import torch
 from gensweep.errors import InputError
 from gensweep.orchestrator.sweep import load_sweep, select
 from gensweep.worker.config import Options, RunConfig
-from gensweep.worker.data.cache import load_images
+from gensweep.worker.data.cache import load_tensors
 from gensweep.worker.networks import count_parameters
 from gensweep.worker.run import MeasureFailed, execute
 from gensweep.worker.store import Store
@@ -187,16 +187,16 @@ def test_a_broken_network_is_found_before_training(sweep, old, new, cause):
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
-        (".astype(np.uint8)", "", "images of float64"),
+        ("images[:9],", "images[:9] / 255,", r"uint8 \(count, 5, 4\) in its training set, but float64"),
         ("% 3", "% 3 - 1", "labels from -1 to 1"),
         (", images[:9], labels[:9]", "", "2 things"),
-        ("labels[:9]", "labels[:8]", "for 9 images"),
+        ("labels[:9]", "labels[:8]", "9 inputs for 8 targets"),
     ],
 )
 def test_a_broken_data_set_is_refused(sweep, old, new, cause):
     (run,) = sweep("dataset: parts.py:stripes, dataset.count: 12", parts=PARTS.replace(old, new)).runs
     with pytest.raises(InputError, match=cause):
-        load_images(run.config.dataset_spec)
+        load_tensors(run.config.dataset_spec)
 
 
 def test_every_kind_of_part_at_once(sweep, tmp_path):

@@ -10,6 +10,7 @@ import torch
 
 from gensweep.worker import run as run_module
 from gensweep.worker.config import Options, Run
+from gensweep.worker.data import loading
 from gensweep.worker.measures import MEASURES, MeasureConfig, requests
 from gensweep.worker.measures.choosing import request
 from gensweep.worker.networks import NETWORKS
@@ -75,7 +76,7 @@ def execute(tmp_path):
 
 def hide_the_gpu(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
-    run_module._on_device.clear()
+    loading._on_device.clear()
 
 
 def assert_alike(first, second, tolerance):

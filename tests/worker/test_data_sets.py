@@ -15,6 +15,7 @@ from gensweep.errors import InputError
 from gensweep.worker.config import RunConfig
 from gensweep.worker.data import class_folders
 from gensweep.worker.data.cache import describe, load_images
+from gensweep.worker.data.info import DatasetInfo
 from tests.worker.samples import random_images
 
 DEBIANS = Path("/usr/share/datasets/fashion-mnist")
@@ -96,7 +97,7 @@ def test_a_folder_by_class_is_read_as_people_leave_it(tmp_path):
         (tmp_path / stray).write_text("no image")
     train, test = (np.tile(np.uint8(c)[:, None, None], (1, 6, 6, 1)) for c in ([(7, 7, 7), (1, 2, 3)], [(4, 5, 6)]))
     assert_loads(FOLDER, tmp_path, [train, np.array([0, 1]), test, np.array([1])])
-    assert describe(FOLDER, str(tmp_path)) == ((6, 6, 3), 2, 2)
+    assert describe(FOLDER, str(tmp_path)) == DatasetInfo((6, 6, 3), 2, 2)
 
 
 @pytest.mark.parametrize(

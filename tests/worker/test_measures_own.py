@@ -10,7 +10,7 @@ from torch.nn.utils import parameters_to_vector, vector_to_parameters
 from gensweep.worker import plugins
 from gensweep.worker.config import MeasureRequest
 from gensweep.worker.data.images import to_device
-from gensweep.worker.data.sources import DatasetInfo
+from gensweep.worker.data.info import DatasetInfo
 from gensweep.worker.measures import compute_measure
 from gensweep.worker.networks import NETWORKS, build_network
 from gensweep.worker.sweep_run import sweep_run

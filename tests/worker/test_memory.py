@@ -7,7 +7,7 @@ from torch.profiler import ProfilerActivity, profile
 
 from gensweep.worker import memory
 from gensweep.worker.data.images import ImageExamples
-from gensweep.worker.data.sources import DatasetInfo
+from gensweep.worker.data.info import DatasetInfo
 from gensweep.worker.evaluation import loss_up_to, predict
 from gensweep.worker.measures import MEASURES
 from gensweep.worker.networks import build_network

@@ -9,13 +9,17 @@ import pytest
 from gensweep.errors import InputError
 from gensweep.worker.config import DatasetSpec, Options
 from gensweep.worker.data.cache import pack
-from gensweep.worker.data.stored import DamagedCopy, StoredImages, images_for
+from gensweep.worker.data.stored import DamagedCopy, StoredImages, tensors_for
 from gensweep.worker.store import Store
 from tests.worker.published import IMAGES, offline  # noqa: F401
 from tests.worker.samples import random_images
 from tests.worker.test_data_files import assert_equal
 
 CIFAR10, OTHERS = DatasetSpec("cifar10"), random_images(10, (32, 32, 3), seed=1)
+
+
+def arrays_of(tensors):
+    return [tensor.numpy() for tensor in (*tensors.train, *tensors.test)]
 
 
 def store_with(images, folder):
@@ -26,16 +30,16 @@ def store_with(images, folder):
 
 def test_a_node_reads_the_arrays_once(tmp_path):
     options = store_with(IMAGES, tmp_path / "store")
-    assert_equal(images_for(CIFAR10, options)[0], IMAGES)
+    assert_equal(arrays_of(tensors_for(CIFAR10, options)[0]), IMAGES)
     (tmp_path / "store/images/cifar10.npz").unlink()
-    assert images_for(CIFAR10, options)[1] == IMAGES.fingerprint()
+    assert tensors_for(CIFAR10, options)[1] == IMAGES.fingerprint()
 
 
 def test_what_one_store_holds_never_reaches_the_runs_of_another(tmp_path):
-    assert_equal(images_for(CIFAR10, store_with(OTHERS, tmp_path / "first"))[0], OTHERS)
-    assert_equal(images_for(CIFAR10, store_with(IMAGES, tmp_path / "second"))[0], IMAGES)
+    assert_equal(arrays_of(tensors_for(CIFAR10, store_with(OTHERS, tmp_path / "first"))[0]), OTHERS)
+    assert_equal(arrays_of(tensors_for(CIFAR10, store_with(IMAGES, tmp_path / "second"))[0]), IMAGES)
     with pytest.raises(InputError, match="Could not download"):
-        images_for(CIFAR10, Options(str(tmp_path / "third"), "launch"))
+        tensors_for(CIFAR10, Options(str(tmp_path / "third"), "launch"))
 
 
 DAMAGE = {
@@ -56,7 +60,7 @@ def test_a_damaged_copy_is_never_used(tmp_path, case):
     path.write_bytes(damage(path.read_bytes()))
     for _ in range(2):  # also once it is set aside
         with pytest.raises(DamagedCopy, match="launch again"):
-            images_for(CIFAR10, options)
+            tensors_for(CIFAR10, options)
     assert not stored.is_whole(IMAGES.fingerprint())
 
 
@@ -70,5 +74,5 @@ def test_nothing_is_unpickled(tmp_path, in_an_array):
     np.savez(buffer, *[np.array([Touch()])] * 4) if in_an_array else pickle.dump(Touch(), buffer)
     (tmp_path / "store/images/cifar10.npz").write_bytes(buffer.getvalue())
     with pytest.raises(DamagedCopy):
-        images_for(CIFAR10, options)
+        tensors_for(CIFAR10, options)
     assert not (tmp_path / "unpickled").exists()

@@ -17,8 +17,10 @@ from gensweep.errors import InputError
 from gensweep.worker.config import DatasetSpec
 from gensweep.worker.data.class_folders import find_images, read_images
 from gensweep.worker.data.download import Say, quiet
+from gensweep.worker.data.info import DatasetInfo, info_of
 from gensweep.worker.data.parquet import find_parquet, read_parquet
-from gensweep.worker.data.sources import SOURCES, DatasetInfo, Images
+from gensweep.worker.data.sources import SOURCES, Images
+from gensweep.worker.data.tensors import Tensors
 from gensweep.worker.data.user_dataset import read_own
 from gensweep.worker.files import Folder
 
@@ -30,21 +32,29 @@ def cache_folder() -> Path:
 
 
 @cache
-def describe(dataset: DatasetSpec, data: str | None = None) -> DatasetInfo:
-    """A published data set's facts are known; any other has to be loaded."""
-    if dataset.name in SOURCES:
+def describe(dataset: DatasetSpec, data: str | None = None, as_is: bool = False) -> DatasetInfo:
+    """A published data set's facts are known; any other has to be loaded. For `as_is`, see `loading.load_data`."""
+    if dataset.name in SOURCES and not as_is:
         return SOURCES[dataset.name].info
-    images = load_images(dataset, data)[0]
-    classes = 1 + int(max(images.train_labels.max(), images.test_labels.max()))
-    count, height, width, channels = images.train_images.shape
-    return DatasetInfo((height, width, channels), classes, count)
+    info = info_of(*load_tensors(dataset, data), as_is)
+    return info if is_own(dataset) or as_is else DatasetInfo(info.shape, info.classes, info.train_examples)
+
+
+def load_tensors(dataset: DatasetSpec, data: str | None = None) -> tuple[Tensors, str]:
+    """Any data set and its fingerprint, from the folder or URI `data` if there is one."""
+    if is_own(dataset):
+        return _read_own(dataset, data)
+    images, fingerprint = load_images(dataset, data)
+    return images.tensors(), fingerprint
+
+
+def is_own(dataset: DatasetSpec) -> bool:
+    return "code" in dict(dataset.settings)
 
 
 def load_images(dataset: DatasetSpec | str, data: str | None = None, say: Say = quiet) -> tuple[Images, str]:
-    """A data set's images and their fingerprint, from the folder or URI `data` if there is one."""
+    """As `load_tensors`, for a built-in data set."""
     dataset = DatasetSpec(dataset) if isinstance(dataset, str) else dataset
-    if "code" in dict(dataset.settings):
-        return _read_own(dataset, data)
     return cached(dataset.name, *_origin(dataset, data, say))
 
 
@@ -106,10 +116,10 @@ def _read_cached(path: Path) -> tuple[Images, str]:
 
 
 @lru_cache(maxsize=2)
-def _read_own(dataset: DatasetSpec, data: str | None) -> tuple[Images, str]:
+def _read_own(dataset: DatasetSpec, data: str | None) -> tuple[Tensors, str]:
     """Not kept on disk, since nothing tells which files the function reads."""
-    images = read_own(dataset, data)
-    return images, images.fingerprint()
+    tensors = read_own(dataset, data)
+    return tensors, tensors.fingerprint()
 
 
 def _origin(dataset: DatasetSpec, data: str | None, say: Say) -> tuple[str, Callable[[], Images]]:

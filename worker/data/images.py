@@ -1,5 +1,6 @@
 """Images as examples: standardised, and cropped and flipped on the device."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -8,8 +9,9 @@ import torch
 from torch import Tensor
 
 from gensweep.worker.config import RunConfig
-from gensweep.worker.data.examples import Examples
+from gensweep.worker.data.examples import RESIDENT_SHARE, Examples
 from gensweep.worker.data.sources import Images
+from gensweep.worker.data.tensors import Split, Tensors, with_channels
 
 
 @dataclass(frozen=True)
@@ -52,20 +54,25 @@ class ImageExamples(Examples):
         return torch.where(inside[..., None], pixels, self.black)
 
 
-def to_device(images: Images, device: torch.device) -> tuple[ImageExamples, ImageExamples]:
+def to_device(images: Images | Tensors, device: torch.device) -> tuple[ImageExamples, ImageExamples]:
     """The training and the test set, both standardised per channel by the training set."""
-    mean, deviation = (torch.tensor(x, dtype=torch.float32, device=device) for x in _moments(images.train_images))
+    tensors = images.tensors() if isinstance(images, Images) else images
+    moments = _moments(with_channels(tensors.train.inputs))
 
-    def standardised(pixels: np.ndarray, labels: np.ndarray) -> ImageExamples:
-        values = torch.from_numpy(pixels).to(device).float().contiguous().sub_(mean).div_(deviation)
-        return ImageExamples(values, torch.from_numpy(labels).to(device), black=-mean / deviation)
+    def standardised(split: Split) -> ImageExamples:
+        # As floats they take four times the room, so what will be streamed must not pass through the device.
+        room = RESIDENT_SHARE * torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else math.inf
+        place = device if 4 * split.inputs.numel() <= room else torch.device("cpu")
+        mean, deviation = (torch.tensor(x, dtype=torch.float32, device=place) for x in moments)
+        values = with_channels(split.inputs).to(place).float().contiguous().sub_(mean).div_(deviation)
+        return ImageExamples(values, split.narrowed().targets.to(place), black=-mean / deviation).placed_on(device)
 
-    return standardised(images.train_images, images.train_labels), standardised(images.test_images, images.test_labels)
+    return standardised(tensors.train), standardised(tensors.test)
 
 
-def _moments(images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _moments(images: Tensor) -> tuple[np.ndarray, np.ndarray]:
     """Each channel's mean and standard deviation, from exact counts, so that every machine gets the same."""
-    channels = torch.from_numpy(images).flatten(0, 2).unbind(1)
+    channels = images.flatten(0, 2).unbind(1)
     shares = np.stack([channel.bincount(minlength=256).numpy() / len(channel) for channel in channels])
     levels = np.arange(256)
     mean = (shares * levels).sum(1)

@@ -9,7 +9,8 @@ import pyarrow.parquet as pq
 
 from gensweep.errors import InputError
 from gensweep.worker.data.decoding import decode
-from gensweep.worker.data.sources import DatasetInfo, Images
+from gensweep.worker.data.info import DatasetInfo
+from gensweep.worker.data.sources import Images
 from gensweep.worker.files import Folder
 
 LABELS = ("label", "fine_label")  # the second is CIFAR-100's

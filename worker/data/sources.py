@@ -1,7 +1,6 @@
 """The published data sets, and how each is read."""
 
 import gzip
-import hashlib
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,9 +9,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 
 from gensweep.errors import InputError
 from gensweep.worker.data.download import RemoteFile, Say, download_file, quiet
+from gensweep.worker.data.info import DatasetInfo
+from gensweep.worker.data.tensors import Split, Tensors
 
 
 class Images(NamedTuple):
@@ -23,20 +25,12 @@ class Images(NamedTuple):
     test_images: np.ndarray
     test_labels: np.ndarray
 
+    def tensors(self) -> Tensors:
+        tensors = [torch.from_numpy(np.require(array, requirements="W")) for array in self]
+        return Tensors(Split(*tensors[:2]), Split(*tensors[2:]))
+
     def fingerprint(self) -> str:
-        digest = hashlib.sha256()
-        for array in self:
-            digest.update(repr(array.shape).encode())
-            digest.update(np.ascontiguousarray(array).data)
-        return digest.hexdigest()[:16]
-
-
-class DatasetInfo(NamedTuple):
-    """What a network and an estimate of cost need to know of a data set."""
-
-    shape: tuple[int, int, int]  # height, width, channels
-    classes: int
-    train_examples: int
+        return self.tensors().fingerprint()
 
 
 @dataclass(frozen=True)

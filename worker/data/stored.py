@@ -9,8 +9,9 @@ from io import BytesIO
 
 from gensweep.errors import StoreError
 from gensweep.worker.config import DatasetSpec, Options
-from gensweep.worker.data.cache import cached, cached_download, load_images, pack, unpack
+from gensweep.worker.data.cache import cached, cached_download, load_tensors, pack, unpack
 from gensweep.worker.data.sources import SOURCES, Images
+from gensweep.worker.data.tensors import Tensors
 from gensweep.worker.store import Store, layout
 from gensweep.worker.store.store import Damaged, parse_object
 
@@ -30,10 +31,11 @@ def images_at_hand(dataset: DatasetSpec, options: Options) -> tuple[Images, str]
     return cached_download(dataset) or StoredImages(Store(options.store), dataset.name).load()
 
 
-def images_for(dataset: DatasetSpec, options: Options) -> tuple[Images, str]:
-    """As `load_images`, but nothing is downloaded that the store has."""
-    found = images_at_hand(dataset, options) if is_downloaded(dataset, options.data) else None
-    return found or load_images(dataset, options.data)
+def tensors_for(dataset: DatasetSpec, options: Options) -> tuple[Tensors, str]:
+    """As `load_tensors`, but nothing is downloaded that the store has."""
+    if is_downloaded(dataset, options.data) and (found := images_at_hand(dataset, options)):
+        return found[0].tensors(), found[1]
+    return load_tensors(dataset, options.data)
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from torch import nn
 
 from gensweep.worker.config import RunConfig
 from gensweep.worker.data.cache import describe
-from gensweep.worker.data.sources import DatasetInfo
+from gensweep.worker.data.info import DatasetInfo
 from gensweep.worker.networks.mlp import MLP, mlp, shallow
 from gensweep.worker.networks.residual import resnet, skipinit
 from gensweep.worker.networks.user_network import user_network

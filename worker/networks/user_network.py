@@ -1,6 +1,7 @@
 """A network from the user's own function."""
 
 import copy
+import math
 from typing import Any
 
 import torch
@@ -10,8 +11,9 @@ from torch.nn.parameter import is_lazy
 from gensweep.errors import InputError
 from gensweep.worker import plugins
 from gensweep.worker.config import RunConfig
-from gensweep.worker.data.sources import DatasetInfo
+from gensweep.worker.data.info import DatasetInfo
 from gensweep.worker.debugger import is_quit
+from gensweep.worker.inputs import Inputs, as_outputs
 from gensweep.worker.memory import is_out_of_memory
 from gensweep.worker.precision import hold_switches_during_forward, switches, use_repeatable_float32
 from gensweep.worker.tracebacks import describe_error
@@ -20,10 +22,9 @@ RETURNED = "_gensweep_returned"  # an attribute that marks a tensor; a weak refe
 
 
 def user_network(config: RunConfig, info: DatasetInfo) -> nn.Module:
-    """It is tried on two images, which also gives lazy layers their weights."""
-    height, width, channels = info.shape
+    """It is tried on two examples, which also gives lazy layers their weights."""
     try:
-        network = plugins.call(config.arguments("model"), shape=(channels, height, width), classes=info.classes)
+        network = plugins.call(config.arguments("model"), shape=info.input_shape, classes=info.classes)
         if not isinstance(network, nn.Module):
             raise InputError(f"The network {config.model} returns {type(network).__name__}; return an nn.Module.")
         if isinstance(network, torch.jit.ScriptModule):  # which takes no hooks
@@ -34,7 +35,7 @@ def user_network(config: RunConfig, info: DatasetInfo) -> nn.Module:
         network.register_forward_pre_hook(_in_torchs_layout, prepend=True)
         use_repeatable_float32()
         float32 = switches()
-        logits = _first_pass(network, torch.ones(2, channels, height, width))
+        returned = _first_pass(network, info.some_inputs(2))
         if switches() != float32:
             hold_switches_during_forward(network)
         use_repeatable_float32()
@@ -42,15 +43,36 @@ def user_network(config: RunConfig, info: DatasetInfo) -> nn.Module:
         raise
     except (Exception, SystemExit) as error:
         raise InputError(f"The network {config.model} raised {describe_error(error)}; mend it.") from error
-    found = tuple(logits.shape) if isinstance(logits, Tensor) else type(logits).__name__
-    if found != (2, info.classes):
-        raise InputError(
-            f"The network {config.model} gives {found} for 2 images of {info.classes} classes; "
-            "make it return one logit for each image and class."
-        )
+    if problem := misfit(returned, 2, info):
+        raise InputError(f"The network {config.model} {problem}.")
     if not any(weight.requires_grad for weight in network.parameters()):
         raise InputError(f"The network {config.model} has no weight to train; give it one.")
     return network.train()
+
+
+def misfit(returned: Any, count: int, info: DatasetInfo) -> str | None:
+    """What is wrong with what a network returned for `count` examples. Without classes, the loss judges the rest."""
+    try:
+        shape = tuple(as_outputs(returned).shape)
+    except InputError:
+        return (
+            f"returns {type(returned).__name__}; make it return only the logits, as one tensor or as `.logits` "
+            "(torchvision's networks take aux_logits=False)"
+        )
+    hint = " (`squeeze()` drops a batch of one, and `flatten(1)` keeps it)" if count == 1 else ""
+    if not info.has_classes:
+        return None if shape[:1] == (count,) else f"gives {shape} for {count} examples; make it give a row each{hint}"
+    # Only a built-in data set says how many classes there are. Of any other, we know those that occur.
+    most = info.classes if info.sample is None else math.inf
+    if len(shape) == 2 and shape[0] == count and info.classes <= shape[1] <= most:
+        return None
+    if info.sample is not None and shape in ((count,), (count, 1)):
+        hint = ", or for regression give the targets as floats"
+    things = f"{count} {'image' if info.has_images else 'example'}{'' if count == 1 else 's'}"
+    return (
+        f"gives {shape} for {things} of {info.classes} classes; make it give {(count, info.classes)}, "
+        f"a logit for each example and class{hint}"
+    )
 
 
 def is_refusal(error: BaseException) -> bool:
@@ -78,18 +100,18 @@ def _unshared(network: nn.Module, name: str) -> nn.Module:
 
 
 @torch.no_grad()
-def _first_pass(network: nn.Module, images: Tensor) -> Any:
-    """A layer that fits itself to the first batch that it sees, as ActNorm does, must not keep these images' fit."""
+def _first_pass(network: nn.Module, inputs: Inputs) -> Any:
+    """A layer that fits itself to the first batch that it sees, as ActNorm does, must not keep these examples' fit."""
     before = {name: tensor.clone() for name, tensor in _tensors(network).items()}
     numbers = python_numbers(network)
-    logits = network(images)
+    returned = network(**inputs) if isinstance(inputs, dict) else network(inputs)
     after = _tensors(network)
     # If it has set a flag or made a tensor too, putting values back would leave it half set up.
     if python_numbers(network) == numbers and _shapes(after) == _shapes(before):
         for name, tensor in after.items():
             if not torch.equal(tensor, before[name]):
                 tensor.copy_(before[name])
-    return logits
+    return returned
 
 
 def _tensors(network: nn.Module) -> dict[str, Tensor]:

@@ -16,8 +16,9 @@ import torch
 
 from gensweep.errors import InputError, StoreError
 from gensweep.worker.config import RunConfig
-from gensweep.worker.data.cache import describe, load_images
-from gensweep.worker.data.sources import SOURCES, DatasetInfo
+from gensweep.worker.data.cache import describe, load_tensors
+from gensweep.worker.data.info import DatasetInfo
+from gensweep.worker.data.sources import SOURCES
 from gensweep.worker.data.stored import is_downloaded
 from gensweep.worker.networks import NETWORKS
 from gensweep.worker.seeds import seeded
@@ -80,8 +81,8 @@ def _with_counts(workloads: list[Workload], data: str | None, runs_on: torch.dev
         train = SOURCES[dataset.name].info.train_examples
     else:
         with suppress(InputError, StoreError):  # the images may be only on the nodes, which report what is amiss
-            images = load_images(dataset, data)[0]
-            train, test = len(images.train_labels), len(images.test_labels)
+            tensors = load_tensors(dataset, data)[0]
+            train, test = len(tensors.train.targets), len(tensors.test.targets)
 
     def trained_on(config: RunConfig) -> int | None:
         return config.train_size + config.confusion_size if config.train_size else train

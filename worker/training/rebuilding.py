@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from gensweep.worker.config import RunConfig
 from gensweep.worker.data.examples import Examples
-from gensweep.worker.data.sources import DatasetInfo
+from gensweep.worker.data.info import DatasetInfo
 from gensweep.worker.evaluation import evaluation_batch
 from gensweep.worker.inputs import averaged_outputs
 from gensweep.worker.memory import fitting_batch, halving_batches

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from gensweep.worker.config import RunConfig
 from gensweep.worker.data.examples import Examples
-from gensweep.worker.data.sources import DatasetInfo
+from gensweep.worker.data.info import DatasetInfo
 from gensweep.worker.evaluation import loss_up_to
 from gensweep.worker.memory import is_out_of_memory
 from gensweep.worker.networks import NETWORKS, build_network, count_parameters

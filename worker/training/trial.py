@@ -11,7 +11,7 @@ from gensweep.errors import InputError
 from gensweep.worker.config import RunConfig
 from gensweep.worker.data.examples import Examples
 from gensweep.worker.data.images import ImageExamples
-from gensweep.worker.data.sources import DatasetInfo
+from gensweep.worker.data.info import DatasetInfo
 from gensweep.worker.debugger import is_quit
 from gensweep.worker.evaluation import evaluation_batch
 from gensweep.worker.inputs import averaged_outputs
