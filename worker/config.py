@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
@@ -19,12 +20,17 @@ THESIS_MEASURES = (
     "final_grad_variance",
 )
 FULLY_CONNECTED = ("mlp", "shallow")
-# The settings that a user's own part is given, if it has arguments of these names.
-OFFERED = {
+# The slots, which are the settings that can name a plugin. Each has the built-in settings that its plugin is given, if
+# it has arguments of these names.
+OFFERED: dict[str, tuple[str, ...]] = {
     "dataset": ("image_size",),
     "model": ("width", "depth", "dropout"),
     "optimizer": ("momentum", "weight_decay"),
+    "loss": (),
+    "objective": (),
+    "schedule": (),
 }
+MEASURING_SLOTS = ("dataset", "model", "loss")  # whose code is needed to measure a trained run
 # At their defaults these stay out of a run's id, which keeps the ids from before they existed.
 _ADDED = ("train_size", "random_labels", "confusion_size", "dropout", "schedule", "stop_on", *LATER_SETTINGS)
 
@@ -52,8 +58,8 @@ def _bounded(default: Any, **bounds: float) -> Any:
     return field(default=default, metadata=bounds)
 
 
-def _part(*built_in: str) -> Any:
-    """A field that names a built-in part, the first by default, or the user's own as `file.py:function`."""
+def _slot(*built_in: str | None) -> Any:
+    """A field that names something built in, the first by default, or a plugin as `file.py:function`."""
     return field(default=built_in[0], metadata={"built_in": built_in})
 
 
@@ -73,21 +79,21 @@ class DatasetSpec(NamedTuple):
 class RunConfig:
     """All that shapes a run's weights, and nothing else."""
 
-    dataset: str = _part("cifar10", "cifar100", "svhn", "mnist", "fashion_mnist", "digits", "folder")
+    dataset: str = _slot("cifar10", "cifar100", "svhn", "mnist", "fashion_mnist", "digits", "folder")
     image_size: int = _bounded(32, ge=1, le=1024)  # folder only
     train_size: int | None = _bounded(None, ge=1)  # None is all that the confusion set leaves
     random_labels: float = _bounded(0.0, ge=0, le=1)  # the share of them whose label is drawn at random
     confusion_size: int = _bounded(0, ge=0)  # further images, with random labels
-    model: str = _part("skipinit", "resnet", "mlp", "vgg", "shallow")
+    model: str = _slot("skipinit", "resnet", "mlp", "vgg", "shallow")
     width: int = _bounded(8, ge=1, le=16384)
     depth: int = _bounded(2, ge=1, le=256)
     dropout: float = _bounded(0.0, ge=0, lt=1)
     init: Literal["auto", "he", "torch"] = "auto"  # auto: He-normal for our convolutional networks, else torch's
-    optimizer: str = _part("sgd", "sgld", "adam", "adamw")
+    optimizer: str = _slot("sgd", "sgld", "adam", "adamw", "sam")
     lr: float = _bounded(0.01, gt=0)
-    schedule: Literal["constant", "cosine", "step"] = "constant"
+    schedule: str = _slot("constant", "cosine", "step")
     batch_size: int = _bounded(32, ge=1)
-    momentum: float = _bounded(0.0, ge=0, lt=1)  # sgd only
+    momentum: float = _bounded(0.0, ge=0, lt=1)  # sgd and sam only
     weight_decay: float = _bounded(0.0, ge=0)
     temperature: float | None = _bounded(None, ge=0)  # sgld only; None is 1/N
     burn_in_steps: int = _bounded(3000, ge=0)  # sgld only
@@ -99,10 +105,18 @@ class RunConfig:
     milestone: float = _bounded(0.01, ge=0)
     max_epochs: int = _bounded(400, ge=1, le=1_000_000)
     seed: int = _bounded(0, ge=0, lt=2**63)
-    # For the user's own parts: each one's digest ("model.code"), its settings ("model.blocks"), and those of
+    # For the user's plugins: each one's digest ("model.code"), its settings ("model.blocks"), and those of
     # OFFERED that it takes.
     own: tuple[tuple[str, Value], ...] = ()
     precision: Literal["float32", "tf32", "bf16"] = "float32"  # of training steps; all else is float32
+    loss: str = _slot("cross_entropy", "mse")
+    objective: str | None = _slot(None)  # what a step minimises in place of the loss
+    label_smoothing: float = _bounded(0.0, ge=0, lt=1)  # in a step only
+    warmup_epochs: float = _bounded(0.0, ge=0, le=1_000_000)
+    sam_rho: float = _bounded(0.05, ge=0)  # sam only
+    bias: bool = False  # built-in networks only
+    data_seed: int | None = _bounded(None, ge=0, lt=2**63)  # None is `seed`
+    order_seed: int | None = _bounded(None, ge=0, lt=2**63)  # None is `seed`
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "own", as_tuples(self.own))  # JSON gives lists back
@@ -118,12 +132,27 @@ class RunConfig:
         return self.augment or self.views > 1
 
     @property
+    def draws_training_set(self) -> bool:
+        """Whether the training examples, or their labels, depend on a seed."""
+        return bool(self.train_size or self.random_labels or self.confusion_size)
+
+    @property
+    def effective_data_seed(self) -> int:
+        """The seed of the training subset and its random labels."""
+        return self.seed if self.data_seed is None else self.data_seed
+
+    @property
+    def effective_order_seed(self) -> int:
+        """The seed of all that is drawn while training: the order, crops, dropout and noise."""
+        return self.seed if self.order_seed is None else self.order_seed
+
+    @property
     def dataset_spec(self) -> DatasetSpec:
         settings = {"image_size": self.image_size} if self.dataset == "folder" else self.arguments("dataset")
         return DatasetSpec(self.dataset, tuple(settings.items()))
 
     def arguments(self, slot: str) -> dict[str, Any]:
-        """The `code` and the settings of the user's own dataset, model or optimizer; empty for a built-in one."""
+        """The `code` and the settings of the plugin in a slot; empty if it holds something built in."""
         mine = (pair for pair in self.own if pair[0].startswith(f"{slot}.") or pair[0] in OFFERED[slot])
         return {key.removeprefix(f"{slot}."): value for key, value in mine if key not in self._at_default}
 
@@ -137,20 +166,36 @@ class RunConfig:
         values["augment"] = self.transforms_images
         if self.init == "auto":
             values["init"] = "torch" if self.model in FULLY_CONNECTED or self.arguments("model") else "he"
-        unused = [
-            "own",
-            *(name for slot, names in OFFERED.items() if self.own and self.arguments(slot) for name in names),
-        ]
-        unused += ["image_size"] * (self.dataset != "folder") + ["depth"] * (self.model == "shallow")
-        unused += ["momentum"] * (self.optimizer != "sgd")
-        unused += ["temperature", "burn_in_steps"] * (self.optimizer != "sgld")
-        unused += ["crop_padding", "flip"] * (not self.transforms_images)
+        unused = {"own", *self._unused()}
         own = {key: as_lists(value) for key, value in self.own}
         return {name: value for name, value in values.items() if name not in unused} | own
 
+    def _unused(self) -> Iterator[str]:
+        for slot, names in OFFERED.items():
+            if self.own and self.arguments(slot):
+                yield from names  # those that the plugin takes are in `own`
+        if self.dataset != "folder":
+            yield "image_size"
+        if self.model == "shallow":
+            yield "depth"
+        if self.optimizer not in ("sgd", "sam"):
+            yield "momentum"
+        if self.optimizer != "sam":
+            yield "sam_rho"
+        if self.optimizer != "sgld":
+            yield from ("temperature", "burn_in_steps")
+        if not self.transforms_images:
+            yield from ("crop_padding", "flip")
+        if self.arguments("model"):
+            yield "bias"
+        if self.effective_data_seed == self.seed or not self.draws_training_set:
+            yield "data_seed"
+        if self.effective_order_seed == self.seed:
+            yield "order_seed"
+
     @cached_property
     def run_id(self) -> str:
-        """A hash of `settings()`. A user's part counts by its code, whatever its file is called."""
+        """A hash of `settings()`. A plugin counts by its code, whatever its file is called."""
         left_out = (AT_DEFAULT, *self._at_default)
         settings = {name: value for name, value in self.settings().items() if name not in left_out}
         plain = {

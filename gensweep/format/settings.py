@@ -7,7 +7,15 @@ AT_DEFAULT = "own.defaults"
 
 # The settings that came after the first release, each with the value that a run without it had. At that value it stays
 # out of a run's id. A user's measure may have one of these names.
-LATER_SETTINGS: dict[str, Any] = {"precision": "float32"}
+LATER_SETTINGS: dict[str, Any] = {
+    "precision": "float32",
+    "loss": "cross_entropy",
+    "objective": None,
+    "label_smoothing": 0.0,
+    "warmup_epochs": 0.0,
+    "sam_rho": None,  # no such run used SAM
+    "bias": False,
+}
 
 # Runs that differ only in these are repeats of one configuration. The last two are `seed` unless they are given.
 SEEDS = ("seed", "data_seed", "order_seed")

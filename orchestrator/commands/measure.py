@@ -19,7 +19,7 @@ from gensweep.orchestrator.sweep.grid import measure_requests
 from gensweep.orchestrator.sweep.loading import measure_grid
 from gensweep.orchestrator.sweep.settings import read_measure
 from gensweep.orchestrator.view.wording import counted
-from gensweep.worker.config import Run, RunConfig
+from gensweep.worker.config import MEASURING_SLOTS, Run, RunConfig
 from gensweep.worker.plugins import Code, Plugin
 from gensweep.worker.store import layout
 from gensweep.worker.store.manifest import require_manifest
@@ -76,7 +76,7 @@ def _plugins_of(runs: Iterable[Run], named: Sequence[Code], stored: StoredDigest
     needed = {
         (slot, getattr(run.config, slot), arguments["code"])
         for run in runs
-        for slot in ("dataset", "model")
+        for slot in MEASURING_SLOTS
         if (arguments := run.config.arguments(slot))
     }
     for slot, name, wanted in sorted(needed):

@@ -72,5 +72,5 @@ def _row(run: Row, state: RunState) -> dict[str, Any]:
         "host": (state.row or state.attempt).get("host"),
         "error": state.attempt.get("error"),
         "traceback": state.attempt.get("traceback"),
-        **run["settings"],
+        **{"loss_function" if name == "loss" else name: value for name, value in run["settings"].items()},
     }

@@ -1,4 +1,4 @@
-"""A part's settings, from its function's arguments. A sweep gives them as `model.NAME`, or `MEASURE.NAME`."""
+"""A plugin's settings, from its function's arguments. A sweep gives them as `model.NAME`, or `MEASURE.NAME`."""
 
 import inspect
 import json
@@ -12,25 +12,42 @@ from gensweep.worker import plugins
 from gensweep.worker.config import OFFERED, RunConfig, Value, as_tuples, canonical
 from gensweep.worker.plugins import Plugin
 
-SUPPLIED = {"dataset": ("data",), "model": ("shape", "classes"), "optimizer": ("lr",)}  # by name, when it is called
+# What a plugin is called with, besides its settings: first these, in this order,
+FIRST = {
+    "dataset": (),
+    "model": (),
+    "optimizer": ("the weights",),
+    "loss": ("the outputs", "the targets"),
+    "objective": ("the network", "the inputs", "the targets"),
+    "schedule": (),
+    "": ("the run",),  # a measure
+}
+# and then those of these that it names.
+SUPPLIED = {
+    "dataset": ("data",),
+    "model": ("shape", "classes"),
+    "optimizer": ("lr",),
+    "objective": ("loss",),
+    "schedule": ("epoch", "max_epochs"),
+}
 NOT_TO_IGNORE = ("dropout", "momentum", "weight_decay")
 REQUIRED = inspect.Parameter.empty
 
 
 def takes(plugin: Plugin, slot: str, name: str) -> bool:
-    """Whether `slot.name` is a setting of the part. A measure's slot is its name."""
-    defaults, takes_any = _signature(plugin, slot)
-    is_reserved = name in ("code", *SUPPLIED.get(slot, ()), *OFFERED.get(slot, ()))
+    """Whether `slot.name` is a setting of the plugin. A measure's slot is its name."""
+    defaults, takes_any = _signature(plugin, plugin.slot)
+    is_reserved = name in ("code", *SUPPLIED.get(plugin.slot, ()), *OFFERED.get(slot, ()))
     return not is_reserved and (takes_any or name in defaults)
 
 
 def keys(plugin: Plugin, slot: str) -> list[str]:
-    return [_key(slot, name) for name in _signature(plugin, slot)[0]]
+    return [_key(slot, name) for name in _signature(plugin, plugin.slot)[0]]
 
 
 def default_of(plugin: Plugin, slot: str, name: str) -> Any:
     """None if the argument has no default."""
-    default = _signature(plugin, slot)[0].get(name)
+    default = _signature(plugin, plugin.slot)[0].get(name)
     return None if default is REQUIRED else default
 
 
@@ -44,8 +61,8 @@ def lists_at_default(plugin: Plugin, slot: str, settings: Mapping[str, Value]) -
 
 
 def bind(plugin: Plugin, slot: str, point: Mapping[str, Any]) -> dict[str, Value]:
-    """The part's digest and every setting that it is called with, by their keys in a sweep."""
-    defaults = {_key(slot, name): default for name, default in _signature(plugin, slot)[0].items()}
+    """The plugin's digest and every setting that it is called with, by their keys in a sweep."""
+    defaults = {_key(slot, name): default for name, default in _signature(plugin, plugin.slot)[0].items()}
     given = {
         key: as_tuples(plugins.like_default(value, defaults.get(key)))
         for key, value in point.items()
@@ -83,11 +100,11 @@ def _is_plain(value: object) -> bool:
 def _signature(plugin: Plugin, slot: str) -> tuple[dict[str, Any], bool]:
     """The defaults of the arguments that are settings, and whether it takes any others."""
     arguments = list(inspect.signature(plugins.load(plugin.digest)).parameters.values())
-    if slot not in ("dataset", "model"):
+    for place, what in zip(("first", "second", "third"), FIRST[slot], strict=False):
         if not arguments or arguments[0].kind in (arguments[0].KEYWORD_ONLY, arguments[0].VAR_KEYWORD):
-            first = "the weights" if slot == "optimizer" else "the run"
-            raise InputError(f"{plugin} has no first argument for {first}; add one.")
-        del arguments[0]
+            raise InputError(f"{plugin} has no {place} argument for {what}; add one.")
+        if arguments[0].kind is not arguments[0].VAR_POSITIONAL:
+            del arguments[0]
     named = {a.name: a.default for a in arguments if a.kind in (a.POSITIONAL_OR_KEYWORD, a.KEYWORD_ONLY)}
     if slot == "optimizer" and "lr" not in named:
         raise InputError(f"{plugin} has no argument `lr`, and would ignore the learning rate; add one.")

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from gensweep.errors import InputError
-from gensweep.format.settings import AT_DEFAULT
+from gensweep.format.settings import AT_DEFAULT, SEEDS
 from gensweep.orchestrator.plugins.arguments import bind, lists_at_default
 from gensweep.orchestrator.sweep.ranges import check_together
 from gensweep.orchestrator.sweep.settings import RUN_SETTINGS, is_own, shapes_weights
@@ -24,7 +24,7 @@ class Sweep:
     """A checked, expanded sweep. A run that two groups share is listed once for each."""
 
     name: str
-    axes: dict[str, list[str]]  # group -> its grid keys; never seed
+    axes: dict[str, list[str]]  # group -> its grid keys; never a seed
     runs: tuple[Run, ...]
     plugins: tuple[Plugin, ...] = ()  # the user's own
     notes: tuple[str, ...] = ()  # on what may not mean what its writer thinks
@@ -50,14 +50,14 @@ def expand(name: str, grids: Mapping[str, Grid], origin: str) -> Sweep:
         )
     return Sweep(
         name=name,
-        axes={group: [key for key in keys if key != "seed"] for group, keys in axes.items()},
+        axes={group: [key for key in keys if key not in SEEDS] for group, keys in axes.items()},
         runs=tuple(run for group, grid in grids.items() for run in _runs(group, grid)),
         plugins=tuple({plugin: None for grid in grids.values() for _, plugin in plugins_of(grid)}),
     )
 
 
 def plugins_of(grid: Grid) -> Iterator[tuple[str, Plugin]]:
-    """The user's own parts, each with what its settings start with: `model`, say, or a measure's name."""
+    """The user's plugins, each with what its settings start with: `model`, say, or a measure's name."""
     for key in (*OFFERED, "measures"):
         for value in grid[key].values if isinstance(grid.get(key), Axis) else [grid.get(key)]:
             for plugin in value if isinstance(value, tuple) else [value]:
@@ -81,7 +81,7 @@ def measure_requests(grid: Grid) -> tuple[MeasureRequest, ...]:
 
 
 def _axes(grid: Grid) -> dict[str, tuple[Any, ...]]:
-    keys = sorted(grid, key=lambda key: key == "seed")
+    keys = sorted(grid, key=lambda key: (key in SEEDS, key == "seed"))
     return {key: grid[key].values for key in keys if isinstance(grid[key], Axis)}
 
 
@@ -92,7 +92,11 @@ def _points(grid: Grid) -> list[dict[str, Any]]:
 
 def _runs(group: str, grid: Grid) -> list[Run]:
     """Points that differ only in how they are measured, or in a setting with no effect, are one run."""
-    training = {key: value for key, value in grid.items() if shapes_weights(key)}
+    own_measures = [plugin for _, plugin in plugins_of(grid) if not plugin.slot]
+    slots = {plugin.slot for _, plugin in plugins_of(grid)}
+    if clash := next((plugin for plugin in own_measures if plugin.function in slots), None):
+        raise InputError(f"The measure {clash} would share its keys with your own {clash.function}; rename it.")
+    training = {key: value for key, value in grid.items() if shapes_weights(key, own_measures)}
     measures = measure_requests({key: value for key, value in grid.items() if key not in training})
     configs: dict[str, RunConfig] = {}
     for config in map(_config, _points(training)):
@@ -114,4 +118,21 @@ def _config(point: dict[str, Any]) -> RunConfig:
     built_in.update({slot: plugin.name for slot, plugin in own.items()})
     config = RunConfig(**built_in, own=tuple(sorted(bound.items())))
     check_together(config)
+    _check_combination(config)
     return config
+
+
+def _check_combination(config: RunConfig) -> None:
+    """Refuses settings that would be ignored."""
+    if config.bias and config.arguments("model"):
+        raise InputError(
+            f"`bias` is for the built-in networks, and {config.model} would ignore it; set bias to false, and if your "
+            "function has such an argument, set `model.bias`."
+        )
+    if config.label_smoothing and config.objective:
+        raise InputError(
+            f"The objective {config.objective} would ignore `label_smoothing`; set that to 0, and smooth in the "
+            "objective."
+        )
+    if config.label_smoothing and config.loss != "cross_entropy":
+        raise InputError(f"`label_smoothing` is for cross_entropy, and the loss is {config.loss}; set it to 0.")

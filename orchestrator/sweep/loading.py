@@ -1,4 +1,4 @@
-"""Finds a sweep, and lays its parts over one another: base, grid, group, then --set."""
+"""Finds a sweep, and lays its sections over one another: base, grid, group, then --set."""
 
 import os
 from collections.abc import Iterable, Sequence
@@ -47,7 +47,7 @@ def measure_grid(measures: tuple[str | Plugin, ...], overrides: Sequence[str]) -
     """Measures for finished runs, with their settings from `--set`."""
     changes = _overrides(overrides)
     for key, node in changes.items():
-        if shapes_weights(key) or key in ("name", "seeds", "measures"):
+        if shapes_weights(key, measures) or key in ("name", "seeds", "measures"):
             raise node.error("only a measure's settings can change once the runs are trained; leave this out.")
     grid = {"measures": measures, **dict(_change(key, node) for key, node in changes.items())}
     _check_own_keys(changes, [grid])
@@ -157,7 +157,7 @@ def _overrides(overrides: Sequence[str]) -> dict[str, Node]:
     known = Keys([*SETTINGS, "name", "seeds"])
     changes: dict[str, Node] = {}
     for override in overrides:
-        key, equals, text = (plugin.strip() for plugin in override.partition("="))
+        key, equals, text = (part.strip() for part in override.partition("="))
         origin = f"--set {quoted(override)}"
         if not equals:
             raise InputError(f"{origin}: there is no value; write KEY=VALUE, as in lr=0.01.")

@@ -28,9 +28,8 @@ def select(sweep: Sweep, only: Sequence[str]) -> tuple[Run, ...]:
             raise InputError(f"{origin}: {unknown_key(key, _KEYS)}")
         present = _all_values(sweep.runs, key)
         if not present:
-            raise InputError(
-                f"{origin}: no {'part' if is_own(key) else 'measure'} of this sweep reads {key}; choose by another key."
-            )
+            reader = "plugin" if is_own(key) else "measure"
+            raise InputError(f"{origin}: no {reader} of this sweep reads {key}; choose by another key.")
         if any(isinstance(value, tuple) for value in present):
             wanted = _wanted_lists(key, texts, present, origin)
         else:
@@ -57,7 +56,7 @@ def _wanted(key: str, text: str, present: dict[Any, None], origin: str) -> Any:
         value = text if key in ("group", "run_id", "measures") else typed(key, text)
     except ValueError:
         value = text
-    if value not in present and (key in OFFERED or key == "measures"):  # a run knows a user's part without its folder
+    if value not in present and (key in OFFERED or key == "measures"):  # a run knows a plugin without its folder
         value = text.rpartition(":" if key == "measures" else "/")[2]
     if value not in present:
         raise InputError(f"{origin}: no run has {quoted(text)} for {key}; choose from {_listed(present)}.")
@@ -78,10 +77,14 @@ def _wanted_lists(key: str, texts: str, present: dict[Any, None], origin: str) -
 def _values(run: Run, key: str) -> Sequence[Any]:
     if key in ("group", "run_id"):
         return [getattr(run, key)]
+    if key == "data_seed":
+        return [run.config.effective_data_seed]
+    if key == "order_seed":
+        return [run.config.effective_order_seed]
     if key in RUN_SETTINGS:
         # What takes effect, so that the choice never depends on which of several equal grid points came first.
         return [run.config.settings().get(key, RUN_SETTINGS[key].default)]
-    if key.partition(".")[0] in OFFERED:
+    if (slot := key.partition(".")[0]) in OFFERED and run.config.arguments(slot):
         return [value for name, value in run.config.own if name == key]
     return _measured_with(run.measures, key)
 

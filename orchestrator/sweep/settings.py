@@ -2,7 +2,7 @@
 
 import dataclasses
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -12,6 +12,7 @@ from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
 
 from gensweep.errors import InputError
 from gensweep.format.columns import CIRCUMSTANCES, OUTCOMES
+from gensweep.format.settings import LATER_SETTINGS
 from gensweep.orchestrator.plugins import name_plugin
 from gensweep.orchestrator.sweep.document import Node, quoted
 from gensweep.orchestrator.sweep.ranges import check_number
@@ -23,8 +24,9 @@ from gensweep.worker.plugins import Plugin
 RUN_SETTINGS = {field.name: field for field in dataclasses.fields(RunConfig) if field.name != "own"}
 SETTINGS = RUN_SETTINGS | {field.name: field for field in dataclasses.fields(MeasureConfig)}
 
-# A user's measure may be named `precision`, which it could be before the setting was; the report tells the two apart.
-_COLUMNS = {*MEASURES, *SETTINGS, *OUTCOMES, *CIRCUMSTANCES, "run_id", "group", "error"} - {"precision"}
+# A user's measure may have the name of a later setting, as it could before there was one; the report tells them apart.
+_LATER = {*LATER_SETTINGS, "data_seed", "order_seed"}
+_COLUMNS = {*MEASURES, *SETTINGS, *OUTCOMES, *CIRCUMSTANCES, "run_id", "group", "error"} - _LATER
 _TYPES = get_type_hints(RunConfig) | get_type_hints(MeasureConfig)
 _WORDS = {
     **dict.fromkeys(("true", "yes", "on"), True),
@@ -34,7 +36,7 @@ _WORDS = {
 
 
 class Keys(list[str]):
-    """Built-in keys, and any of the form PART.NAME, which only the user's own parts can judge."""
+    """Built-in keys, and any of the form PLUGIN.NAME, which only the user's plugins can judge."""
 
     def __contains__(self, key: Any) -> bool:
         return super().__contains__(key) or is_own(key)
@@ -44,8 +46,11 @@ def is_own(key: str) -> bool:
     return bool(re.fullmatch(r"\w+\.\w+", key))
 
 
-def shapes_weights(key: str) -> bool:
-    return key in RUN_SETTINGS or key.partition(".")[0] in OFFERED
+def shapes_weights(key: str, measures: Iterable[str | Plugin] = ()) -> bool:
+    """Among `measures` may be a user's that is named `loss`, say. Keys such as `loss.NAME` are then its own."""
+    prefix = key.partition(".")[0]
+    is_of_measure = any(isinstance(measure, Plugin) and measure.function == prefix for measure in measures)
+    return key in RUN_SETTINGS or (prefix in OFFERED and not is_of_measure)
 
 
 def read_value(key: str, node: Node) -> Any:

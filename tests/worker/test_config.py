@@ -17,10 +17,15 @@ OTHER = {
     "schedule": "cosine",
     "stop_on": "error",
     "precision": "bf16",
+    "loss": "mse",
+    "objective": "own.py:mixup",
+    "data_seed": 1,
+    "order_seed": 1,
     "own": (("model.code", "0123"),),
 }
 NEEDS = {"temperature": {"optimizer": "sgld"}, "burn_in_steps": {"optimizer": "sgld"}}
 NEEDS |= {"crop_padding": {"augment": True}, "flip": {"augment": True}, "image_size": {"dataset": "folder"}}
+NEEDS |= {"sam_rho": {"optimizer": "sam"}, "data_seed": {"train_size": 100}}
 
 
 def test_ids_are_pinned():
