@@ -1,6 +1,7 @@
 """Measures from one pass of the examples' gradients gᵢ."""
 
 import math
+from contextlib import suppress
 from typing import Annotated
 
 import torch
@@ -9,7 +10,8 @@ from torch import Tensor
 from gensweep.worker.inputs import averaged_outputs
 from gensweep.worker.measures.copies import copy_for_batch_gradients, copy_for_example_gradients
 from gensweep.worker.measures.estimate import Estimate, mean_of
-from gensweep.worker.measures.layerwise import Sums, layerwise_sums
+from gensweep.worker.measures.layer_rules import NotLayerwise, Sums, joined
+from gensweep.worker.measures.layerwise import layerwise_sums, why_not_layerwise
 from gensweep.worker.measures.per_example import example_gradients, per_example_sums, why_not_vectorised
 from gensweep.worker.measures.registry import Setting, measure
 from gensweep.worker.measures.sharing import shared
@@ -64,18 +66,18 @@ def needs_loop(run: TrainedRun, moment: str) -> bool:
 
 
 @shared
+def is_layerwise(run: TrainedRun, moment: str) -> bool:
+    index = run.sample(run.train, None, "layerwise trial")
+    return why_not_layerwise(copy_for_example_gradients(run, moment), run.train, index) is None
+
+
+@shared
 def _sums(run: TrainedRun, moment: str, sample: int | None) -> Sums:
     network, index = copy_for_example_gradients(run, moment), run.sample(run.train, sample, "gradient examples")
-    if run.is_built_in:
-        chunks = layerwise_sums(network, run.train, index)
-    else:
-        chunks = per_example_sums(network, run.train, index, needs_loop(run, moment))
-    squares, along, total = [], [], torch.zeros((), dtype=torch.float64, device=index.device)
-    for chunk in chunks:
-        squares.append(chunk.squares)
-        along.append(chunk.along)
-        total = total + chunk.total.double()
-    return Sums(torch.cat(squares), total, torch.cat(along))
+    if is_layerwise(run, moment):
+        with suppress(NotLayerwise):
+            return joined(layerwise_sums(network, run.train, index))
+    return joined(per_example_sums(network, run.train, index, needs_loop(run, moment)))
 
 
 def _variance(run: TrainedRun, moment: str, sample: int | None) -> Estimate:

@@ -1,85 +1,178 @@
-"""Sums of the gᵢ from one ordinary backward pass, given each layer's input a and the gradient δ at its output.
+"""Sums of the gᵢ from one ordinary backward pass, for any network whose weights all have one of the `RULES`.
 
-For the built-in networks only: it trusts that each layer is called once, has no bias, and keeps its output.
+A call that has a rule gets its weights detached. So a gradient that still reaches a weight has come by another way,
+and every batch shows whether the rules have covered all. That an example's rows lie together is found by a trial.
 """
 
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
+from torch.overrides import TorchFunctionMode
 
 from gensweep.worker.data.examples import Examples
-from gensweep.worker.inputs import averaged_outputs
+from gensweep.worker.inputs import Inputs, averaged_outputs, tensors_of
+from gensweep.worker.measures.behaviour import noise_like
+from gensweep.worker.measures.layer_rules import RULES, Call, NotLayerwise, Sums, Weights
+from gensweep.worker.measures.usage import gradients_of
 from gensweep.worker.memory import fitting_batch
-from gensweep.worker.networks.mlp import MLP
-from gensweep.worker.networks.residual import SkipInitBlock
+from gensweep.worker.networks import trainable
+from gensweep.worker.networks.user_network import is_refusal
+from gensweep.worker.task import Loss
+from gensweep.worker.tracebacks import describe_error
 
-Seen = dict[nn.Module, tuple[Tensor, Tensor]]  # each layer's input and output
 IMAGES = {"cpu": 16, "cuda": 256}  # the most at a time; 64 times as many where there is no convolution
 COPIES = 4  # of a backward pass's activations: with them go each layer's output, its δ, and one layer's patches
-
-
-class Sums(NamedTuple):
-    squares: Tensor  # each example's ‖gᵢ‖²
-    total: Tensor  # Σgᵢ, flat, in the order of the network's weights
-    along: Tensor  # each example's θ·gᵢ
+TRIED = 3  # examples
+TOLERANCE = 1e-3  # of one weight's gradient
+ROUNDING = 1e-6  # of the whole gradient; it is all that a weight gets whose true gradient is zero
 
 
 def layerwise_sums(network: nn.Module, examples: Examples, index: Tensor) -> Iterator[Sums]:
-    """For one chunk of `index` after another."""
-    most = IMAGES[examples.device.type] * (64 if isinstance(network, MLP) else 1)
-    size = fitting_batch(network, examples, most, backward=True, copies=COPIES)
-    layers, seen = [layer for layer in network.modules() if type(layer) in RULES], Seen()
-    hooks = [layer.register_forward_hook(lambda m, a, z: seen.update({m: (a[0].detach(), z)})) for layer in layers]
+    """For one chunk of `index` after another, once `why_not_layerwise` has found nothing.
+
+    It may still raise NotLayerwise, if some examples take another way through the network.
+    """
+    batches = examples.batches(_batch_size(network, examples), index)
+    for parts in _sums_by_weight(network, batches, examples.task.losses):
+        squares, totals, along = zip(*parts, strict=True)
+        total = torch.cat([part.flatten() for part in totals])
+        yield Sums(torch.stack(squares).sum(0), total, torch.stack(along).double().sum(0))
+
+
+def why_not_layerwise(network: nn.Module, examples: Examples, index: Tensor) -> str | None:
+    """Compares each weight's sums with plain backward passes, on the first few of `index` in two sizes and orders."""
+    few = index[: min(TRIED, max(1, _batch_size(network, examples) // examples.view_count))]
+    parts = [few, few[:2].flip(0)]
     try:
-        for inputs, labels in examples.batches(size, index):
-            loss = examples.task.losses(averaged_outputs(network, inputs), labels).sum()
-            deltas = torch.autograd.grad(loss, [seen[layer][1] for layer in layers])
-            with torch.no_grad():
-                parts = [RULES[type(m)](m, seen, delta, len(labels)) for m, delta in zip(layers, deltas, strict=True)]
-            squares, totals, along = zip(*parts, strict=True)
-            total = torch.cat([part.flatten() for part in totals])
-            yield Sums(torch.stack(squares).sum(0), total, torch.stack(along).double().sum(0))
-    finally:
-        for hook in hooks:
-            hook.remove()
+        for part, found in zip(parts, _sums_by_weight(network, map(examples.batch, parts), _probe), strict=True):
+            if not _agree(found, _plain_sums(network, *examples.batch(part)), trainable(network)):
+                return "the rules give other gradients than a backward pass"
+    except NotLayerwise as reason:
+        return str(reason)
+    return None
 
 
-def _linear(layer: nn.Linear, seen: Seen, delta: Tensor, count: int) -> Sums:
-    """gᵢ = Σ δaᵀ over the views, so ‖gᵢ‖² = Σ (δ·δ′)(a·a′) over pairs of views, and gᵢ is never formed."""
-    inputs, outputs = seen[layer]
-    squares = (_products(delta, count) * _products(inputs, count)).sum((1, 2))
-    return Sums(squares, delta.T @ inputs, (delta * outputs).reshape(count, -1).sum(1))
+def _batch_size(network: nn.Module, examples: Examples) -> int:
+    has_kernels = any(weight.ndim > 2 for weight in network.parameters())
+    most = IMAGES[examples.device.type] * (1 if has_kernels else 64)
+    return fitting_batch(network, examples, most, backward=True, copies=COPIES)
 
 
-def _products(rows: Tensor, count: int) -> Tensor:
-    if len(rows) == count:
-        return rows.norm(dim=1).double().square().view(count, 1, 1)
-    views = rows.reshape(count, -1, 1, rows.shape[1])
-    return (views * views.transpose(1, 2)).sum(3).double()
+def _sums_by_weight(network: nn.Module, batches: Iterable[tuple[Inputs, Tensor]], loss: Loss) -> Iterator[list[Sums]]:
+    weights, rows = trainable(network), dict[Tensor, float]()
+    for inputs, targets in batches:
+        count, views = tensors_of(inputs)[0].shape[:2]
+        rules = _ApplyingRules(weights, count, views, rows)
+        try:
+            # A checkpoint would run its layers again in the backward pass, without the rules.
+            with rules, torch.autograd.graph.disable_saved_tensors_hooks("the network has a checkpoint"):
+                outputs = averaged_outputs(network, inputs)
+            _, *missed = torch.autograd.grad(loss(outputs, targets).sum(), [rules.anchor, *weights], allow_unused=True)
+        except Exception as error:
+            if isinstance(error, NotLayerwise) or not is_refusal(error):
+                raise
+            raise NotLayerwise(describe_error(error)) from error
+        if any(gradient is not None for gradient in missed):
+            raise NotLayerwise("a weight is used in a way that has no rule")
+        del outputs  # whose graph holds the layers' inputs
+        yield [rules.sums.get(weight) or _zeros(weight, count) for weight in weights]
 
 
-def _convolution(layer: Any, seen: Seen, delta: Tensor, count: int) -> Sums:
-    """gᵢ = Σ δ·patchᵀ over the positions and views."""
-    (height, width), (down, right), (top, left) = layer.kernel_size, layer.stride, layer.padding
-    padded = F.pad(seen[layer][0].permute(0, 2, 3, 1), (0, 0, left, left, top, top))
-    patches = padded.unfold(1, height, down).unfold(2, width, right).permute(0, 1, 2, 4, 5, 3)
-    deltas = delta.permute(0, 2, 3, 1).reshape(count, -1, layer.out_channels)
-    gradients = deltas.mT @ patches.reshape(count, deltas.shape[1], -1)
-    total = gradients.sum(0).view(layer.out_channels, height, width, -1).permute(0, 3, 1, 2)
-    along = gradients.flatten(1) @ layer.weight.permute(0, 2, 3, 1).flatten()
-    return Sums(gradients.norm(dim=2).double().square().sum(1), total, along)
+def _zeros(weight: Tensor, count: int) -> Sums:
+    return Sums(weight.new_zeros(count, dtype=torch.float64), torch.zeros_like(weight), weight.new_zeros(count))
 
 
-def _alpha(block: SkipInitBlock, seen: Seen, delta: Tensor, count: int) -> Sums:
-    gradients = (delta * seen[block.conv2][1]).sum((1, 2, 3)).view(count, -1).sum(1)
-    return Sums(gradients.double().square(), gradients.sum(), block.alpha * gradients)
+class _ApplyingRules(TorchFunctionMode):
+    """Watches one forward pass. A backward pass to `anchor` then fills `sums`."""
+
+    def __init__(self, weights: list[Tensor], count: int, views: int, rows: dict[Tensor, float]) -> None:
+        """`rows` has the rows that an example took in each weight's layer in earlier batches."""
+        super().__init__()
+        self.weights, self.count, self.views, self.rows = set(weights), count, views, rows
+        self.anchor = weights[0].new_zeros((), requires_grad=True)
+        self.sums: dict[Tensor, Sums] = {}
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if torch.compiler.is_compiling() or function not in RULES or not torch.is_grad_enabled():
+            return function(*args, **kwargs)
+        tensors = [value for value in (*args, *kwargs.values()) if isinstance(value, Tensor)]
+        if self.weights.isdisjoint(tensors):
+            return function(*args, **kwargs)
+        output = function(*map(self._detached, args), **{name: self._detached(x) for name, x in kwargs.items()})
+        with torch.no_grad():
+            named = RULES[function](Call(output, self.count, self.views), *args, **kwargs)
+        covered = [(weight, sums) for weight, sums in named if self._is_weight(weight)]
+        if len(covered) != sum(map(self._is_weight, tensors)):
+            raise NotLayerwise("a weight is a layer's input")
+        versions = [(tensor, tensor._version) for tensor in tensors]
+        return _WithDelta.apply(output, self.anchor, partial(self._take, covered, versions))
+
+    def _take(self, covered: Weights, versions: list[tuple[Tensor, int]], delta: Tensor) -> None:
+        if any(tensor._version != version for tensor, version in versions):
+            raise NotLayerwise("a layer's input is changed in place")
+        rows = len(delta) / self.count
+        for weight, sums in covered:
+            if weight in self.sums:
+                raise NotLayerwise("a weight is used twice")
+            # All rows are a lone example's own, even if it is paired.
+            if self.count > 1 and (rows % 1 or rows != self.rows.setdefault(weight, rows)):
+                raise NotLayerwise("a layer's first dimension is not the batch")
+            self.sums[weight] = sums(delta)
+
+    def _is_weight(self, value: object) -> bool:
+        return isinstance(value, Tensor) and value in self.weights
+
+    def _detached(self, value: Any) -> Any:
+        return value.detach() if self._is_weight(value) else value
 
 
-RULES: dict[type, Callable[[Any, Seen, Tensor, int], Sums]] = {
-    nn.Linear: _linear,
-    nn.Conv2d: _convolution,
-    SkipInitBlock: _alpha,
-}
+class _WithDelta(torch.autograd.Function):
+    """Hands over the gradient at an output. A tensor's own hook is lost if it is a view and is changed in place."""
+
+    @staticmethod
+    def forward(ctx: Any, output: Tensor, anchor: Tensor, take: Callable[[Tensor], None]) -> Tensor:
+        ctx.take = take
+        return output.detach()  # `output` itself would come back as a view, which may not be changed in place
+
+    @staticmethod
+    def backward(ctx: Any, delta: Tensor) -> tuple[Tensor, None, None]:  # type: ignore[override]
+        ctx.take(delta)
+        del ctx.take  # which frees the layer's input
+        return delta, None, None
+
+
+def _probe(outputs: Tensor, targets: Tensor) -> Tensor:
+    """A random mix of the outputs, since the loss has hardly any gradient on a well-fitted example."""
+    rows = outputs.reshape(len(targets), -1)
+    return (rows * noise_like(rows, torch.Generator().manual_seed(0))).sum(1)
+
+
+def _plain_sums(network: nn.Module, inputs: Inputs, targets: Tensor) -> list[Sums]:
+    """By a backward pass for each example. The batch is the same, or other rounding could tip a ReLU."""
+    weights, losses = trainable(network), _probe(averaged_outputs(network, inputs), targets)
+    sums = [_zeros(weight, len(targets)) for weight in weights]
+    for place, loss in enumerate(losses):
+        gradients = gradients_of(loss, weights, retain_graph=True)
+        for weight, gradient, (squares, total, along) in zip(weights, gradients, sums, strict=True):
+            squares[place], along[place] = gradient.double().square().sum(), (gradient * weight.detach()).sum()
+            total += gradient
+    network.zero_grad()
+    return sums
+
+
+@torch.no_grad()
+def _agree(found: list[Sums], expected: list[Sums], weights: list[Tensor]) -> bool:
+    """Weight by weight. Only a difference too small for both ‖gᵢ‖ and θ·gᵢ is put down to other weights' rounding."""
+    norms = torch.stack([sums.squares.sqrt() for sums in expected])
+    sizes = torch.stack([weight.double().norm() for weight in weights])[:, None].clamp_min(1e-30)
+    allowed = TOLERANCE * norms + ROUNDING * torch.minimum(norms.norm(dim=0), (norms * sizes).sum(0) / sizes)
+    return all(
+        ((ours.squares.abs().sqrt() - plain.squares.sqrt()).abs() <= limit).all()
+        and ((ours.along - plain.along).abs() <= limit * size).all()
+        and (ours.total.flatten() - plain.total.flatten()).norm() <= limit.sum()
+        for ours, plain, limit, size in zip(found, expected, allowed, sizes, strict=True)
+    )

@@ -40,11 +40,11 @@ def find_usage(network: nn.Module, train: Examples, *others: Examples) -> Usage:
     return Usage(tuple(unused), tuple(detached), error)
 
 
-def gradients_of(loss: Tensor, weights: Sequence[Tensor]) -> list[Tensor]:
+def gradients_of(loss: Tensor, weights: Sequence[Tensor], retain_graph: bool = False) -> list[Tensor]:
     """Zero for a weight that the loss does not reach. By `backward`, since a reentrant checkpoint refuses `grad`."""
     for weight in weights:
         weight.grad = None
-    loss.backward()
+    loss.backward(retain_graph=retain_graph)
     return [torch.zeros_like(weight) if weight.grad is None else weight.grad.to_dense() for weight in weights]
 
 
