@@ -1,6 +1,6 @@
 """Which quantity predicts how well a neural network generalises, and when?
 
-`load` reads the runs of a sweep, and `evaluate` ranks their measures.
+`measure` takes measures of any PyTorch model. `load` reads the runs of a sweep, and `evaluate` ranks their measures.
 Importing gensweep loads neither torch nor pandas.
 
 The folders `analysis`, `orchestrator` and `worker` are linked into this one, and are always imported through it,
@@ -9,7 +9,8 @@ since a user may have modules of those names.
 
 from gensweep.analysis import AnalysisError, evaluate, load
 from gensweep.errors import InputError, Undefined
+from gensweep.measuring import measure
 from gensweep.traits import declare
 
-__all__ = ["AnalysisError", "InputError", "Undefined", "declare", "evaluate", "load"]
+__all__ = ["AnalysisError", "InputError", "Undefined", "declare", "evaluate", "load", "measure"]
 __version__ = "0.2.0"

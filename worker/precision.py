@@ -5,7 +5,7 @@ again wherever such code has run.
 """
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from typing import Any
 
 import torch
@@ -22,6 +22,25 @@ def use_repeatable_float32() -> None:
     torch.backends.cudnn.benchmark = False  # its choice of kernels changes from run to run
     torch.backends.cudnn.deterministic = True
     _set_tf32(False)
+
+
+@contextmanager
+def keeping_switches() -> Iterator[None]:
+    """Puts the switches back afterwards, for work in a process that is the user's."""
+    cudnn, newer = torch.backends.cudnn, switches()
+    benchmark, deterministic, allow_tf32, matmul = cudnn.benchmark, cudnn.deterministic, True, "highest"
+    # An older switch cannot be read once a newer one has been set against it. It is then at its default.
+    with suppress(RuntimeError):
+        allow_tf32 = cudnn.allow_tf32
+    with suppress(RuntimeError):
+        matmul = torch.get_float32_matmul_precision()
+    try:
+        yield
+    finally:
+        cudnn.benchmark, cudnn.deterministic, cudnn.allow_tf32 = benchmark, deterministic, allow_tf32
+        torch.set_float32_matmul_precision(matmul)
+        for operation, precision in zip((*_ON_GPU, *_ON_CPU), newer, strict=True):
+            operation.fp32_precision = precision
 
 
 @contextmanager

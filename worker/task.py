@@ -81,6 +81,20 @@ class Task:
         return Scores(losses, wrong.double())
 
 
+def check_loss(task: Task, outputs: Tensor, targets: Tensor) -> None:
+    """Refuse a loss that mixes a batch's examples, as one does that broadcasts (n, 1) outputs against (n,) targets."""
+    together = task.losses(outputs.clone(), targets.clone())
+    if task.has_built_in_loss:
+        return
+    pairs = ([place, place] for place in range(len(targets)))  # and not single ones, which a loss may squeeze
+    apart = torch.stack([task.losses(outputs[pair], targets[pair])[0] for pair in pairs])
+    if not torch.allclose(together, apart, rtol=1e-3, atol=1e-6, equal_nan=True):
+        raise InputError(
+            "An example's loss depends on the others in its batch, or on chance; check that it does not broadcast "
+            f"outputs of shape {tuple(outputs.shape)} against targets of shape {tuple(targets.shape)}."
+        )
+
+
 def are_labels(targets: Tensor) -> bool:
     """Whether there is one whole number an example."""
     return targets.ndim == 1 and targets.dtype == torch.int64

@@ -27,6 +27,10 @@ class Stream:
         pass
 
 
+class _OnDevice(nullcontext):
+    """There is only one to choose. A class, as torch tests for instances of it."""
+
+
 @contextmanager
 def pretend_cuda():
     """Within it, this thread has one CUDA device. Gives that device's `Gpu`."""
@@ -50,6 +54,7 @@ def _device(gpu):
         "is_bf16_supported": lambda including_emulation=True: True,
         "device_count": lambda: 1,
         "current_device": lambda: 0,
+        "device": _OnDevice,
         "get_device_name": lambda device=None: NAME,
         "get_device_capability": lambda device=None: (MAJOR, MINOR),
         "get_device_properties": properties,

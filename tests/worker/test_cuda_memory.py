@@ -46,10 +46,10 @@ ON_RESNET = ("value_sensitivity", "final_grad_variance", "adversarial_sharpness"
 def test_a_measure_has_the_same_value(model, name, with_less_memory):
     trainer, sets = fitted(model), list(map(repeated, digits(device=torch.device("cuda"))))
 
-    def compute_measure():
+    def measure():
         return measured(name, finished(trainer, *sets), **SETTINGS)
 
-    row, expected = with_less_memory(compute_measure, compute_measure)
+    row, expected = with_less_memory(measure, measure)
     assert row["reason"] is None
     for column in ("value", "standard_error"):
         assert (row[column] or 0) == pytest.approx(expected[column] or 0, rel=1e-4)

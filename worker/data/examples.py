@@ -21,6 +21,7 @@ class Examples:
     task: Task = field(default=Task(), kw_only=True)
     views: Tensor | None = field(default=None, kw_only=True)  # only images have any
     streamed_to: torch.device | None = field(default=None, kw_only=True)  # if the tensors stay on the host
+    float_type: torch.dtype | None = field(default=None, kw_only=True)  # of batches, if the tensors have another
 
     def __len__(self) -> int:
         return len(self.targets)
@@ -57,9 +58,7 @@ class Examples:
         """Copies of the inputs, as (examples, views, ...), and of the targets. Only streaming waits for the device."""
         index = index.cpu() if self.streamed_to else index
         inputs, targets = self._views_of(index), self.targets.index_select(0, index)
-        if self.streamed_to:
-            return map_inputs(lambda tensor: tensor.to(self.device), inputs), targets.to(self.device)
-        return inputs, targets
+        return map_inputs(self._delivered, inputs), self._delivered(targets)
 
     def batches(self, size: int, index: Tensor | None = None) -> Iterator[tuple[Inputs, Tensor]]:
         """All examples, or those of `index`, in order, with about `size` inputs (views included) at a time."""
@@ -76,6 +75,11 @@ class Examples:
 
     def _views_of(self, index: Tensor) -> Inputs:
         return map_inputs(lambda tensor: tensor.index_select(0, index).unsqueeze(1), self.inputs)
+
+    def _delivered(self, tensor: Tensor) -> Tensor:
+        if self.float_type and tensor.is_floating_point():
+            tensor = tensor.to(self.float_type)
+        return tensor.to(self.streamed_to) if self.streamed_to else tensor
 
     def _moved(self, device: torch.device) -> Self:
         inputs = map_inputs(lambda tensor: tensor.to(device), self.inputs)

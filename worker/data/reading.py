@@ -1,6 +1,7 @@
 """A user's data, in any of PyTorch's usual forms, as tensors on the host."""
 
 import tempfile
+import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -18,7 +19,7 @@ FORMS = "a pair (inputs, targets) of tensors or arrays, a Dataset or a DataLoade
 
 
 def read_tensors(data: Any, name: str, progress: Any = iter) -> tuple[Inputs, Tensor]:
-    """The inputs and targets of `data`, which errors call `name`. Nothing is rescaled.
+    """The inputs and targets of `data`, which errors call `name`. Nothing is rescaled; whole targets become int64.
 
     A Dataset or a DataLoader is read once, so one that shuffles or augments gives every measure the same examples.
     `progress` wraps its batches.
@@ -33,7 +34,7 @@ def read_tensors(data: Any, name: str, progress: Any = iter) -> tuple[Inputs, Te
         inputs, targets = _read_batches(progress(DataLoader(source, BATCH_SIZE) if is_dataset else source), name)
     if not len(targets):
         raise InputError(f"{name} has no examples; give it some.")
-    return inputs, _as_targets(targets)
+    return inputs, targets if targets.is_floating_point() or targets.is_complex() else targets.long()
 
 
 def _as_pair(batch: Any, name: str) -> tuple[Inputs, Tensor]:
@@ -61,19 +62,19 @@ def _as_tensor(value: Any, what: str) -> Tensor:
         # A DataLoader turns an example's list inside out, so its rows would not be examples.
         raise InputError(f"A list of tensors stands for {what}; give one tensor, or a dict of them for several inputs.")
     try:
-        tensor = value.detach() if isinstance(value, Tensor) else torch.from_dlpack(np.require(value, None, ["C", "W"]))
-    except (BufferError, TypeError, ValueError) as error:
+        tensor = value.detach() if isinstance(value, Tensor) else _from_array(np.asarray(value))
+    except (TypeError, ValueError) as error:
         raise InputError(f"Cannot make a tensor of {what}; give numbers, as many for each example.") from error
     if not tensor.ndim:
         raise InputError(f"A single number stands for {what}; give a row an example.")
     return tensor.to_dense()
 
 
-def _as_targets(targets: Tensor) -> Tensor:
-    """Whole numbers as int64, and a column of them as a vector, which is how torch takes classes."""
-    if targets.is_floating_point() or targets.is_complex():
-        return targets
-    return targets.long()[:, 0] if targets.shape[1:] == (1,) else targets.long()
+def _from_array(array: np.ndarray) -> Tensor:
+    """With no copy, so that a memory-mapped array stays on disk."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The given NumPy array is not writable")  # nothing writes to it
+        return torch.from_numpy(array.copy() if min(array.strides, default=0) < 0 else array)
 
 
 def _read_batches(batches: Iterable[Any], name: str) -> tuple[Inputs, Tensor]:

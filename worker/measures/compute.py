@@ -57,7 +57,6 @@ def free_passes(run: TrainedRun, later: Iterable[MeasureRequest]) -> None:
 
 
 def _call_users(function: Callable[[TrainedRun], Any], run: TrainedRun) -> Estimate:
-    use_repeatable_float32()  # a network may have been built since
     dtype = torch.get_default_dtype()
     try:
         # `enable_grad` also undoes the function's own `set_grad_enabled`.
