@@ -64,7 +64,7 @@ TASKS = {  # the outputs, the targets, gensweep's loss, and torch's for the plai
 }
 
 
-@pytest.mark.filterwarnings("ignore:Its gradients are taken an example at a time")
+@pytest.mark.filterwarnings("ignore:Its gradients are taken an example at a time", "ignore:There is a performance drop")
 @pytest.mark.parametrize("task", TASKS)
 def test_any_loss_gives_what_a_plain_loop_does(task):
     outputs, make_targets, loss, plain_loss = TASKS[task]

@@ -3,9 +3,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-import nbformat
 import pytest
-from nbclient import NotebookClient
 
 ROOT = Path(__file__).parents[2]
 CELLS = [
@@ -24,6 +22,9 @@ def test_importing_gensweep_loads_no_heavy_library():
 
 @pytest.mark.slow
 def test_it_all_works_in_a_notebook_beside_the_users_own_modules(tmp_path, monkeypatch):
+    import nbformat  # here, as a machine that runs only the GPU tests lacks them
+    from nbclient import NotebookClient
+
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
     shutil.copytree(ROOT / "tests/orchestrator/stores/format-1", tmp_path / "store")
     for name in ("analysis", "worker"):

@@ -66,7 +66,7 @@ def copies_of(model: nn.Module, initial: Any) -> Callable[[str], nn.Module]:
 def _copy(model: nn.Module) -> nn.Module:
     """In float32 or better. If all its weights are frozen, as for inference, they all count as trainable."""
     # deepcopy refuses a tensor that is part of a graph, such as the weight that `weight_norm` computes.
-    attributes = [value for layer in model.modules() for value in (vars(layer) | layer._buffers).values()]
+    attributes = [*model.buffers(), *(value for layer in model.modules() for value in vars(layer).values())]
     memo = {id(each): each.detach().clone() for each in attributes if isinstance(each, Tensor) and not each.is_leaf}
     try:
         with torch.no_grad():

@@ -26,7 +26,7 @@ def shared(work: Callable[Concatenate[TrainedRun, P], T]) -> Callable[Concatenat
 
 def free_unless_needed(run: TrainedRun, later_measures: Iterable[Callable[..., Any]]) -> None:
     needed = {work for function in later_measures for work in _reachable(function)}
-    for key in [key for key in run.shared if key[0] not in needed]:
+    for key in [key for key in run.shared if inspect.unwrap(key[0]) not in needed]:
         del run.shared[key]
 
 
