@@ -1,12 +1,14 @@
 import copy
 import random
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 from torch import nn
 from torch.nn.utils import parameters_to_vector
+from torch.utils.data import DataLoader, TensorDataset
 
 import gensweep
 from gensweep.worker.measures import MEASURES, TrainedRun
@@ -186,3 +188,12 @@ def test_a_measure_that_raises_is_null_and_the_others_are_kept():
 def test_an_argument_that_cannot_be_used_is_refused(arguments, words):
     with pytest.raises(gensweep.InputError, match=words):
         gensweep.measure(**{"model": mlp(), "train": features(), "names": "margin"} | arguments)
+
+
+def test_the_manuals_measure_runs():
+    page = (Path(__file__).parents[2] / "docs/library.md").read_text()
+    model, data = mlp(), features()
+    made = {"model": model, "train_loader": DataLoader(TensorDataset(*data), 5)}
+    exec(page.split("```python")[2].partition("```")[0], made)
+    expected = nn.functional.cross_entropy(model.eval()(data[0]), data[1], reduction="none").quantile(0.9)
+    assert made["table"].value["loss_quantile"] == pytest.approx(expected.item())
