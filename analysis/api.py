@@ -17,9 +17,9 @@ if TYPE_CHECKING:
 
 def load(source: str | os.PathLike[str], *, all_runs: bool = False) -> pd.DataFrame:
     """The runs of a store, a table or "thesis": a row for each run of each group, whether it has a result or not."""
-    from gensweep.analysis.location import locate
     from gensweep.analysis.sources import read_source
     from gensweep.analysis.sources.frame import to_frame
+    from gensweep.analysis.sources.location import locate
 
     found = read_source(locate(os.fspath(source)), all_runs)
     _tell(found.notes)

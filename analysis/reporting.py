@@ -4,13 +4,13 @@ from rich.console import Console
 
 from gensweep.analysis.against import compare
 from gensweep.analysis.findings import examine
-from gensweep.analysis.location import locate
 from gensweep.analysis.options import DEFAULTS, Options
 from gensweep.analysis.output.files import documents, numbers
 from gensweep.analysis.output.folder import replace_report
 from gensweep.analysis.output.progress import progress
 from gensweep.analysis.output.terminal import show
 from gensweep.analysis.sources import read_source
+from gensweep.analysis.sources.location import locate
 from gensweep.analysis.study import make_study
 
 

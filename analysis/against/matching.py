@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterable
 
 import pandas as pd
 
-from gensweep.analysis.cells import label, level, numbers
-from gensweep.analysis.columns import variants
 from gensweep.analysis.data import THESIS_HPARAMS, THESIS_RUNS, THESIS_TEST_EXAMPLES, THESIS_TRAIN_EXAMPLES
 from gensweep.analysis.errors import AnalysisError
+from gensweep.analysis.sources.cells import label, level, numbers
+from gensweep.analysis.sources.columns import variants
 from gensweep.analysis.study import Study
 from gensweep.analysis.wording import counted, first_few
 

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gensweep.analysis.cells import numbers
+from gensweep.analysis.sources.cells import numbers
+from gensweep.analysis.sources.trackers import without_prefix
 from gensweep.analysis.statistics import kendall_tau
 from gensweep.analysis.statistics.uncertainty import LEVEL
 from gensweep.analysis.study import Group, Study
-from gensweep.analysis.trackers import without_prefix
 from gensweep.analysis.wording import first_few
 
 RISE = 0.1

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from gensweep.analysis.columns import variants
 from gensweep.analysis.findings.sample import Layout, Sample
 from gensweep.analysis.findings.schema import Table
 from gensweep.analysis.findings.verdicts import column_of
+from gensweep.analysis.sources.columns import variants
 from gensweep.analysis.statistics import Undefined
 from gensweep.analysis.statistics.kendall import tau_of
 from gensweep.analysis.study import Group, Study

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from gensweep.analysis.columns import variants
 from gensweep.analysis.findings.sample import Layout, Sample
+from gensweep.analysis.sources.columns import variants
 from gensweep.analysis.statistics.counts import Undefined
 from gensweep.analysis.statistics.kendall import tau_of
 from gensweep.analysis.statistics.uncertainty import chance_and_p

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pyarrow.fs import FileType
 
 from gensweep.analysis.errors import AnalysisError
-from gensweep.analysis.location import Location
+from gensweep.analysis.sources.location import Location
 from gensweep.analysis.wording import first_line
 
 _LISTING = "gensweep-files.txt"  # what the last report wrote, which is all that the next one may remove

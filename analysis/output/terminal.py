@@ -10,12 +10,12 @@ from rich.text import Text
 
 from gensweep.analysis.against import Comparison
 from gensweep.analysis.findings import Findings
-from gensweep.analysis.location import Location
 from gensweep.analysis.output.contents import of_group
 from gensweep.analysis.output.tables.against import comparison_sheet, scores_sheets
 from gensweep.analysis.output.tables.runs import describe_group
 from gensweep.analysis.output.tables.scores import estimate, footnotes, interval
 from gensweep.analysis.output.tables.sheet import Cell, cell
+from gensweep.analysis.sources.location import Location
 from gensweep.analysis.study import Group, Study
 from gensweep.analysis.wording import printable
 

@@ -3,9 +3,9 @@
 from pyarrow.fs import FileType
 
 from gensweep.analysis.errors import AnalysisError
-from gensweep.analysis.location import Location
+from gensweep.analysis.sources.location import Location
 from gensweep.analysis.sources.source import Source
-from gensweep.analysis.sources.store import read_store
+from gensweep.analysis.sources.store.reading import read_store
 from gensweep.analysis.sources.table import read_table
 from gensweep.analysis.sources.thesis import read_thesis
 from gensweep.analysis.wording import first_line

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from itertools import islice
 
 from gensweep.analysis.errors import AnalysisError
-from gensweep.analysis.location import Location
 from gensweep.analysis.sources.layout import Grid, find_table
+from gensweep.analysis.sources.location import Location
 from gensweep.analysis.wording import first_line
 
 _DELIMITERS = "\t;|,"  # the comma loses a tie, since it also stands inside numbers

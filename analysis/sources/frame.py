@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from gensweep.analysis.cells import Text, label, typed
+from gensweep.analysis.sources.cells import Text, label, typed
 from gensweep.analysis.sources.limits import check_cells
 from gensweep.analysis.sources.source import Source
 from gensweep.analysis.sources.table import measures_among, typed_source

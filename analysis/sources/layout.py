@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
-from gensweep.analysis.cells import label
 from gensweep.analysis.errors import AnalysisError
+from gensweep.analysis.sources.cells import label
 from gensweep.analysis.sources.notation import looks_like_number
 from gensweep.analysis.wording import counted, first_few
 

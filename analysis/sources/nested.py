@@ -7,10 +7,10 @@ from typing import Any
 
 import pandas as pd
 
-from gensweep.analysis.cells import is_missing, label
 from gensweep.analysis.errors import AnalysisError
+from gensweep.analysis.sources.cells import is_missing, label
 from gensweep.analysis.sources.limits import check_cells
-from gensweep.analysis.trackers import PREFIXES
+from gensweep.analysis.sources.trackers import PREFIXES
 
 
 def flatten(record: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:

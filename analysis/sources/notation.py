@@ -10,7 +10,7 @@ from typing import Any
 
 import pandas as pd
 
-from gensweep.analysis.cells import Unclear, is_missing, label
+from gensweep.analysis.sources.cells import Unclear, is_missing, label
 from gensweep.analysis.wording import first_few
 
 

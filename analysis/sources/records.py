@@ -6,8 +6,8 @@ from typing import Any
 import pandas as pd
 
 from gensweep.analysis.errors import AnalysisError
-from gensweep.analysis.location import Location
 from gensweep.analysis.sources.limits import check_cells
+from gensweep.analysis.sources.location import Location
 from gensweep.analysis.sources.nested import flatten
 
 

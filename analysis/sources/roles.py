@@ -6,10 +6,10 @@ from fnmatch import fnmatchcase
 
 import pandas as pd
 
-from gensweep.analysis.cells import is_missing, is_numeric, label, level
-from gensweep.analysis.columns import folded
+from gensweep.analysis.sources.cells import is_missing, is_numeric, label, level
+from gensweep.analysis.sources.columns import folded
 from gensweep.analysis.sources.source import STANDARD_ERROR
-from gensweep.analysis.trackers import (
+from gensweep.analysis.sources.trackers import (
     BOOKKEEPING,
     FINISHED,
     RESULT_PREFIXES,

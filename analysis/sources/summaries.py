@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable
 
 import pandas as pd
 
-from gensweep.analysis.cells import is_missing, label
+from gensweep.analysis.sources.cells import is_missing, label
 from gensweep.analysis.sources.notation import looks_like_number
 from gensweep.analysis.sources.roles import is_named_like_a_seed
 from gensweep.analysis.wording import first_few

@@ -9,22 +9,22 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from gensweep.analysis.cells import is_numeric, label, level
-from gensweep.analysis.columns import folded
 from gensweep.analysis.data import THESIS_HPARAMS, THESIS_MEASURES
 from gensweep.analysis.errors import AnalysisError
-from gensweep.analysis.location import Location
+from gensweep.analysis.sources.cells import is_numeric, label, level
+from gensweep.analysis.sources.columns import folded
 from gensweep.analysis.sources.delimited import read_delimited
 from gensweep.analysis.sources.layout import Grid
 from gensweep.analysis.sources.limits import check_bytes, check_cells
+from gensweep.analysis.sources.location import Location
 from gensweep.analysis.sources.nested import spread
 from gensweep.analysis.sources.notation import respell
 from gensweep.analysis.sources.records import read_records
 from gensweep.analysis.sources.roles import Role, assign_roles
 from gensweep.analysis.sources.source import STANDARD_ERROR, UNGROUPED, Source
 from gensweep.analysis.sources.summaries import without_summaries
+from gensweep.analysis.sources.trackers import without_prefix
 from gensweep.analysis.sources.typed import keep_text, python_cells, with_plain_header
-from gensweep.analysis.trackers import without_prefix
 from gensweep.analysis.wording import counted, first_few, first_line
 from gensweep.format.columns import CIRCUMSTANCES, OUTCOMES
 

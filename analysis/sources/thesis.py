@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from gensweep.analysis.data import THESIS_RUNS, THESIS_TEST_EXAMPLES
-from gensweep.analysis.location import locate
+from gensweep.analysis.sources.location import locate
 from gensweep.analysis.sources.source import Source
 from gensweep.analysis.sources.table import read_table
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gensweep.analysis.cells import Text
+from gensweep.analysis.sources.cells import Text
 from gensweep.analysis.sources.notation import looks_like_number
 
 # As a program prints a number. MLflow keeps every parameter as such text.

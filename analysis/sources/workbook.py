@@ -9,11 +9,11 @@ from typing import Any
 
 import openpyxl
 
-from gensweep.analysis.cells import Unclear, label
 from gensweep.analysis.errors import AnalysisError
-from gensweep.analysis.location import Location
+from gensweep.analysis.sources.cells import Unclear, label
 from gensweep.analysis.sources.layout import Grid, find_table
 from gensweep.analysis.sources.limits import check_bytes, check_cells
+from gensweep.analysis.sources.location import Location
 from gensweep.analysis.sources.notation import looks_like_number
 from gensweep.analysis.wording import first_few, first_line
 

@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 
 from gensweep.analysis import AnalysisError, load
-from gensweep.analysis.location import Location, locate
 from gensweep.analysis.options import Options
 from gensweep.analysis.sources import read_source
+from gensweep.analysis.sources.location import Location, locate
 from gensweep.analysis.study import make_study
 
 CLEAN = "group,lr,gap,norm\na,0.01,0.242,1316.887\na,0.001,0.07,-2.5\nb,0.01,0.3,1.234\n"

@@ -4,9 +4,9 @@ import pandas as pd
 import pytest
 
 from gensweep.analysis import load
-from gensweep.analysis.location import locate
 from gensweep.analysis.options import Options
 from gensweep.analysis.sources import read_source
+from gensweep.analysis.sources.location import locate
 from gensweep.analysis.study import make_study
 from tests.analysis.test_exports import CONFIGURATIONS, NUMBER, PLAIN, study_of
 

@@ -8,10 +8,10 @@ import pandas as pd
 import pytest
 
 from gensweep.analysis import AnalysisError, evaluate, load
-from gensweep.analysis.location import locate
 from gensweep.analysis.options import Options
 from gensweep.analysis.sources import read_source
 from gensweep.analysis.sources.frame import from_frame
+from gensweep.analysis.sources.location import locate
 from gensweep.analysis.study import make_study
 from tests.analysis import obvious
 from tests.analysis.stores import Store, run_id

@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from gensweep.analysis.cells import level
 from gensweep.analysis.output.figures.colours import colourings, legend
 from gensweep.analysis.output.figures.drawing import Dots, Drawing, Label, Lines, shortened
 from gensweep.analysis.output.figures.panel import WIDTH, Grid, Scale
+from gensweep.analysis.sources.cells import level
 from gensweep.analysis.study import Group, Study
 
 _MOST_POINTS = 120  # of one curve

@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from gensweep.analysis.cells import Unclear
+from gensweep.analysis.sources.cells import Unclear
 
 _NUMBER = re.compile(r"\s*[+-]((\d+\.?\d*|\.\d+)(e[+-]?\d+)?%?|inf|infinity)\s*", re.IGNORECASE)
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\n]")

@@ -4,8 +4,8 @@ from collections import Counter
 
 import pandas as pd
 
-from gensweep.analysis.cells import level
 from gensweep.analysis.output.tables.sheet import Cell, Sheet, cell, is_missing
+from gensweep.analysis.sources.cells import level
 from gensweep.analysis.sources.source import UNGROUPED
 from gensweep.analysis.study import Group, Study
 from gensweep.analysis.wording import counted, printable

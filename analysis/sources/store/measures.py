@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 
 from gensweep.analysis.sources.source import STANDARD_ERROR
-from gensweep.analysis.sources.store_files import Row
+from gensweep.analysis.sources.store.files import Row
 from gensweep.analysis.wording import counted, first_few, first_line
 
 

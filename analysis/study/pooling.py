@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from gensweep.analysis.cells import label
-from gensweep.analysis.design import are_many, codes_of, repeated_seeds, seed_codes
-from gensweep.analysis.repeats import names_each_run
+from gensweep.analysis.sources.cells import label
 from gensweep.analysis.sources.source import UNGROUPED, Source
+from gensweep.analysis.study.design import are_many, codes_of, repeated_seeds, seed_codes
+from gensweep.analysis.study.repeats import names_each_run
 
 _FEWEST_GROUPS = 4  # fewer or larger ones are more likely data sets or architectures, each trained many times
 _MOST_SEEDS = 10

@@ -4,7 +4,7 @@ import json
 from collections import defaultdict
 from collections.abc import Iterator
 
-from gensweep.analysis.sources.store_files import Row
+from gensweep.analysis.sources.store.files import Row
 from gensweep.analysis.wording import counted, first_few
 
 FIRST_RELEASE = "0.1.0"

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from gensweep.analysis.columns import find, no_such_column
 from gensweep.analysis.errors import AnalysisError
+from gensweep.analysis.sources.columns import find, no_such_column
 
 
 def gap_columns(text: str, columns: Sequence[str]) -> list[str]:

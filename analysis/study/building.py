@@ -1,27 +1,27 @@
-"""A source with the user's choices applied: the groups, and the runs and columns that count in each."""
+"""From a source and the user's choices to a study."""
 
 from collections import Counter
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from gensweep.analysis.cells import is_numeric, label, level, levels, numbers
-from gensweep.analysis.columns import choose, find, require, variants
 from gensweep.analysis.data import THESIS_HPARAMS
-from gensweep.analysis.design import configurations, drawn_at_random, quantile_bins, raw_values
 from gensweep.analysis.errors import AnalysisError
-from gensweep.analysis.gaps import gap_columns, gap_values
-from gensweep.analysis.notes import binned, choices, columns_taken, doubts, table_doubts
 from gensweep.analysis.options import Options
-from gensweep.analysis.pooling import pool_groups_of_seeds
-from gensweep.analysis.repeats import EARLIER_STEP, earlier_steps, names_each_run, revise_settings
-from gensweep.analysis.scales import check_scales
+from gensweep.analysis.sources.cells import is_numeric, label, level, levels, numbers
+from gensweep.analysis.sources.columns import choose, find, require, variants
 from gensweep.analysis.sources.source import Source
-from gensweep.analysis.states import NO_GAP, describe_states, reasons_by_state
+from gensweep.analysis.sources.trackers import without_prefix
 from gensweep.analysis.statistics import restore_ties
-from gensweep.analysis.trackers import without_prefix
+from gensweep.analysis.study.design import configurations, drawn_at_random, quantile_bins, raw_values
+from gensweep.analysis.study.gaps import gap_columns, gap_values
+from gensweep.analysis.study.notes import binned, choices, columns_taken, doubts, table_doubts
+from gensweep.analysis.study.pooling import pool_groups_of_seeds
+from gensweep.analysis.study.repeats import EARLIER_STEP, earlier_steps, names_each_run, revise_settings
+from gensweep.analysis.study.scales import check_scales
+from gensweep.analysis.study.schema import Group, Study
+from gensweep.analysis.study.states import NO_GAP, describe_states, reasons_by_state
 from gensweep.analysis.wording import first_few
 
 _LOOKED_UP = (
@@ -29,35 +29,6 @@ _LOOKED_UP = (
     *("dataset", "model", "optimizer", "augment", "train_size", "random_labels", "confusion_size"),
     *("test_accuracy", "train_examples", "test_examples"),
 )
-
-
-@dataclass(frozen=True)
-class Group:
-    """The runs that count in one table, in the source's order and under its index."""
-
-    name: str
-    gap: pd.Series  # finite, and with true ties exact
-    hparams: pd.DataFrame  # the cells: a value, or the label of its bin
-    measures: pd.DataFrame  # NaN where a run has no value
-    tse_ema: pd.DataFrame  # a column for each of its variants, whether or not it is among the measures
-    left_out: pd.Series  # the reason, for each of the group's other runs
-    raw_hparams: pd.DataFrame  # before binning: floats where a column has only numbers (NaN if empty), else text
-    configurations: pd.Series  # integer codes, equal for runs that differ only in seed
-    test_examples: pd.Series | None  # None unless it is known for every run
-
-
-@dataclass(frozen=True)
-class Study:
-    runs: pd.DataFrame  # every run, with all the source's columns
-    groups: list[Group]
-    options: Options  # its `gap` and `group` are columns of `runs`
-    notes: list[str]
-    curves: pd.DataFrame  # run_id, epoch, loss; empty for a table
-    provenance: dict[str, str]
-    in_appendix_scales: bool = False  # true of the published runs alone
-    measure_settings: dict[str, dict[str, Any]] = field(default_factory=dict)  # by column, where the source says
-    noise_curves: pd.DataFrame = field(default_factory=pd.DataFrame)  # as the source has them
-    copies: list[str] = field(default_factory=list)  # columns of `runs` such as `lr`, made from `config/lr`
 
 
 def make_study(source: Source, options: Options) -> Study:

@@ -6,9 +6,9 @@ from collections.abc import Iterable
 
 import pandas as pd
 
-from gensweep.analysis.location import Location
+from gensweep.analysis.sources.location import Location
 from gensweep.analysis.sources.source import STANDARD_ERROR, Source
-from gensweep.analysis.sources.store_files import (
+from gensweep.analysis.sources.store.files import (
     Row,
     finished_runs,
     read_curves,
@@ -16,8 +16,8 @@ from gensweep.analysis.sources.store_files import (
     read_progress,
     read_rows,
 )
-from gensweep.analysis.sources.store_measures import measure_columns, missing_values, noise_curves
-from gensweep.analysis.sources.store_remarks import remarks, versions
+from gensweep.analysis.sources.store.measures import measure_columns, missing_values, noise_curves
+from gensweep.analysis.sources.store.remarks import remarks, versions
 from gensweep.analysis.wording import counted, first_few, first_line
 from gensweep.format.columns import CIRCUMSTANCES, OUTCOMES
 from gensweep.format.layout import table_file

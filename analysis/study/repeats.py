@@ -10,12 +10,12 @@ from dataclasses import replace
 
 import pandas as pd
 
-from gensweep.analysis.cells import holds_numbers, label, level, numbers
-from gensweep.analysis.columns import folded
-from gensweep.analysis.design import are_many, codes_of, counts_up, repeated_seeds, seed_codes
+from gensweep.analysis.sources.cells import holds_numbers, label, level, numbers
+from gensweep.analysis.sources.columns import folded
 from gensweep.analysis.sources.roles import is_named_like_a_learning_rate, is_named_like_a_setting
 from gensweep.analysis.sources.source import Source
-from gensweep.analysis.trackers import without_prefix
+from gensweep.analysis.sources.trackers import without_prefix
+from gensweep.analysis.study.design import are_many, codes_of, counts_up, repeated_seeds, seed_codes
 from gensweep.analysis.wording import counted, first_few
 from gensweep.format.columns import CIRCUMSTANCES, OUTCOMES
 

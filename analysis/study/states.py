@@ -5,10 +5,10 @@ from collections.abc import Collection, Iterator
 
 import pandas as pd
 
-from gensweep.analysis.cells import label, level
-from gensweep.analysis.columns import folded
 from gensweep.analysis.errors import AnalysisError
-from gensweep.analysis.trackers import FAILURE_FLAGS, FINISHED, SUCCESS_FLAGS, UNFINISHED, without_prefix
+from gensweep.analysis.sources.cells import label, level
+from gensweep.analysis.sources.columns import folded
+from gensweep.analysis.sources.trackers import FAILURE_FLAGS, FINISHED, SUCCESS_FLAGS, UNFINISHED, without_prefix
 from gensweep.analysis.wording import counted, first_few
 from gensweep.format.states import NO_RESULT, TRAINED
 

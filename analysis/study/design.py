@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from gensweep.analysis.cells import label, level, numbers
+from gensweep.analysis.sources.cells import label, level, numbers
 from gensweep.analysis.wording import first_few
 
 _FEWEST_IN_A_BIN = 4  # distinct values

@@ -7,7 +7,7 @@ from difflib import get_close_matches
 from fnmatch import fnmatchcase
 
 from gensweep.analysis.errors import AnalysisError
-from gensweep.analysis.trackers import without_prefix
+from gensweep.analysis.sources.trackers import without_prefix
 from gensweep.analysis.wording import first_few
 
 

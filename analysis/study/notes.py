@@ -1,24 +1,19 @@
 """The sentences that say what a study assumed about its source."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from gensweep.analysis.cells import is_missing, label, level
-from gensweep.analysis.columns import folded
-from gensweep.analysis.design import counts_up
 from gensweep.analysis.options import Options
+from gensweep.analysis.sources.cells import is_missing, label, level
+from gensweep.analysis.sources.columns import folded
 from gensweep.analysis.sources.roles import is_named_like_a_setting
 from gensweep.analysis.sources.source import UNGROUPED, Source
-from gensweep.analysis.states import NO_GAP, describe_flag
+from gensweep.analysis.study.design import counts_up
+from gensweep.analysis.study.schema import Group
+from gensweep.analysis.study.states import NO_GAP, describe_flag
 from gensweep.analysis.wording import counted, first_few
-
-if TYPE_CHECKING:
-    from gensweep.analysis.study import Group
 
 _MOST_NAMES = 40
 _HELD_OUT = re.compile(r"(?<![a-z])(test|val|valid|validation|gap)(?![a-z])")

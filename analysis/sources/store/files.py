@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 from pyarrow.fs import FileType
 
 from gensweep.analysis.errors import AnalysisError
-from gensweep.analysis.location import Location
+from gensweep.analysis.sources.location import Location
 from gensweep.format import layout
 from gensweep.format.checksum import verified
 from gensweep.format.states import RESULTS, SILENCE_SECONDS

@@ -1,0 +1,37 @@
+"""What a study holds."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import pandas as pd
+
+from gensweep.analysis.options import Options
+
+
+@dataclass(frozen=True)
+class Group:
+    """The runs that count in one table, in the source's order and under its index."""
+
+    name: str
+    gap: pd.Series  # finite, and with true ties exact
+    hparams: pd.DataFrame  # the cells: a value, or the label of its bin
+    measures: pd.DataFrame  # NaN where a run has no value
+    tse_ema: pd.DataFrame  # a column for each of its variants, whether or not it is among the measures
+    left_out: pd.Series  # the reason, for each of the group's other runs
+    raw_hparams: pd.DataFrame  # before binning: floats where a column has only numbers (NaN if empty), else text
+    configurations: pd.Series  # integer codes, equal for runs that differ only in seed
+    test_examples: pd.Series | None  # None unless it is known for every run
+
+
+@dataclass(frozen=True)
+class Study:
+    runs: pd.DataFrame  # every run, with all the source's columns
+    groups: list[Group]
+    options: Options  # its `gap` and `group` are columns of `runs`
+    notes: list[str]
+    curves: pd.DataFrame  # run_id, epoch, loss; empty for a table
+    provenance: dict[str, str]
+    in_appendix_scales: bool = False  # true of the published runs alone
+    measure_settings: dict[str, dict[str, Any]] = field(default_factory=dict)  # by column, where the source says
+    noise_curves: pd.DataFrame = field(default_factory=pd.DataFrame)  # as the source has them
+    copies: list[str] = field(default_factory=list)  # columns of `runs` such as `lr`, made from `config/lr`
