@@ -7,7 +7,7 @@ import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from gensweep.analysis.options import Options
+from gensweep.analysis.options import ReportOptions
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -42,7 +42,7 @@ def evaluate(
     from gensweep.analysis.sources.frame import from_frame
     from gensweep.analysis.study import make_study
 
-    options = Options(
+    options = ReportOptions(
         gap=gap,
         hparams=(hparams,) if isinstance(hparams, str) else tuple(hparams),
         measures=(measures,) if isinstance(measures, str) else tuple(measures),

@@ -7,7 +7,7 @@ import typer
 from rich.console import Console
 
 from gensweep.analysis.errors import AnalysisError
-from gensweep.analysis.options import Options
+from gensweep.analysis.options import ReportOptions
 from gensweep.analysis.wording import printable
 
 
@@ -50,7 +50,7 @@ def report(
     from gensweep.analysis.reporting import write_report
 
     try:
-        options = Options(
+        options = ReportOptions(
             gap=gap,
             hparams=_names("--hparams", hparams),
             measures=_names("--measures", measures),

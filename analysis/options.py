@@ -6,7 +6,7 @@ from gensweep.analysis.errors import AnalysisError
 
 
 @dataclass(frozen=True)
-class Options:
+class ReportOptions:
     """The flags of `report`. None or empty leaves the choice to the source."""
 
     gap: str = "gap"
@@ -26,4 +26,4 @@ class Options:
             raise AnalysisError(f"There is no study {self.against!r} to compare with; give --against thesis.")
 
 
-DEFAULTS = Options()
+DEFAULTS = ReportOptions()

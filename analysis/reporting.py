@@ -4,7 +4,7 @@ from rich.console import Console
 
 from gensweep.analysis.against import compare
 from gensweep.analysis.findings import examine
-from gensweep.analysis.options import DEFAULTS, Options
+from gensweep.analysis.options import DEFAULTS, ReportOptions
 from gensweep.analysis.output.files import documents, numbers
 from gensweep.analysis.output.folder import replace_report
 from gensweep.analysis.output.progress import progress
@@ -14,7 +14,7 @@ from gensweep.analysis.sources.location import locate
 from gensweep.analysis.study import make_study
 
 
-def write_report(source: str, out: str | None, console: Console, options: Options = DEFAULTS) -> None:
+def write_report(source: str, out: str | None, console: Console, options: ReportOptions = DEFAULTS) -> None:
     """Print the findings of a store or table, and write report.html and its files to `out`, a path or URI.
 
     With no `out` they go to STORE/report, or to ./report for a table. Bad input raises AnalysisError.

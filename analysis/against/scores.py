@@ -7,11 +7,11 @@ import pandas as pd
 
 from gensweep.analysis.data import THESIS_HPARAMS, THESIS_MEASURES, THESIS_STATISTICS
 from gensweep.analysis.findings import remarks
-from gensweep.analysis.findings.sample import Layout
+from gensweep.analysis.findings.sample import GroupArrays
 from gensweep.analysis.findings.scoring import score
-from gensweep.analysis.options import Options
+from gensweep.analysis.options import ReportOptions
 from gensweep.analysis.sources.frame import from_frame
-from gensweep.analysis.statistics.counts import Undefined
+from gensweep.analysis.statistics.counts import UndefinedStatistic
 from gensweep.analysis.study import make_study
 
 _KEYS = list(THESIS_HPARAMS)
@@ -48,8 +48,10 @@ def _rows(runs: pd.DataFrame) -> Iterable[dict[str, Any]]:
 def _score(runs: pd.DataFrame, measure: str, side: str) -> dict[str, Any]:
     values = {name: runs[name + _SIDES[side]] for name in ("gap", measure)}
     table = runs[_KEYS].assign(**values, seed=runs.groupby(_KEYS).cumcount())
-    (group,) = make_study(from_frame(table), Options()).groups
-    row, _ = score(Layout.of(group), group.measures[measure].to_numpy(float), Undefined("it is not compared"))
+    (group,) = make_study(from_frame(table), ReportOptions()).groups
+    row, _ = score(
+        GroupArrays.of(group), group.measures[measure].to_numpy(float), UndefinedStatistic("it is not compared")
+    )
     return row.finished()
 
 

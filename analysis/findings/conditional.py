@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gensweep.analysis.findings.sample import Sample
-from gensweep.analysis.statistics.counts import Undefined, crossed, pair_counts
+from gensweep.analysis.statistics.counts import UndefinedStatistic, crossed, pair_counts
 from gensweep.analysis.statistics.kendall import agreement_and_pairs, granulated_tau_of
 from gensweep.analysis.statistics.ncmi import ncmi_as_published_of, ncmi_of
 from gensweep.analysis.statistics.weighted_counts import totals
@@ -25,27 +25,29 @@ def are_small(cells: np.ndarray) -> bool:
     return bool(sizes.max() > 1 and sizes[sizes > 1].mean() < LEAST_CELL)
 
 
-def ncmi_given(sample: Sample, shuffled: np.ndarray, hparam: str, as_published: bool) -> Draws | Undefined:
+def ncmi_given(sample: Sample, shuffled: np.ndarray, hparam: str, as_published: bool) -> Draws | UndefinedStatistic:
     cells = sample.cells[hparam]
     sizes = np.bincount(cells)
     if sizes.max() < 2:
-        return Undefined("no two runs share a value of it")
+        return UndefinedStatistic("no two runs share a value of it")
     if as_published:
         rows = np.argsort(sample.rows)
         values = ncmi_as_published_of(shuffled[:, rows], sample.gap[rows], cells[rows])
         if np.isnan(values[0]):
-            return Undefined("within each of its values, all pairs order the gap the same way")
+            return UndefinedStatistic("within each of its values, all pairs order the gap the same way")
         return Draws(values, None)
     values = ncmi_of(pair_counts(shuffled, sample.gap, cells), sizes[:, None])
     if np.isnan(values[0]):
-        return Undefined("the gap is constant within each of its values")
+        return UndefinedStatistic("the gap is constant within each of its values")
     if not sample.can_resample or are_small(cells):
         return Draws(values, None)
     counts = sample.resampled(sample.columns[0], sample.gap, cells)
     return Draws(values, ncmi_of(counts, totals(cells, sample.weights, len(sizes))))
 
 
-def granulated_taus(sample: Sample, shuffled: np.ndarray) -> tuple[dict[str, Draws | Undefined], dict[str, int]]:
+def granulated_taus(
+    sample: Sample, shuffled: np.ndarray
+) -> tuple[dict[str, Draws | UndefinedStatistic], dict[str, int]]:
     """By hyper-parameter: τ over the pairs that differ in it alone, and how many those are."""
 
     def tally(cells: np.ndarray) -> list[np.ndarray]:
@@ -57,12 +59,12 @@ def granulated_taus(sample: Sample, shuffled: np.ndarray) -> tuple[dict[str, Dra
     alike = crossed(sample.whole, *sample.cells.values())
     first = np.unique(alike, return_index=True)[1]
     repeats = tally(alike) if len(first) < sample.runs and sample.cells else None  # pairs that differ in nothing
-    found: dict[str, Draws | Undefined] = {}
+    found: dict[str, Draws | UndefinedStatistic] = {}
     pairs = dict.fromkeys(sample.cells, 0)
     for hparam in sample.cells:
         settings = crossed(sample.whole, *(cells for name, cells in sample.cells.items() if name != hparam))
         if settings.max() == alike.max():
-            found[hparam] = Undefined("no two runs differ in it alone")
+            found[hparam] = UndefinedStatistic("no two runs differ in it alone")
             continue
         sums = tally(settings)
         if repeats:
@@ -70,7 +72,7 @@ def granulated_taus(sample: Sample, shuffled: np.ndarray) -> tuple[dict[str, Dra
         observed = sums[1][:, 0]
         pairs[hparam] = int(observed.sum())
         if crossed(settings, sample.gap).max() == settings.max():
-            found[hparam] = Undefined("the gap is the same wherever it alone differs")
+            found[hparam] = UndefinedStatistic("the gap is the same wherever it alone differs")
             continue
         resampled = granulated_tau_of(sums[2], sums[3], observed) if sample.can_resample else None
         found[hparam] = Draws(granulated_tau_of(sums[0], sums[1], observed), resampled)

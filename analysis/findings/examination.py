@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from gensweep.analysis.findings import leaders, tables
-from gensweep.analysis.findings.capacity import judge_capacity, summarise_capacity
+from gensweep.analysis.findings.against_control import against_control
+from gensweep.analysis.findings.capacity_tests import judge_capacity, summarise_capacity
+from gensweep.analysis.findings.estimates import Estimates
 from gensweep.analysis.findings.limits import require_manageable
-from gensweep.analysis.findings.matching import against_control
-from gensweep.analysis.findings.row import Row
-from gensweep.analysis.findings.sample import Layout
+from gensweep.analysis.findings.sample import GroupArrays
 from gensweep.analysis.findings.schema import BY_HPARAM, CAPACITY_TESTS, LEADERS, STATISTICS, VERDICTS, Findings, frame
 from gensweep.analysis.findings.scoring import TOPICS, score
 from gensweep.analysis.findings.summary import summarise
@@ -20,7 +20,7 @@ from gensweep.analysis.findings.verdicts import column_of, judge
 from gensweep.analysis.statistics.uncertainty import LEVEL, holm
 from gensweep.analysis.study import Group, Study
 
-Rows = dict[str, list[dict[str, Any]]]  # by field of Findings
+RowsByField = dict[str, list[dict[str, Any]]]  # by field of Findings
 
 
 def examine(study: Study, progress: Callable[[int, int], None] | None = None) -> Findings:
@@ -31,12 +31,12 @@ def examine(study: Study, progress: Callable[[int, int], None] | None = None) ->
     require_manageable(study)
     report = progress or (lambda done, total: None)
     total = sum(len(group.measures.columns) + len(_varying(group)) + 1 for group in study.groups)
-    layouts = [Layout.of(group) for group in study.groups]
-    rows: Rows = defaultdict(list)
+    all_arrays = [GroupArrays.of(group) for group in study.groups]
+    rows: RowsByField = defaultdict(list)
     done, groups = 0, sum(len(group.gap) > 1 for group in study.groups)
     report(done, total)
-    for group, layout in zip(study.groups, layouts, strict=True):
-        for _ in _examine_group(group, layout, study.options.as_published, groups, rows):
+    for group, arrays in zip(study.groups, all_arrays, strict=True):
+        for _ in _examine_group(group, arrays, study.options.as_published, groups, rows):
             done += 1
             report(done, total)
 
@@ -50,7 +50,7 @@ def examine(study: Study, progress: Callable[[int, int], None] | None = None) ->
         tables=[
             *tables.group_tables(study, statistics),
             *tables.across_groups(statistics),
-            *tables.within_learning_rates(study, layouts),
+            *tables.within_learning_rates(study, all_arrays),
             *against_control(study),
         ],
         verdicts=verdicts,
@@ -59,13 +59,15 @@ def examine(study: Study, progress: Callable[[int, int], None] | None = None) ->
     )
 
 
-def _examine_group(group: Group, layout: Layout, as_published: bool, groups: int, rows: Rows) -> Iterator[None]:
+def _examine_group(
+    group: Group, arrays: GroupArrays, as_published: bool, groups: int, rows: RowsByField
+) -> Iterator[None]:
     """Add the group's rows, and yield after each step."""
     speed = column_of(group, "tse_ema")
     measures = {str(name): values.to_numpy(float) for name, values in group.measures.items()}
     scored = {}
     for name, values in measures.items():
-        scored[name], parts = score(layout, values, speed, len(measures) * groups, as_published)
+        scored[name], parts = score(arrays, values, speed, len(measures) * groups, as_published)
         rows["by_hparam"] += [part.finished() | {"group": group.name, "measure": name} for part in parts]
         yield
 
@@ -76,7 +78,7 @@ def _examine_group(group: Group, layout: Layout, as_published: bool, groups: int
             rivals[name] = _unordered(group)
         else:
             hparams[name] = ordered
-            rivals[name], _ = score(layout, ordered, speed, len(group.raw_hparams.columns) * groups, as_published)
+            rivals[name], _ = score(arrays, ordered, speed, len(group.raw_hparams.columns) * groups, as_published)
             if not pd.api.types.is_numeric_dtype(column):
                 rivals[name].remark("tau_gap", "its sign takes {!r} as below {!r}".format(*sorted(set(column))))
         yield
@@ -88,9 +90,9 @@ def _examine_group(group: Group, layout: Layout, as_published: bool, groups: int
     for against, names, columns in (("second", best[1:], measures), ("rival", leaders.ranking(others), hparams)):
         if best and names:
             row = {"group": group.name, "against": against, "best": best[0], "other": names[0]}
-            row |= leaders.compare(layout, measures[best[0]], columns[names[0]])
+            row |= leaders.compare(arrays, measures[best[0]], columns[names[0]])
             rows["leaders"].append(row | {"sentence": leaders.describe(row, len(group.gap))})
-    rows["verdicts"] += judge(group, layout)
+    rows["verdicts"] += judge(group, arrays)
     yield
 
 
@@ -105,15 +107,15 @@ def _as_numbers(column: pd.Series) -> np.ndarray | None:
     return (column == max(column)).to_numpy(float) if column.nunique() == 2 else None
 
 
-def _unordered(group: Group) -> Row:
-    row = Row(runs=len(group.gap), configurations=group.configurations.nunique(), runs_tse_ema=0, environments=0)
+def _unordered(group: Group) -> Estimates:
+    row = Estimates(runs=len(group.gap), configurations=group.configurations.nunique(), runs_tse_ema=0, environments=0)
     row.values["hparams"] = ",".join(str(name) for name, values in group.hparams.items() if values.nunique() > 1)
     for topic in (*TOPICS, "tau_tse_ema"):
         row.remark(topic, "its values are text, which has no order")
     return row
 
 
-def _finish(scored: dict[str, Row], group: Group, as_published: bool, groups: int) -> list[dict[str, Any]]:
+def _finish(scored: dict[str, Estimates], group: Group, as_published: bool, groups: int) -> list[dict[str, Any]]:
     adjusted = holm(np.array([row.values.get("tau_gap_p", np.nan) for row in scored.values()], dtype=float))
     adjusted = np.minimum(1, adjusted * groups)  # each group is one more chance to be lucky
     shared = {"group": group.name, "ncmi_method": "as_published" if as_published else "ordered_pairs"}

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from gensweep.analysis.findings.sample import Layout, Sample
-from gensweep.analysis.statistics.counts import Undefined
+from gensweep.analysis.findings.sample import GroupArrays, Sample
+from gensweep.analysis.statistics.counts import UndefinedStatistic
 from gensweep.analysis.statistics.kendall import tau_of
 from gensweep.analysis.statistics.uncertainty import percentile_interval
 
@@ -19,14 +19,14 @@ def ranking(rows: list[dict[str, Any]]) -> list[str]:
     return [row["measure"] for row in scored]
 
 
-def compare(layout: Layout, first: np.ndarray, second: np.ndarray) -> dict[str, Any]:
+def compare(arrays: GroupArrays, first: np.ndarray, second: np.ndarray) -> dict[str, Any]:
     """|τ| of the first less |τ| of the second, on the runs that have both and in the same resamples of them."""
-    sample = Sample(layout, first, second)
+    sample = Sample(arrays, first, second)
     found: dict[str, Any] = {"runs": sample.runs, "outcome": "undecided"}
     try:
         for column in sample.columns:
             sample.require_order(column, sample.gap)
-    except Undefined:
+    except UndefinedStatistic:
         return found | {"why": "the runs that have both give no order to compare"}
     best, other = (float(tau_of(sample.counts(column, sample.gap))[0]) for column in sample.columns)
     found |= {"tau_best": best, "tau_other": other, "difference": abs(best) - abs(other)}
@@ -35,7 +35,7 @@ def compare(layout: Layout, first: np.ndarray, second: np.ndarray) -> dict[str, 
     sizes = [np.abs(tau_of(sample.resampled(column, sample.gap, sample.whole))) for column in sample.columns]
     try:
         low, high = percentile_interval(sizes[0] - sizes[1])
-    except Undefined:
+    except UndefinedStatistic:
         return found | {"why": "they rank the gap equally well in the resamples"}
     outcome = "ahead" if low > 0 else "behind" if high < 0 else "undecided"
     return found | {"difference_low": low, "difference_high": high, "outcome": outcome}

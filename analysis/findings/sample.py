@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from gensweep.analysis.statistics.counts import Undefined, crossed, pair_counts, ranks
+from gensweep.analysis.statistics.counts import UndefinedStatistic, crossed, pair_counts, ranks
 from gensweep.analysis.statistics.draws import ENUMERATED, SEED, resamples, shuffles
 from gensweep.analysis.statistics.weighted_counts import weighted_counts
 from gensweep.analysis.study import Group
@@ -17,7 +17,7 @@ LARGE = 1000  # above this many runs, fewer draws are taken
 
 
 @dataclass(frozen=True)
-class Layout:
+class GroupArrays:
     """A group's design as arrays, made once for all its measures."""
 
     gap: np.ndarray
@@ -28,7 +28,7 @@ class Layout:
     seed: int = SEED
 
     @classmethod
-    def of(cls, group: Group) -> "Layout":
+    def of(cls, group: Group) -> "GroupArrays":
         return cls(
             gap=group.gap.to_numpy(float),
             cells={str(name): _codes(values) for name, values in group.hparams.items()},
@@ -57,12 +57,12 @@ def _tie_breaker(values: np.ndarray, place: np.ndarray) -> np.ndarray:
 class Sample:
     """The runs that have every one of some columns. A unit, which is drawn or shuffled whole, is a configuration."""
 
-    def __init__(self, layout: Layout, *columns: np.ndarray) -> None:
+    def __init__(self, arrays: GroupArrays, *columns: np.ndarray) -> None:
         rows = np.flatnonzero(~np.isnan(columns).any(axis=0))
-        self.layout, self.runs = layout, len(rows)
-        self.configurations = len(np.unique(layout.configurations[rows]))
-        labels = layout.configurations[rows] if self.configurations >= LEAST_UNITS else np.arange(len(rows))
-        place = layout.place[rows]
+        self.arrays, self.runs = arrays, len(rows)
+        self.configurations = len(np.unique(arrays.configurations[rows]))
+        labels = arrays.configurations[rows] if self.configurations >= LEAST_UNITS else np.arange(len(rows))
+        place = arrays.place[rows]
         exact = crossed(place, *(_tie_breaker(column[rows], place) for column in columns))
         members = defaultdict(list)
         for run in np.argsort(exact, kind="stable").tolist():
@@ -72,9 +72,9 @@ class Sample:
         self.rows = rows[[run for unit in units for run in unit]]
         self.sizes = tuple(map(len, units))
         self.columns = [ranks(column[self.rows]) for column in columns]
-        self.gap = ranks(layout.gap[self.rows])
+        self.gap = ranks(arrays.gap[self.rows])
         self.whole = np.zeros(self.runs, dtype=int)
-        cells = {name: ranks(values[self.rows]) for name, values in layout.cells.items()}
+        cells = {name: ranks(values[self.rows]) for name, values in arrays.cells.items()}
         self.cells = {name: values for name, values in cells.items() if values.any()}
 
     @property
@@ -83,7 +83,7 @@ class Sample:
 
     @property
     def weights(self) -> np.ndarray:
-        return resamples(self.sizes, 400 if self.runs > LARGE else 1000, self.layout.seed)
+        return resamples(self.sizes, 400 if self.runs > LARGE else 1000, self.arrays.seed)
 
     def resampled(self, measure: np.ndarray, target: np.ndarray, cells: np.ndarray) -> np.ndarray:
         units = np.repeat(np.arange(len(self.sizes)), self.sizes)
@@ -92,7 +92,7 @@ class Sample:
     def shuffled(self, measure: np.ndarray, tests: int = 1) -> np.ndarray:
         """The measure in many orders: enough that the least p-value survives a correction for so many tests."""
         draws = 1000 if self.runs > LARGE else 2000 if self.runs > 100 else 10_000
-        return measure.astype(np.int32)[shuffles(self.sizes, max(draws, 40 * tests), self.layout.seed)]
+        return measure.astype(np.int32)[shuffles(self.sizes, max(draws, 40 * tests), self.arrays.seed)]
 
     def fewer(self, shuffled: np.ndarray) -> np.ndarray:
         """Those of the shuffles that the statistics of cells use, as they cost more."""
@@ -104,8 +104,8 @@ class Sample:
     def require_order(self, measure: np.ndarray, target: np.ndarray, name: str = "the gap") -> None:
         # The formulas give 0 for a constant, which would read as a finding.
         if self.runs < 2:
-            raise Undefined("fewer than two runs have a value")
+            raise UndefinedStatistic("fewer than two runs have a value")
         if not measure.any():
-            raise Undefined("the measure is the same in every run")
+            raise UndefinedStatistic("the measure is the same in every run")
         if not target.any():
-            raise Undefined(f"{name} is the same in every run")
+            raise UndefinedStatistic(f"{name} is the same in every run")

@@ -88,7 +88,7 @@ CAPACITY_TESTS: Columns = {
 
 
 @dataclass(frozen=True)
-class Table:
+class ThesisTable:
     """One of the thesis's tables."""
 
     name: str  # unique, of a-z, 0-9 and _ only, so safe in a file name
@@ -103,7 +103,7 @@ class Findings:
     rivals: pd.DataFrame  # STATISTICS: a row a group and hyper-parameter that varies in it
     by_hparam: pd.DataFrame  # BY_HPARAM: a row a group, measure and hyper-parameter
     leaders: pd.DataFrame  # LEADERS: up to two rows a group
-    tables: list[Table]  # those that the study has the columns for
+    tables: list[ThesisTable]  # those that the study has the columns for
     verdicts: pd.DataFrame  # VERDICTS: a row a group and verdict; empty without tse_ema
     capacity_tests: pd.DataFrame  # CAPACITY_TESTS: a row a group, test and measure; mostly empty
     summary: list[str]  # a few plain sentences

@@ -6,9 +6,9 @@ from collections.abc import Callable
 import numpy as np
 
 from gensweep.analysis.findings.conditional import LEAST_CELL, Draws, are_small, granulated_taus, ncmi_given
-from gensweep.analysis.findings.row import Row
-from gensweep.analysis.findings.sample import LARGE, LEAST_UNITS, Layout, Sample
-from gensweep.analysis.statistics.counts import Undefined, crossed, ranks
+from gensweep.analysis.findings.estimates import Estimates
+from gensweep.analysis.findings.sample import LARGE, LEAST_UNITS, GroupArrays, Sample
+from gensweep.analysis.statistics.counts import UndefinedStatistic, crossed, ranks
 from gensweep.analysis.statistics.kendall import tau_of
 from gensweep.analysis.statistics.sign_error import LEAST_EFFECTIVE_PAIRS, sign_errors
 
@@ -16,16 +16,20 @@ TOPICS = ("tau_gap", "ncmi", "granulated_tau", "sign_error")
 
 
 def score(
-    layout: Layout, values: np.ndarray, speed: np.ndarray | Undefined, tests: int = 1, as_published: bool = False
-) -> tuple[Row, list[Row]]:
+    arrays: GroupArrays,
+    values: np.ndarray,
+    speed: np.ndarray | UndefinedStatistic,
+    tests: int = 1,
+    as_published: bool = False,
+) -> tuple[Estimates, list[Estimates]]:
     """A row of the statistics, and a row a hyper-parameter. `speed` is tse_ema; `tests` is how many are compared."""
-    sample = Sample(layout, values)
-    row = Row(runs=sample.runs, configurations=sample.configurations, hparams=",".join(sample.cells))
+    sample = Sample(arrays, values)
+    row = Estimates(runs=sample.runs, configurations=sample.configurations, hparams=",".join(sample.cells))
     row.values |= {"runs_tse_ema": 0, "environments": 0}
-    parts = {name: Row(hparam=name, runs=sample.runs, pairs=0) for name in sample.cells}
+    parts = {name: Estimates(hparam=name, runs=sample.runs, pairs=0) for name in sample.cells}
     try:
         sample.require_order(sample.columns[0], sample.gap)
-    except Undefined as why:
+    except UndefinedStatistic as why:
         for topic in TOPICS:
             row.remark(topic, why)
         for part in parts.values():
@@ -38,11 +42,11 @@ def score(
         for each in (row, *parts.values()):
             _caveats(each, sample, as_published)
     with row.attempt("tau_tse_ema"):
-        _against_speed(row, layout, values, speed)
+        _against_speed(row, arrays, values, speed)
     return row, list(parts.values())
 
 
-def _against_gap(row: Row, parts: dict[str, Row], sample: Sample, tests: int, as_published: bool) -> None:
+def _against_gap(row: Estimates, parts: dict[str, Estimates], sample: Sample, tests: int, as_published: bool) -> None:
     measure = sample.columns[0]
     shuffled = sample.shuffled(measure, tests)
     resampled = tau_of(sample.resampled(measure, sample.gap, sample.whole)) if sample.can_resample else None
@@ -64,7 +68,7 @@ def _against_gap(row: Row, parts: dict[str, Row], sample: Sample, tests: int, as
     _ncmi_caveats(row, parts, sample)
 
 
-def _ncmi_caveats(row: Row, parts: dict[str, Row], sample: Sample) -> None:
+def _ncmi_caveats(row: Estimates, parts: dict[str, Estimates], sample: Sample) -> None:
     affected: dict[str, list[str]] = {}
     for name, cells in sample.cells.items():
         if "ncmi" not in parts[name].values:
@@ -84,24 +88,28 @@ def _ncmi_caveats(row: Row, parts: dict[str, Row], sample: Sample) -> None:
             row.remark("ncmi", caveat.format(", ".join(names)))
 
 
-def _over_hparams(each: dict[str, Draws | Undefined], combine: Callable[..., np.ndarray]) -> Draws | Undefined:
+def _over_hparams(
+    each: dict[str, Draws | UndefinedStatistic], combine: Callable[..., np.ndarray]
+) -> Draws | UndefinedStatistic:
     """All or nothing: a figure from only some of the hyper-parameters could flatter the measure."""
     if not each:
-        return Undefined("no hyper-parameter varies")
+        return UndefinedStatistic("no hyper-parameter varies")
     defined = []
     for name, draws in sorted(each.items()):
-        if isinstance(draws, Undefined):
-            return Undefined(f"undefined given {name}, as {draws}")
+        if isinstance(draws, UndefinedStatistic):
+            return UndefinedStatistic(f"undefined given {name}, as {draws}")
         defined.append(draws)
     resampled = [draws.resampled for draws in defined if draws.resampled is not None]
     shuffled = combine([draws.shuffled for draws in defined], axis=0)
     return Draws(shuffled, combine(resampled, axis=0) if len(resampled) == len(defined) else None)
 
 
-def _against_speed(row: Row, layout: Layout, values: np.ndarray, speed: np.ndarray | Undefined) -> None:
-    if isinstance(speed, Undefined):
-        raise Undefined(str(speed))
-    sample = Sample(layout, values, speed)
+def _against_speed(
+    row: Estimates, arrays: GroupArrays, values: np.ndarray, speed: np.ndarray | UndefinedStatistic
+) -> None:
+    if isinstance(speed, UndefinedStatistic):
+        raise UndefinedStatistic(str(speed))
+    sample = Sample(arrays, values, speed)
     measure, target = sample.columns
     row.values["runs_tse_ema"] = sample.runs
     sample.require_order(measure, target, "tse_ema")
@@ -114,24 +122,24 @@ def _against_speed(row: Row, layout: Layout, values: np.ndarray, speed: np.ndarr
         row.remark("tau_tse_ema", f"no interval from fewer than {LEAST_UNITS} runs")
 
 
-def _sign_error(row: Row, sample: Sample) -> None:
-    layout, rows = sample.layout, sample.rows
+def _sign_error(row: Estimates, sample: Sample) -> None:
+    arrays, rows = sample.arrays, sample.rows
     if sample.configurations == sample.runs:
-        raise Undefined("no configuration has several seeds")
-    if layout.test_examples is None:
-        raise Undefined("the size of the test set is unknown, so give --test-size")
-    if np.abs(layout.gap).max() > 1:
-        raise Undefined("it needs a gap between accuracies from 0 to 1")
-    settings = [values[rows] for values in layout.settings]
-    configurations = ranks(layout.configurations[rows])
-    errors = sign_errors(sample.columns[0], layout.gap[rows], layout.test_examples[rows], configurations, settings)
+        raise UndefinedStatistic("no configuration has several seeds")
+    if arrays.test_examples is None:
+        raise UndefinedStatistic("the size of the test set is unknown, so give --test-size")
+    if np.abs(arrays.gap).max() > 1:
+        raise UndefinedStatistic("it needs a gap between accuracies from 0 to 1")
+    settings = [values[rows] for values in arrays.settings]
+    configurations = ranks(arrays.configurations[rows])
+    errors = sign_errors(sample.columns[0], arrays.gap[rows], arrays.test_examples[rows], configurations, settings)
     if not len(errors):
-        raise Undefined(f"no environment has {LEAST_EFFECTIVE_PAIRS} effective pairs of runs")
+        raise UndefinedStatistic(f"no environment has {LEAST_EFFECTIVE_PAIRS} effective pairs of runs")
     found = {"mean": errors.mean(), "p90": np.quantile(errors, 0.9), "max": errors.max()}
     row.values |= {f"sign_error_{name}": float(value) for name, value in found.items()} | {"environments": len(errors)}
 
 
-def _caveats(row: Row, sample: Sample, as_published: bool) -> None:
+def _caveats(row: Estimates, sample: Sample, as_published: bool) -> None:
     if not sample.can_resample:
         row.remark("intervals", f"none from fewer than {LEAST_UNITS} runs")
     elif as_published:

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from gensweep.analysis.findings.sample import Layout, Sample
-from gensweep.analysis.findings.schema import Table
+from gensweep.analysis.findings.sample import GroupArrays, Sample
+from gensweep.analysis.findings.schema import ThesisTable
 from gensweep.analysis.findings.verdicts import column_of
 from gensweep.analysis.sources.columns import variants
-from gensweep.analysis.statistics import Undefined
+from gensweep.analysis.statistics import UndefinedStatistic
 from gensweep.analysis.statistics.kendall import tau_of
 from gensweep.analysis.study import Group, Study
 from gensweep.analysis.wording import counted, first_few
@@ -21,7 +21,7 @@ _ACROSS = {
 }
 
 
-def group_tables(study: Study, statistics: pd.DataFrame) -> Iterator[Table]:
+def group_tables(study: Study, statistics: pd.DataFrame) -> Iterator[ThesisTable]:
     """Tables 4.1, 4.3, 4.5, 4.7 and 4.8."""
     for number, group in enumerate(study.groups, 1):
         rows = statistics[statistics.group == group.name]
@@ -29,7 +29,7 @@ def group_tables(study: Study, statistics: pd.DataFrame) -> Iterator[Table]:
             continue
         columns = ["measure", "runs", *_ACROSS] + ([] if group.tse_ema.columns.empty else ["tau_tse_ema"])
         frame = rows[columns].reset_index(drop=True)
-        yield Table(f"group_{number}", f"The measures in {group.name}", frame, _group_reading(rows))
+        yield ThesisTable(f"group_{number}", f"The measures in {group.name}", frame, _group_reading(rows))
 
 
 def _group_reading(rows: pd.DataFrame) -> str:
@@ -46,7 +46,7 @@ def _group_reading(rows: pd.DataFrame) -> str:
     )
 
 
-def across_groups(statistics: pd.DataFrame) -> Iterator[Table]:
+def across_groups(statistics: pd.DataFrame) -> Iterator[ThesisTable]:
     """Tables 4.9 to 4.11."""
     groups, measures = statistics.group.unique(), statistics.measure.unique()
     for name, title in _ACROSS.items():
@@ -69,18 +69,18 @@ def across_groups(statistics: pd.DataFrame) -> Iterator[Table]:
             times = beyond.measure.value_counts().sort_index()
             most = first_few(times.index[times == times.max()], 3)
             reading += f"; most often {most}, in {times.max()} of {len(groups)} groups." if len(times) else "."
-        yield Table(f"{name}_by_group", f"{title}, by group", frame, reading)
+        yield ThesisTable(f"{name}_by_group", f"{title}, by group", frame, reading)
 
 
-def within_learning_rates(study: Study, layouts: list[Layout]) -> Iterator[Table]:
+def within_learning_rates(study: Study, all_arrays: list[GroupArrays]) -> Iterator[ThesisTable]:
     """Table 4.2, for the control group, or for each group where there is none."""
     has_control = any(group.name == "control" for group in study.groups)
-    for number, (group, layout) in enumerate(zip(study.groups, layouts, strict=True), 1):
+    for number, (group, arrays) in enumerate(zip(study.groups, all_arrays, strict=True), 1):
         variance = column_of(group, "initial_grad_variance")
         rates = variants("lr", list(group.hparams))
-        if (has_control and group.name != "control") or len(rates) != 1 or isinstance(variance, Undefined):
+        if (has_control and group.name != "control") or len(rates) != 1 or isinstance(variance, UndefinedStatistic):
             continue
-        frame = _by_learning_rate(group, rates[0], layout, variance)
+        frame = _by_learning_rate(group, rates[0], arrays, variance)
         scored = frame.dropna(subset="tau_gap")
         if len(scored) > 1:
             first, last = scored.to_dict("records")[0], scored.to_dict("records")[-1]
@@ -89,22 +89,22 @@ def within_learning_rates(study: Study, layouts: list[Layout]) -> Iterator[Table
                 f"{last['lr']}; these rest on {first['runs']} and {last['runs']} runs, and no trend is tested."
             )
             title = f"τ of initial_grad_variance within each learning rate, in {group.name}"
-            yield Table(f"within_lr_{number}", title, frame, reading)
+            yield ThesisTable(f"within_lr_{number}", title, frame, reading)
 
 
-def _by_learning_rate(group: Group, lr: str, layout: Layout, variance: np.ndarray) -> pd.DataFrame:
+def _by_learning_rate(group: Group, lr: str, arrays: GroupArrays, variance: np.ndarray) -> pd.DataFrame:
     speed, rates = column_of(group, "tse_ema"), group.hparams[lr]
     rows = []
     for rate in rates.loc[group.raw_hparams[lr].sort_values().index].unique():
         inside = np.where(rates == rate, variance, np.nan)
         row = {"lr": f"{rate:g}" if isinstance(rate, float) else str(rate), "runs": int((~np.isnan(inside)).sum())}
-        row["tau_gap"] = _tau(layout, inside, layout.gap)
-        if not isinstance(speed, Undefined):
-            row["tau_tse_ema"] = _tau(layout, inside, speed)
+        row["tau_gap"] = _tau(arrays, inside, arrays.gap)
+        if not isinstance(speed, UndefinedStatistic):
+            row["tau_tse_ema"] = _tau(arrays, inside, speed)
         rows.append(row)
     return pd.DataFrame(rows) if rows else pd.DataFrame(columns=["lr", "runs", "tau_gap"])
 
 
-def _tau(layout: Layout, values: np.ndarray, target: np.ndarray) -> float:
-    sample = Sample(layout, values, target)
+def _tau(arrays: GroupArrays, values: np.ndarray, target: np.ndarray) -> float:
+    sample = Sample(arrays, values, target)
     return float(tau_of(sample.counts(*sample.columns))[0]) if all(map(np.any, sample.columns)) else np.nan

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from gensweep.analysis.findings.sample import Layout, Sample
+from gensweep.analysis.findings.sample import GroupArrays, Sample
 from gensweep.analysis.sources.columns import variants
-from gensweep.analysis.statistics.counts import Undefined
+from gensweep.analysis.statistics.counts import UndefinedStatistic
 from gensweep.analysis.statistics.kendall import tau_of
 from gensweep.analysis.statistics.uncertainty import chance_and_p
 from gensweep.analysis.study import Group
@@ -19,26 +19,26 @@ OPPOSITE = "a negative sign is the opposite of what the hypothesis predicts"
 _MECHANISMS = {FLATNESS: "pac_bayes_sharpness", TRANSFER: "initial_grad_variance"}
 
 
-def column_of(group: Group, measure: str) -> np.ndarray | Undefined:
+def column_of(group: Group, measure: str) -> np.ndarray | UndefinedStatistic:
     """The values of one of the thesis's measures, under whichever setting it was taken."""
     table = group.tse_ema if measure == "tse_ema" else group.measures
     names = variants(measure, list(table))
     if not names:
-        return Undefined(f"there is no {measure} column")
+        return UndefinedStatistic(f"there is no {measure} column")
     present = [name for name in names if table[name].notna().any()]
     if len(present) > 1:
-        return Undefined(f"{measure} was taken with several settings, so choose one with --measures")
+        return UndefinedStatistic(f"{measure} was taken with several settings, so choose one with --measures")
     return table[(present or names)[0]].to_numpy(float)
 
 
-def judge(group: Group, layout: Layout) -> list[dict[str, Any]]:
+def judge(group: Group, arrays: GroupArrays) -> list[dict[str, Any]]:
     if group.tse_ema.columns.empty:
         return []
     speed = column_of(group, "tse_ema")
-    verdicts = {SPEED: _speed(layout, speed)}
+    verdicts = {SPEED: _speed(arrays, speed)}
     for verdict, measure in _MECHANISMS.items():
         if variants(measure, list(group.measures)):
-            verdicts[verdict] = _mechanism(verdict, layout, column_of(group, measure), speed, verdicts[SPEED][0])
+            verdicts[verdict] = _mechanism(verdict, arrays, column_of(group, measure), speed, verdicts[SPEED][0])
     words = {True: "holds", False: "is not shown", None: "cannot be judged"}
     return [
         {
@@ -51,23 +51,27 @@ def judge(group: Group, layout: Layout) -> list[dict[str, Any]]:
     ]
 
 
-def _speed(layout: Layout, speed: np.ndarray | Undefined) -> tuple[bool | None, str]:
+def _speed(arrays: GroupArrays, speed: np.ndarray | UndefinedStatistic) -> tuple[bool | None, str]:
     try:
-        tau, p = _test(layout, speed)
-    except Undefined as why:
+        tau, p = _test(arrays, speed)
+    except UndefinedStatistic as why:
         return None, str(why)
     return p <= SIGNIFICANT and tau > 0, f"tse_ema has {_figures(tau, p)} against the gap"
 
 
 def _mechanism(
-    verdict: str, layout: Layout, values: np.ndarray | Undefined, speed: np.ndarray | Undefined, predicts: bool | None
+    verdict: str,
+    arrays: GroupArrays,
+    values: np.ndarray | UndefinedStatistic,
+    speed: np.ndarray | UndefinedStatistic,
+    predicts: bool | None,
 ) -> tuple[bool | None, str]:
     if not predicts:
         state = "cannot be judged" if predicts is None else "is not shown"
         return predicts, f"it rests on speed predicting generalisation, which {state}"
     try:
-        tests = _test(layout, values), _test(layout, values, speed)
-    except Undefined as why:
+        tests = _test(arrays, values), _test(arrays, values, speed)
+    except UndefinedStatistic as why:
         return None, str(why)
     positive = all(tau > 0 for tau, _ in tests)
     holds = all(p <= SIGNIFICANT for _, p in tests) and (positive or verdict == TRANSFER)
@@ -76,16 +80,16 @@ def _mechanism(
     return holds, f"{evidence}tse_ema{opposite}"
 
 
-def _test(layout: Layout, *columns: np.ndarray | Undefined) -> tuple[float, float]:
+def _test(arrays: GroupArrays, *columns: np.ndarray | UndefinedStatistic) -> tuple[float, float]:
     """τ and p of the first column against the second, or against the gap."""
     for column in columns:
-        if isinstance(column, Undefined):
-            raise Undefined(str(column))
-    sample = Sample(layout, *map(np.asarray, columns))
+        if isinstance(column, UndefinedStatistic):
+            raise UndefinedStatistic(str(column))
+    sample = Sample(arrays, *map(np.asarray, columns))
     measure, target = [*sample.columns, sample.gap][:2]
     sample.require_order(measure, target, "tse_ema" if len(columns) > 1 else "the gap")
     if sample.runs < 6:  # 2/5! is above the level
-        raise Undefined("fewer than six runs can never be significant at 1%")
+        raise UndefinedStatistic("fewer than six runs can never be significant at 1%")
     taus = tau_of(sample.counts(sample.shuffled(measure), target))
     return float(taus[0]), chance_and_p(taus)[1]
 

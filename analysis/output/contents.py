@@ -6,20 +6,20 @@ import pandas as pd
 
 from gensweep.analysis.against import Comparison
 from gensweep.analysis.findings import Findings
-from gensweep.analysis.findings.capacity import JOINT, RISE, RULES, Experiment, experiments
+from gensweep.analysis.findings.capacity_tests import JOINT, RISE, RULES, Experiment, experiments
 from gensweep.analysis.findings.verdicts import OPPOSITE
-from gensweep.analysis.output.figures.capacity import against_axis, sharpness_against_kl
 from gensweep.analysis.output.figures.curves import curves
 from gensweep.analysis.output.figures.drawing import Drawing
+from gensweep.analysis.output.figures.experiment import against_axis, sharpness_against_kl
 from gensweep.analysis.output.figures.heat_map import TITLES, heat_map
 from gensweep.analysis.output.figures.intervals import intervals
 from gensweep.analysis.output.figures.rerun import rerun
 from gensweep.analysis.output.figures.scatter import scatter
 from gensweep.analysis.output.folder import file_stems
-from gensweep.analysis.output.tables.against import comparison_sheet, scores_sheets
+from gensweep.analysis.output.tables.against import comparison_table, scores_tables
 from gensweep.analysis.output.tables.runs import describe_group
-from gensweep.analysis.output.tables.scores import by_hparam_sheet, footnotes, group_sheet, sign_error_sheet
-from gensweep.analysis.output.tables.sheet import Sheet, plain_sheet
+from gensweep.analysis.output.tables.scores import by_hparam_table, footnotes, group_table, sign_error_table
+from gensweep.analysis.output.tables.table import Table, plain_table
 from gensweep.analysis.study import Group, Study
 
 
@@ -36,7 +36,7 @@ class GroupSection:
     facts: str
     leaders: list[str]
     footnotes: list[str]
-    sheets: list[Sheet]  # the main one first
+    tables: list[Table]  # the main one first
     intervals: Figure | None
     scatter: Figure | None
     curves: Figure | None
@@ -44,7 +44,7 @@ class GroupSection:
 
 @dataclass(frozen=True)
 class CapacitySection:
-    sheet: Sheet
+    table: Table
     measures: Figure
     sharpness: Figure | None
 
@@ -54,9 +54,9 @@ class Contents:
     capacity: list[CapacitySection]
     heat_maps: list[Figure]
     groups: list[GroupSection]
-    verdicts: Sheet | None
-    thesis: list[Sheet]
-    comparison: list[Sheet]  # the levels, then each group's statistics
+    verdicts: Table | None
+    thesis: list[Table]
+    comparison: list[Table]  # the levels, then each group's statistics
     rerun: Figure | None
 
     @property
@@ -66,10 +66,10 @@ class Contents:
         return [figure for figure in (*of_tests, *self.heat_maps, *of_groups, self.rerun) if figure]
 
     @property
-    def sheets(self) -> list[Sheet]:
-        of_groups = [sheet for group in self.groups for sheet in group.sheets]
-        of_tests = [test.sheet for test in self.capacity]
-        return [sheet for sheet in (*of_tests, *of_groups, self.verdicts, *self.thesis, *self.comparison) if sheet]
+    def tables(self) -> list[Table]:
+        of_groups = [table for group in self.groups for table in group.tables]
+        of_tests = [test.table for test in self.capacity]
+        return [table for table in (*of_tests, *of_groups, self.verdicts, *self.thesis, *self.comparison) if table]
 
 
 def gather(study: Study, findings: Findings, comparison: Comparison | None) -> Contents:
@@ -81,22 +81,22 @@ def gather(study: Study, findings: Findings, comparison: Comparison | None) -> C
         heat_maps=[figure for figure in heat_maps if figure],
         groups=[_section(study, findings, group, stem) for group, stem in zip(study.groups, stems, strict=True)],
         verdicts=_verdicts(findings.verdicts),
-        thesis=[plain_sheet(f"thesis-{t.name}", t.title, t.reading, t.frame) for t in findings.tables],
-        comparison=[comparison_sheet(comparison), *scores_sheets(comparison)] if comparison else [],
+        thesis=[plain_table(f"thesis-{t.name}", t.title, t.reading, t.frame) for t in findings.tables],
+        comparison=[comparison_table(comparison), *scores_tables(comparison)] if comparison else [],
         rerun=Figure("against-thesis", rerun(comparison.runs)) if comparison else None,
     )
 
 
-def of_group(table: pd.DataFrame, group: Group) -> pd.DataFrame:
-    return table[table["group"] == group.name]
+def of_group(rows: pd.DataFrame, group: Group) -> pd.DataFrame:
+    return rows[rows["group"] == group.name]
 
 
 def _section(study: Study, findings: Findings, group: Group, stem: str) -> GroupSection:
     statistics, rivals = of_group(findings.statistics, group), of_group(findings.rivals, group)
-    sheets = [
-        group_sheet(f"statistics-{stem}", group.name, statistics, rivals) if len(statistics) else None,
-        by_hparam_sheet(f"by-hparam-{stem}", group.name, of_group(findings.by_hparam, group)),
-        sign_error_sheet(f"sign-error-{stem}", group.name, statistics),
+    tables = [
+        group_table(f"statistics-{stem}", group.name, statistics, rivals) if len(statistics) else None,
+        by_hparam_table(f"by-hparam-{stem}", group.name, of_group(findings.by_hparam, group)),
+        sign_error_table(f"sign-error-{stem}", group.name, statistics),
     ]
     return GroupSection(
         name=group.name,
@@ -104,7 +104,7 @@ def _section(study: Study, findings: Findings, group: Group, stem: str) -> Group
         facts=describe_group(study, group),
         leaders=of_group(findings.leaders, group)["sentence"].tolist(),
         footnotes=list(footnotes(statistics, hidden=["tau_tse_ema"] if group.tse_ema.columns.empty else [])),
-        sheets=[sheet for sheet in sheets if sheet],
+        tables=[table for table in tables if table],
         intervals=_figure(f"intervals-{stem}", intervals(group.name, statistics, rivals)),
         scatter=_figure(f"scatter-{stem}", scatter(group, study.options.gap)),
         curves=_figure(f"curves-{stem}", curves(study, group)),
@@ -120,7 +120,7 @@ def _capacity(study: Study, findings: Findings, experiment: Experiment, stem: st
         sentence += f" {JOINT} is the KL at which noise raises the expected training error by {RISE}."
         sharpness = sharpness_against_kl(experiment, study.runs["run_id"], study.noise_curves)
     return CapacitySection(
-        plain_sheet(f"test-{test}-{stem}", f"The {test} test, in {experiment.group.name}", sentence, rows),
+        plain_table(f"test-{test}-{stem}", f"The {test} test, in {experiment.group.name}", sentence, rows),
         Figure(f"test-{test}-{stem}", against_axis(experiment)),
         _figure(f"sharpness-{test}-{stem}", sharpness),
     )
@@ -137,11 +137,11 @@ def _answer(holds: object, sentence: str) -> str | None:
     return "not shown" if not holds else "yes, with the opposite sign" if OPPOSITE in sentence else "yes"
 
 
-def _verdicts(verdicts: pd.DataFrame) -> Sheet | None:
+def _verdicts(verdicts: pd.DataFrame) -> Table | None:
     if verdicts.empty:
         return None
     holds = {(row.group, row.verdict): _answer(row.holds, row.sentence) for row in verdicts.itertuples()}
     claims = list(dict.fromkeys(verdicts["verdict"]))
     rows = [[group, *(holds.get((group, claim)) for claim in claims)] for group in dict.fromkeys(verdicts["group"])]
     sentence = "Each claim is judged by two-sided permutation tests of τ at 1%; n/a is one that cannot be judged."
-    return plain_sheet("verdicts", "The thesis's verdicts", sentence, pd.DataFrame(rows, columns=["group", *claims]))
+    return plain_table("verdicts", "The thesis's verdicts", sentence, pd.DataFrame(rows, columns=["group", *claims]))

@@ -45,9 +45,9 @@ def documents(
     """The page, and its tables and figures for a paper."""
     contents = gather(study, findings, comparison)
     files: dict[str, bytes] = {}
-    for sheet in contents.sheets:
-        forms = {"csv": to_csv(sheet.values), "tex": to_latex(sheet), "md": to_markdown(sheet)}
-        files |= {f"tables/{sheet.name}.{ending}": text.encode() for ending, text in forms.items()}
+    for table in contents.tables:
+        forms = {"csv": to_csv(table.values), "tex": to_latex(table), "md": to_markdown(table)}
+        files |= {f"tables/{table.name}.{ending}": text.encode() for ending, text in forms.items()}
     svgs = {}
     for done, figure in enumerate(contents.figures):
         from gensweep.analysis.output.figures.pdf import (

@@ -13,8 +13,8 @@ from gensweep.analysis.against import Comparison
 from gensweep.analysis.findings import Findings
 from gensweep.analysis.output import chance
 from gensweep.analysis.output.contents import Contents
-from gensweep.analysis.output.tables.runs import all_runs, run_sheets
-from gensweep.analysis.output.tables.sheet import Sheet
+from gensweep.analysis.output.tables.runs import all_runs, run_tables
+from gensweep.analysis.output.tables.table import Table
 from gensweep.analysis.study import Study
 from gensweep.analysis.wording import counted, printable
 
@@ -24,7 +24,7 @@ _LIBRARIES = ("gensweep", "numpy", "pandas", "scipy", "pyarrow", "matplotlib")
 def to_html(
     study: Study, findings: Findings, comparison: Comparison | None, contents: Contents, svgs: dict[str, str]
 ) -> str:
-    troubled, everyone = run_sheets(study, all_runs(study))
+    troubled, everyone = run_tables(study, all_runs(study))
     sizes = {
         "run": sum(len(group.gap) for group in study.groups),
         "measure": findings.statistics["measure"].nunique(),
@@ -60,11 +60,11 @@ def _template() -> Template:
     return environment.get_template("report.html.j2")
 
 
-def _body(sheet: Sheet) -> Markup:
+def _body(table: Table) -> Markup:
     """A table's rows. A loop in the template takes seconds over thousands of runs."""
-    tags = [("<td>", '<td class="muted">') if right else ('<td class="text">',) * 2 for right in sheet.numeric]
+    tags = [("<td>", '<td class="muted">') if right else ('<td class="text">',) * 2 for right in table.numeric]
     rows = (
-        "".join(tag[cell.muted] + escape(cell.text) for tag, cell in zip(tags, row, strict=True)) for row in sheet.rows
+        "".join(tag[cell.muted] + escape(cell.text) for tag, cell in zip(tags, row, strict=True)) for row in table.rows
     )
     return Markup("".join(f"<tr>{row}</tr>\n" for row in rows))
 

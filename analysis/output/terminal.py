@@ -5,16 +5,16 @@ from collections.abc import Iterable
 import pandas as pd
 from rich import box
 from rich.console import Console
-from rich.table import Table
+from rich.table import Table as RichTable
 from rich.text import Text
 
 from gensweep.analysis.against import Comparison
 from gensweep.analysis.findings import Findings
 from gensweep.analysis.output.contents import of_group
-from gensweep.analysis.output.tables.against import comparison_sheet, scores_sheets
+from gensweep.analysis.output.tables.against import comparison_table, scores_tables
 from gensweep.analysis.output.tables.runs import describe_group
 from gensweep.analysis.output.tables.scores import estimate, footnotes, interval
-from gensweep.analysis.output.tables.sheet import Cell, cell
+from gensweep.analysis.output.tables.table import Cell, cell
 from gensweep.analysis.sources.location import Location
 from gensweep.analysis.study import Group, Study
 from gensweep.analysis.wording import printable
@@ -52,7 +52,7 @@ def _show_scores(group: Group, statistics: pd.DataFrame, console: Console) -> No
         + [cell(row.tau_tse_ema)] * has_speed
         for row in statistics.itertuples()
     ]
-    console.print(_table(header, rows, names=1))
+    console.print(_laid_out(header, rows, names=1))
     _say(console, footnotes(statistics, ["granulated_tau", "sign_error"] + ["tau_tse_ema"] * (not has_speed)))
 
 
@@ -66,24 +66,24 @@ def _narrow(shown: Cell) -> Cell:
 
 
 def _show_comparison(comparison: Comparison, console: Console) -> None:
-    sheet = comparison_sheet(comparison)
+    table = comparison_table(comparison)
     console.print()
-    console.print(_text(sheet.title, "bold"))
+    console.print(_text(table.title, "bold"))
     header = ["group", "quantity", "runs", "median", "published", "ratio", "tau", "ceiling"]
-    console.print(_table(header, [row[: len(header)] for row in sheet.rows], names=2))
+    console.print(_laid_out(header, [row[: len(header)] for row in table.rows], names=2))
     reasons = [f"{row.group}, {row.quantity}: {row.reason}." for row in comparison.summary.itertuples() if row.reason]
-    _say(console, [sheet.sentence, *reasons, *comparison.notes])
-    for sheet in scores_sheets(comparison):
+    _say(console, [table.sentence, *reasons, *comparison.notes])
+    for table in scores_tables(comparison):
         console.print()
-        console.print(_text(sheet.title, "bold"))
-        for statistic in dict.fromkeys(sheet.values["statistic"]):  # a table each, to fit 80 columns
-            rows = [[name, *map(_narrow, rest)] for name, which, *rest in sheet.rows if which.text == statistic]
-            console.print(_table([statistic, *sheet.header[2:]], rows, names=1))
-        _say(console, [sheet.sentence])
+        console.print(_text(table.title, "bold"))
+        for statistic in dict.fromkeys(table.values["statistic"]):  # a table each, to fit 80 columns
+            rows = [[name, *map(_narrow, rest)] for name, which, *rest in table.rows if which.text == statistic]
+            console.print(_laid_out([statistic, *table.header[2:]], rows, names=1))
+        _say(console, [table.sentence])
 
 
-def _table(header: list[str], rows: list[list[Cell]], names: int) -> Table:
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, padding=0)
+def _laid_out(header: list[str], rows: list[list[Cell]], names: int) -> RichTable:
+    table = RichTable(box=box.SIMPLE_HEAD, show_edge=False, padding=0)
     for name in header[:names]:
         table.add_column(name, overflow="fold")  # a long name wraps; it never squeezes a number
     for name in header[names:]:

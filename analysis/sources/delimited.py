@@ -8,15 +8,15 @@ from collections.abc import Iterator
 from itertools import islice
 
 from gensweep.analysis.errors import AnalysisError
-from gensweep.analysis.sources.layout import Grid, find_table
 from gensweep.analysis.sources.location import Location
+from gensweep.analysis.sources.written import WrittenTable, find_table
 from gensweep.analysis.wording import first_line
 
 _DELIMITERS = "\t;|,"  # the comma loses a tie, since it also stands inside numbers
 _SAMPLE_ROWS = 200
 
 
-def read_delimited(file: Location) -> Grid:
+def read_delimited(file: Location) -> WrittenTable:
     # Not pandas: it pads short rows, and shifts every column when the rows are longer than the header.
     try:
         text = file.read().decode("utf-8-sig")

@@ -14,7 +14,6 @@ from gensweep.analysis.errors import AnalysisError
 from gensweep.analysis.sources.cells import is_numeric, label, level
 from gensweep.analysis.sources.columns import folded
 from gensweep.analysis.sources.delimited import read_delimited
-from gensweep.analysis.sources.layout import Grid
 from gensweep.analysis.sources.limits import check_bytes, check_cells
 from gensweep.analysis.sources.location import Location
 from gensweep.analysis.sources.nested import spread
@@ -25,6 +24,7 @@ from gensweep.analysis.sources.source import STANDARD_ERROR, UNGROUPED, Source
 from gensweep.analysis.sources.summaries import without_summaries
 from gensweep.analysis.sources.trackers import without_prefix
 from gensweep.analysis.sources.typed import keep_text, python_cells, with_plain_header
+from gensweep.analysis.sources.written import WrittenTable
 from gensweep.analysis.wording import counted, first_few, first_line
 from gensweep.format.columns import CIRCUMSTANCES, OUTCOMES
 
@@ -42,7 +42,11 @@ def read_table(file: Location) -> Source:
         )
     check_bytes(str(file), file.size())
     table = parse(file)
-    return _written_source(table, str(file)) if isinstance(table, Grid) else typed_source(table, str(file), first_row=1)
+    return (
+        _written_source(table, str(file))
+        if isinstance(table, WrittenTable)
+        else typed_source(table, str(file), first_row=1)
+    )
 
 
 def typed_source(frame: pd.DataFrame, name: str, first_row: int) -> Source:
@@ -60,13 +64,13 @@ def typed_source(frame: pd.DataFrame, name: str, first_row: int) -> Source:
     return replace(_source(runs, name, notes), dtypes=dtypes)
 
 
-def _written_source(grid: Grid, name: str) -> Source:
-    cells = pd.DataFrame(list(grid.rows.values()), index=list(grid.rows), dtype=object)
-    places = _places(grid.header, cells, name)
+def _written_source(table: WrittenTable, name: str) -> Source:
+    cells = pd.DataFrame(list(table.rows.values()), index=list(table.rows), dtype=object)
+    places = _places(table.header, cells, name)
     runs = cells[list(places.values())].set_axis(list(places), axis="columns")
-    runs, skipped = without_summaries(runs, _unnamed(cells, grid.header))
-    runs, respelt = respell(runs, grid.semicolons)
-    return _source(spread(runs, name), name, [*grid.notes, *skipped, *respelt])
+    runs, skipped = without_summaries(runs, _unnamed(cells, table.header))
+    runs, respelt = respell(runs, table.semicolons)
+    return _source(spread(runs, name), name, [*table.notes, *skipped, *respelt])
 
 
 def _unnamed(cells: pd.DataFrame, header: Sequence[str]) -> list[pd.Series]:
@@ -151,13 +155,13 @@ def _read_parquet(file: Location) -> pd.DataFrame:
         raise AnalysisError(f"{file} cannot be read as Parquet ({first_line(error)}); write it again.") from error
 
 
-def _read_xlsx(file: Location) -> Grid:
+def _read_xlsx(file: Location) -> WrittenTable:
     from gensweep.analysis.sources.workbook import read_workbook  # openpyxl is slow to import
 
     return read_workbook(file)
 
 
-_PARSERS: dict[str, Callable[[Location], Grid | pd.DataFrame]] = {
+_PARSERS: dict[str, Callable[[Location], WrittenTable | pd.DataFrame]] = {
     ".csv": read_delimited,
     ".tsv": read_delimited,
     ".txt": read_delimited,

@@ -11,14 +11,14 @@ import openpyxl
 
 from gensweep.analysis.errors import AnalysisError
 from gensweep.analysis.sources.cells import Unclear, label
-from gensweep.analysis.sources.layout import Grid, find_table
 from gensweep.analysis.sources.limits import check_bytes, check_cells
 from gensweep.analysis.sources.location import Location
 from gensweep.analysis.sources.notation import looks_like_number
+from gensweep.analysis.sources.written import WrittenTable, find_table
 from gensweep.analysis.wording import first_few, first_line
 
 
-def read_workbook(file: Location) -> Grid:
+def read_workbook(file: Location) -> WrittenTable:
     data = file.read()
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:

@@ -9,7 +9,7 @@ import numpy as np
 _LEAF = 128  # up to this many runs, comparing all pairs beats sorting; a run's count must fit a byte
 
 
-class Undefined(Exception):
+class UndefinedStatistic(Exception):
     """The statistic has no value on these runs. The message says why."""
 
 

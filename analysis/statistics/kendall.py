@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gensweep.analysis.statistics.counts import Undefined, pair_counts, ranks
+from gensweep.analysis.statistics.counts import UndefinedStatistic, pair_counts, ranks
 
 
 def kendall_tau(measure: np.ndarray, gap: np.ndarray) -> float:
@@ -10,7 +10,7 @@ def kendall_tau(measure: np.ndarray, gap: np.ndarray) -> float:
     if measure.shape != gap.shape or measure.ndim != 1:
         raise ValueError("measure and gap need one entry a run each")
     if len(gap) < 2:
-        raise Undefined("fewer than two runs")
+        raise UndefinedStatistic("fewer than two runs")
     return float(tau_of(pair_counts(ranks(measure)[None], ranks(gap), np.zeros(len(gap), dtype=int)))[0])
 
 

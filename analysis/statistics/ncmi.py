@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from gensweep.analysis.statistics.counts import Undefined, pair_counts, ranks
+from gensweep.analysis.statistics.counts import UndefinedStatistic, pair_counts, ranks
 from gensweep.analysis.statistics.kendall import ratio
 
 
@@ -16,7 +16,7 @@ def ncmi(measure: np.ndarray, gap: np.ndarray, cells: np.ndarray) -> float:
     cells = _with_pairs(cells)
     value = ncmi_of(pair_counts(ranks(measure)[None], ranks(gap), cells), np.bincount(cells)[:, None])[0]
     if np.isnan(value):
-        raise Undefined("the gap is constant within each of its values")
+        raise UndefinedStatistic("the gap is constant within each of its values")
     return float(value)
 
 
@@ -38,7 +38,7 @@ def ncmi_as_published(measure: np.ndarray, gap: np.ndarray, cells: np.ndarray) -
     """
     value = ncmi_as_published_of(ranks(measure)[None], ranks(gap), _with_pairs(cells))[0]
     if np.isnan(value):
-        raise Undefined("within each of its values, all pairs order the gap the same way")
+        raise UndefinedStatistic("within each of its values, all pairs order the gap the same way")
     return float(value)
 
 
@@ -64,7 +64,7 @@ def ncmi_as_published_of(measure: np.ndarray, gap: np.ndarray, cells: np.ndarray
 def _with_pairs(cells: np.ndarray) -> np.ndarray:
     cells = ranks(cells)
     if np.bincount(cells).max(initial=0) < 2:
-        raise Undefined("no two runs share a value of it")
+        raise UndefinedStatistic("no two runs share a value of it")
     return cells
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gensweep.analysis.statistics.counts import Undefined
+from gensweep.analysis.statistics.counts import UndefinedStatistic
 
 LEVEL = 0.05
 _ROUNDING = 1e-12
@@ -22,10 +22,10 @@ def percentile_interval(resampled: np.ndarray) -> tuple[float, float]:
     """The middle 95% of the resamples."""
     defined = resampled[~np.isnan(resampled)]
     if len(defined) < 0.9 * len(resampled):
-        raise Undefined("too many resamples have no pair to compare")
+        raise UndefinedStatistic("too many resamples have no pair to compare")
     low, high = np.quantile(defined, [LEVEL / 2, 1 - LEVEL / 2], method="weibull")
     if high - low < _ROUNDING:
-        raise Undefined("the resamples all agree, which would overstate the certainty")
+        raise UndefinedStatistic("the resamples all agree, which would overstate the certainty")
     return float(low), float(high)
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 from gensweep.analysis.data import THESIS_HPARAMS
 from gensweep.analysis.errors import AnalysisError
-from gensweep.analysis.options import Options
+from gensweep.analysis.options import ReportOptions
 from gensweep.analysis.sources.cells import is_numeric, label, level, levels, numbers
 from gensweep.analysis.sources.columns import choose, find, require, variants
 from gensweep.analysis.sources.source import Source
@@ -31,7 +31,7 @@ _LOOKED_UP = (
 )
 
 
-def make_study(source: Source, options: Options) -> Study:
+def make_study(source: Source, options: ReportOptions) -> Study:
     columns = list(source.runs.columns)
     by = require("--group", options.group or "group", columns)
     operands = gap_columns(options.gap, columns)
@@ -127,7 +127,7 @@ def _axes(members: pd.DataFrame, counting: pd.Index, source: Source) -> list[str
     return usual + sorted(others, key=without_prefix)
 
 
-def _measures(source: Source, options: Options, taken: set[str]) -> list[str]:
+def _measures(source: Source, options: ReportOptions, taken: set[str]) -> list[str]:
     candidates = [name for name in source.measures if name not in taken]
     if options.measures:
         unused = [name for name in source.settings + source.bookkeeping if name not in taken and not source.is_store]
@@ -138,7 +138,7 @@ def _measures(source: Source, options: Options, taken: set[str]) -> list[str]:
     return candidates
 
 
-def _test_examples(runs: pd.DataFrame, source: Source, options: Options) -> pd.Series:
+def _test_examples(runs: pd.DataFrame, source: Source, options: ReportOptions) -> pd.Series:
     if options.test_size is not None and source.is_store:
         raise AnalysisError("--test-size is for tables, since a store knows its own; leave the flag out.")
     if options.test_size is not None or "test_examples" not in runs:
@@ -160,7 +160,7 @@ def _results(column: pd.Series, by_state: pd.Series) -> pd.Series:
 
 
 def _why_left_out(
-    source: Source, options: Options, by_state: pd.Series, gap: pd.Series, given: list[str]
+    source: Source, options: ReportOptions, by_state: pd.Series, gap: pd.Series, given: list[str]
 ) -> tuple[pd.Series, list[str]]:
     """The reason for each run, or "" if it counts, and the notes that go with them."""
     reasons = by_state.mask((by_state == "") & ~np.isfinite(gap), NO_GAP)

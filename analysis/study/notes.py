@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import pandas as pd
 
-from gensweep.analysis.options import Options
+from gensweep.analysis.options import ReportOptions
 from gensweep.analysis.sources.cells import is_missing, label, level
 from gensweep.analysis.sources.columns import folded
 from gensweep.analysis.sources.roles import is_named_like_a_setting
@@ -24,7 +24,7 @@ def binned(hparam: str, group: Group) -> str:
     return f"Binned by quantile within its group, as few runs share a value: {hparam}, into {bins} bins."
 
 
-def columns_taken(source: Source, options: Options, groups: list[Group], operands: list[str]) -> Iterable[str]:
+def columns_taken(source: Source, options: ReportOptions, groups: list[Group], operands: list[str]) -> Iterable[str]:
     """What each column of a table was taken for."""
     filled = [str(name) for name, cells in source.runs.items() if any(map(label, cells))]
     hparams = list(dict.fromkeys(str(name) for group in groups for name in group.hparams))
@@ -52,7 +52,7 @@ def columns_taken(source: Source, options: Options, groups: list[Group], operand
     yield from (f"{why}: {first_few(names, _MOST_NAMES)}." for why, names in passed_over.items() if names)
 
 
-def table_doubts(source: Source, options: Options, groups: list[Group]) -> Iterable[str]:
+def table_doubts(source: Source, options: ReportOptions, groups: list[Group]) -> Iterable[str]:
     """Columns and rows that may have been taken for the wrong thing."""
     runs = source.runs.loc[[row for group in groups for row in group.gap.index]]
     counts = {name: values.value_counts() for name, values in pd.concat(group.measures for group in groups).items()}
@@ -86,7 +86,7 @@ def _doubtful_rows(source: Source, runs: pd.DataFrame, groups: list[Group]) -> I
             yield from describe_flag(runs[name])
 
 
-def choices(options: Options, groups: list[Group], gap: pd.Series) -> Iterable[str]:
+def choices(options: ReportOptions, groups: list[Group], gap: pd.Series) -> Iterable[str]:
     if gapless := sum((group.left_out == NO_GAP).sum() for group in groups):
         yield f"No finite value of {options.gap}: {counted(gapless, 'run')}, left out."
     if moved := sum((group.gap != gap[group.gap.index]).sum() for group in groups):
@@ -98,7 +98,9 @@ def choices(options: Options, groups: list[Group], gap: pd.Series) -> Iterable[s
         yield "NCMI is computed as published, so it depends on the order of the rows."
 
 
-def doubts(runs: pd.DataFrame, options: Options, groups: list[Group], gap: pd.Series, measures: list[str]) -> list[str]:
+def doubts(
+    runs: pd.DataFrame, options: ReportOptions, groups: list[Group], gap: pd.Series, measures: list[str]
+) -> list[str]:
     """What may be meant, but is more often a slip."""
     found = []
     if (gap < 0).sum() > (gap > 0).sum():

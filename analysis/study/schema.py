@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from gensweep.analysis.options import Options
+from gensweep.analysis.options import ReportOptions
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Group:
 class Study:
     runs: pd.DataFrame  # every run, with all the source's columns
     groups: list[Group]
-    options: Options  # its `gap` and `group` are columns of `runs`
+    options: ReportOptions  # its `gap` and `group` are columns of `runs`
     notes: list[str]
     curves: pd.DataFrame  # run_id, epoch, loss; empty for a table
     provenance: dict[str, str]

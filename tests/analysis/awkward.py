@@ -2,12 +2,12 @@
 
 import pandas as pd
 
-from gensweep.analysis.options import Options
+from gensweep.analysis.options import ReportOptions
 
 SIGNAL, NOISE = "<img src=x.png> $\\frac{a}$ & b_c%", '=SUM(A1) | *[x]* "é" τ 中 ~^#'
 GROUPS = ["../Up", "[up]"]
 HPARAMS = ("@rate", "</style>")
-OPTIONS = Options(hparams=HPARAMS, measures=(SIGNAL, NOISE))
+OPTIONS = ReportOptions(hparams=HPARAMS, measures=(SIGNAL, NOISE))
 
 
 def runs():

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from gensweep.analysis import evaluate
-from gensweep.analysis.options import Options
+from gensweep.analysis.options import ReportOptions
 from gensweep.analysis.sources.frame import from_frame
 from gensweep.analysis.study import make_study
 from tests.analysis.simulations import Design
@@ -31,7 +31,7 @@ def noise(trial, spelling):
 
 
 def group_of(runs):
-    return make_study(from_frame(runs), Options()).groups[0]
+    return make_study(from_frame(runs), ReportOptions()).groups[0]
 
 
 def main(tables):

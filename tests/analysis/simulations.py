@@ -13,9 +13,9 @@ import pandas as pd
 from scipy.stats import entropy
 
 from gensweep.analysis.findings.leaders import compare
-from gensweep.analysis.findings.sample import Layout
+from gensweep.analysis.findings.sample import GroupArrays
 from gensweep.analysis.findings.scoring import score
-from gensweep.analysis.statistics import Undefined
+from gensweep.analysis.statistics import UndefinedStatistic
 
 STATISTICS = ["tau_gap", "granulated_tau", "ncmi_mean", "ncmi_min"]
 
@@ -33,12 +33,12 @@ class Design:
         gap, *noises = 0.95 * shared[:, configurations] + 0.3 * own  # seeds of a configuration are much alike
         rho = math.sin(math.pi * tau / 2)
         cells = {f"h{number}": column for number, column in enumerate(grid.T)}
-        layout = Layout(gap, cells, list(grid.T), configurations, None, seed=trial)
+        layout = GroupArrays(gap, cells, list(grid.T), configurations, None, seed=trial)
         return layout, *(rho * gap + math.sqrt(1 - rho**2) * noise for noise in noises)
 
 
 def trials(design, tau, count):
-    rows = [score(*design.draw(tau, trial), Undefined("none"))[0].values for trial in range(count)]
+    rows = [score(*design.draw(tau, trial), UndefinedStatistic("none"))[0].values for trial in range(count)]
     return pd.DataFrame(rows)
 
 

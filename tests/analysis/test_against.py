@@ -4,7 +4,7 @@ import pytest
 from gensweep.analysis import AnalysisError, evaluate
 from gensweep.analysis.against import compare
 from gensweep.analysis.data import THESIS_RUNS
-from gensweep.analysis.options import Options
+from gensweep.analysis.options import ReportOptions
 from gensweep.analysis.sources import read_source
 from gensweep.analysis.sources.frame import from_frame
 from gensweep.analysis.sources.location import locate
@@ -17,7 +17,7 @@ KEYS = ["group", "lr", "width", "depth"]
 
 
 def compared(runs):
-    return compare(make_study(from_frame(runs), Options()))
+    return compare(make_study(from_frame(runs), ReportOptions()))
 
 
 def test_an_exact_rerun_in_our_scales_comes_back_as_published():
@@ -71,13 +71,13 @@ def test_only_a_measure_with_the_thesis_settings_is_compared(tmp_path):
         {"measure": "tse_ema", "settings": {"ema_gamma": 0.95}, "value": 38.0},
         {"measure": "value_sensitivity", "settings": {"sensitivity_sigma": 0.1}, "value": 1.0},
     )
-    runs = compare(make_study(read_source(locate(str(tmp_path))), Options())).runs
+    runs = compare(make_study(read_source(locate(str(tmp_path))), ReportOptions())).runs
     assert runs.loc[0, ["tse_ema", "tse_ema_published"]].tolist() == pytest.approx([2, 0.64])
     assert "value_sensitivity" not in runs
 
 
 def test_the_published_runs_are_not_converted_again():
-    summary = compare(make_study(read_source(locate("thesis")), Options())).summary
+    summary = compare(make_study(read_source(locate("thesis")), ReportOptions())).summary
     assert summary.ratio.dropna().unique().tolist() == [1]
 
 

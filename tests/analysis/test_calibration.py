@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from gensweep.analysis.findings.sample import Layout, Sample
+from gensweep.analysis.findings.sample import GroupArrays, Sample
 from gensweep.analysis.statistics.kendall import tau_of
 from gensweep.analysis.statistics.uncertainty import chance_and_p, percentile_interval
 from tests.analysis.seed_spellings import SPELLINGS, group_of, noise
@@ -23,7 +23,7 @@ def test_noise_in_a_table_beats_chance_as_often_as_the_level_says_whatever_its_s
     significant = []
     for trial, spelling in enumerate(list(SPELLINGS) * 4):
         group = group_of(noise(trial, spelling))
-        sample = Sample(Layout.of(group), group.measures.noise.to_numpy())
+        sample = Sample(GroupArrays.of(group), group.measures.noise.to_numpy())
         shuffled = sample.shuffled(sample.columns[0])[:100]
         significant.append(chance_and_p(tau_of(sample.counts(shuffled, sample.gap)))[1] <= 0.05)
     assert 0.015 <= np.mean(significant) <= 0.09

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from gensweep.analysis import AnalysisError, evaluate, load
-from gensweep.analysis.options import Options
+from gensweep.analysis.options import ReportOptions
 from gensweep.analysis.sources.frame import from_frame
 from gensweep.analysis.study import make_study
 from tests.analysis import obvious
@@ -23,7 +23,7 @@ CONFIGURATIONS = (NUMBER // 5).tolist()
 
 
 def study_of(runs, **options):
-    return make_study(from_frame(runs), Options(**{"gap": "train_acc-test_acc"} | options))
+    return make_study(from_frame(runs), ReportOptions(**{"gap": "train_acc-test_acc"} | options))
 
 
 def numbers_of(statistics):

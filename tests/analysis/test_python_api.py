@@ -11,7 +11,7 @@ import pytest
 from rich.console import Console
 
 from gensweep.analysis import evaluate, load
-from gensweep.analysis.findings.capacity import JOINT
+from gensweep.analysis.findings.capacity_tests import JOINT
 from gensweep.analysis.reporting import write_report
 from tests.analysis.stores import Store
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from gensweep.analysis import AnalysisError, load
-from gensweep.analysis.options import Options
+from gensweep.analysis.options import ReportOptions
 from gensweep.analysis.sources import read_source
 from gensweep.analysis.sources.location import Location, locate
 from gensweep.analysis.study import make_study
@@ -45,7 +45,7 @@ def workbook(tmp_path):
 
 
 def study_of(address, **options):
-    return make_study(read_source(locate(address)), Options(**options))
+    return make_study(read_source(locate(address)), ReportOptions(**options))
 
 
 def assert_clean(address):

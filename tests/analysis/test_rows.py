@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from gensweep.analysis import load
-from gensweep.analysis.options import Options
+from gensweep.analysis.options import ReportOptions
 from gensweep.analysis.sources import read_source
 from gensweep.analysis.sources.location import locate
 from gensweep.analysis.study import make_study
@@ -19,7 +19,7 @@ def below_each_configuration(means):
 
 def study_of_csv(runs, folder):
     runs.to_csv(folder / "t.csv")
-    return make_study(read_source(locate(str(folder / "t.csv"))), Options(gap="train_acc-test_acc"))
+    return make_study(read_source(locate(str(folder / "t.csv"))), ReportOptions(gap="train_acc-test_acc"))
 
 
 @pytest.mark.parametrize(

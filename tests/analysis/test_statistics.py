@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from gensweep.analysis.statistics import Undefined, kendall_tau, ncmi, ncmi_as_published, restore_ties
+from gensweep.analysis.statistics import UndefinedStatistic, kendall_tau, ncmi, ncmi_as_published, restore_ties
 from tests.analysis import obvious
 
 
@@ -53,14 +53,14 @@ def test_ncmi_is_one_for_the_gap_itself_and_zero_for_the_hyper_parameter():
 @pytest.mark.parametrize("statistic", [ncmi, ncmi_as_published])
 def test_ncmi_is_undefined_without_pairs_or_without_entropy(statistic):
     measure = np.arange(4.0)
-    with pytest.raises(Undefined, match="no two runs"):
+    with pytest.raises(UndefinedStatistic, match="no two runs"):
         statistic(measure, measure, np.arange(4))
-    with pytest.raises(Undefined, match="within each"):
+    with pytest.raises(UndefinedStatistic, match="within each"):
         statistic(measure, np.array([1.0, 1, 2, 2]), np.array([0, 0, 1, 1]))
 
 
 def test_tau_refuses_one_run_and_nan():
-    with pytest.raises(Undefined):
+    with pytest.raises(UndefinedStatistic):
         kendall_tau(np.ones(1), np.ones(1))
     with pytest.raises(ValueError, match="NaN"):
         kendall_tau(np.array([1, np.nan]), np.ones(2))

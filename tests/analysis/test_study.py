@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from gensweep.analysis import AnalysisError, evaluate, load
-from gensweep.analysis.options import Options
+from gensweep.analysis.options import ReportOptions
 from gensweep.analysis.sources import read_source
 from gensweep.analysis.sources.frame import from_frame
 from gensweep.analysis.sources.location import locate
@@ -21,7 +21,7 @@ needs_tables = pytest.mark.skipif(not TABLES.is_dir(), reason="shared/tables is 
 
 
 def study_of(columns, **options):
-    return make_study(from_frame(pd.DataFrame(columns)), Options(**options))
+    return make_study(from_frame(pd.DataFrame(columns)), ReportOptions(**options))
 
 
 def scored(columns):
@@ -110,7 +110,7 @@ def test_the_test_size_comes_from_the_flag_or_a_full_column():
 def test_thesis_is_the_published_runs_unless_a_store_has_that_name(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "thesis").mkdir()
-    groups = make_study(read_source(locate("thesis")), Options()).groups
+    groups = make_study(read_source(locate("thesis")), ReportOptions()).groups
     assert [(group.measures.shape, set(group.test_examples)) for group in groups] == [((45, 7), {10_000})] * 6
     Store(tmp_path / "thesis", {}).add(1, 0.1, 2.0)
     assert load("thesis").sotl.tolist() == [2]
@@ -128,7 +128,7 @@ def test_a_store_gives_configurations_curves_and_provenance(store):
     curve = pd.DataFrame({"run_id": run_id(0), "epoch": [1, 2], "loss": [2.0, 1.0]})
     curve.assign(seconds=1.0).to_parquet(store.file(f"curves/{run_id(0)}.parquet"))
     store.file(f"curves/{run_id(1)}.parquet").write_text("damaged")
-    study = make_study(read_source(locate(str(store.path))), Options())
+    study = make_study(read_source(locate(str(store.path))), ReportOptions())
     assert study.groups[0].configurations.tolist() == [0, 0, 0, 1, 1, 1]
     assert study.curves.to_dict("list") == curve.to_dict("list")
     assert f"curves/{run_id(1)}.parquet" in " ".join(study.notes)

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from gensweep.analysis import AnalysisError, load
-from gensweep.analysis.options import Options
+from gensweep.analysis.options import ReportOptions
 from gensweep.analysis.sources.frame import from_frame
 from gensweep.analysis.study import make_study
 
@@ -27,7 +27,7 @@ TYPED = pd.DataFrame(
 
 
 def group_of(runs, **options):
-    return make_study(from_frame(runs), Options(**options)).groups[0]
+    return make_study(from_frame(runs), ReportOptions(**options)).groups[0]
 
 
 def test_parquet_is_loaded_as_it_was_saved(tmp_path):

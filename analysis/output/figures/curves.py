@@ -5,7 +5,7 @@ import pandas as pd
 
 from gensweep.analysis.output.figures.colours import colourings, legend
 from gensweep.analysis.output.figures.drawing import Dots, Drawing, Label, Lines, shortened
-from gensweep.analysis.output.figures.panel import WIDTH, Grid, Scale
+from gensweep.analysis.output.figures.panel import WIDTH, PanelGrid, Scale
 from gensweep.analysis.sources.cells import level
 from gensweep.analysis.study import Group, Study
 
@@ -20,7 +20,7 @@ def curves(study: Study, group: Group) -> Drawing | None:
     if losses.empty:
         return None
     runs = runs[runs["run_id"].isin(losses["run_id"])]
-    grid = Grid(1, top=32, columns=1, row_height=200)
+    grid = PanelGrid(1, top=32, columns=1, row_height=200)
     panel = grid.panel(0, Scale.over(losses["epoch"].to_numpy(float)), _scale(losses["loss"].to_numpy(float)))
     drawing = Drawing(f"{group.name}: training loss", WIDTH, grid.bottom, panel.axes("epoch", "mean batch loss"))
     drawing.marks.append(Label(4, 11, shortened(drawing.title, 480), size=9, bold=True))

@@ -18,7 +18,7 @@ from gensweep.analysis.output.figures.drawing import (
     shortened,
     text_width,
 )
-from gensweep.analysis.output.tables.sheet import MISSING, number
+from gensweep.analysis.output.tables.table import MISSING, number
 
 TITLES = {"tau_gap": "Kendall's τ against the gap", "ncmi_min": "Least NCMI", "ncmi_mean": "Mean NCMI"}
 _ROW, _MUTED = 17, "#f3f4f6"

@@ -25,7 +25,7 @@ from gensweep.analysis.output.figures.drawing import (
 )
 from gensweep.analysis.output.figures.heat_map import TITLES
 from gensweep.analysis.output.figures.panel import WIDTH
-from gensweep.analysis.output.tables.sheet import MISSING
+from gensweep.analysis.output.tables.table import MISSING
 
 _ROW, _TOP, _BAND, _RIVAL = 14, 36, "#e2e5ea", RED
 

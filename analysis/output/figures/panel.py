@@ -57,7 +57,7 @@ def _short(value: float, step: float) -> str:
 
 
 @dataclass(frozen=True)
-class Grid:
+class PanelGrid:
     """Panels in rows below a heading."""
 
     count: int

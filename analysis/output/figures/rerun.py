@@ -5,12 +5,12 @@ import pandas as pd
 
 from gensweep.analysis.output.figures.colours import colourings, legend
 from gensweep.analysis.output.figures.drawing import GREY, Dots, Drawing, Label, line
-from gensweep.analysis.output.figures.panel import WIDTH, Grid, Scale
+from gensweep.analysis.output.figures.panel import WIDTH, PanelGrid, Scale
 
 
 def rerun(runs: pd.DataFrame) -> Drawing:
     quantities = [name for name in runs if f"{name}_published" in runs]
-    grid = Grid(len(quantities), top=32)
+    grid = PanelGrid(len(quantities), top=32)
     drawing = Drawing("This study (up) against the published values (across), run by run", WIDTH, grid.bottom)
     ((name, classes),) = colourings(runs[["group"]]).items()
     drawing.marks += [Label(4, 11, drawing.title, size=9, bold=True), *legend(name, classes, 26)]

@@ -4,7 +4,7 @@ import numpy as np
 
 from gensweep.analysis.output.figures.colours import colourings, legend
 from gensweep.analysis.output.figures.drawing import Dots, Drawing, Label, shortened
-from gensweep.analysis.output.figures.panel import WIDTH, Grid, Scale
+from gensweep.analysis.output.figures.panel import WIDTH, PanelGrid, Scale
 from gensweep.analysis.study import Group
 
 _BATCH = 250
@@ -14,7 +14,7 @@ def scatter(group: Group, gap_name: str) -> Drawing | None:
     measures = group.measures.dropna(axis="columns", how="all")
     if len(group.gap) < 2 or measures.columns.empty:
         return None
-    grid, gap = Grid(len(measures.columns), top=32), group.gap.to_numpy(float)
+    grid, gap = PanelGrid(len(measures.columns), top=32), group.gap.to_numpy(float)
     drawing = Drawing(f"{group.name}: each measure against {gap_name}", WIDTH, grid.bottom)
     drawing.marks.append(Label(4, 11, shortened(drawing.title, 480), size=9, bold=True))
     by_hparam = colourings(group.raw_hparams)

@@ -9,7 +9,7 @@ from gensweep.analysis.wording import printable
 
 
 def to_svg(drawing: Drawing) -> str:
-    """Only the first layer shows, until the page's style sheet chooses another."""
+    """Only the first layer shows, until the page's style table chooses another."""
     size = f'width="{drawing.width:.0f}pt" height="{drawing.height:.0f}pt"'
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {drawing.width:.0f} {drawing.height:.0f}" {size} '

@@ -4,10 +4,10 @@ import pandas as pd
 
 from gensweep.analysis.against import Comparison
 from gensweep.analysis.output.tables.scores import interval
-from gensweep.analysis.output.tables.sheet import Sheet, cell, plain_sheet
+from gensweep.analysis.output.tables.table import Table, cell, plain_table
 
 
-def comparison_sheet(comparison: Comparison) -> Sheet:
+def comparison_table(comparison: Comparison) -> Table:
     values = comparison.summary
     sentence = (
         "Medians are in the appendix's scales, the ratio is this study's over the published one, and τ is between "
@@ -16,16 +16,16 @@ def comparison_sheet(comparison: Comparison) -> Sheet:
     shown = values.drop(columns="reason")
     if any(values["reason"]):
         shown["reason"] = values["reason"]
-    return plain_sheet(
+    return plain_table(
         "against-thesis", "Beside the thesis's runs", sentence, shown, {"median": ".5g", "median_published": ".5g"}
     )
 
 
-def scores_sheets(comparison: Comparison) -> list[Sheet]:
-    return [_scores_sheet(str(group), rows) for group, rows in comparison.statistics.groupby("group", sort=False)]
+def scores_tables(comparison: Comparison) -> list[Table]:
+    return [_scores_table(str(group), rows) for group, rows in comparison.statistics.groupby("group", sort=False)]
 
 
-def _scores_sheet(group: str, values: pd.DataFrame) -> Sheet:
+def _scores_table(group: str, values: pd.DataFrame) -> Table:
     header = ["measure", "statistic", "rerun", "95% interval", "appendix", "95% interval", "printed"]
     rows = [
         [cell(row.measure), cell(row.statistic)]
@@ -37,4 +37,4 @@ def _scores_sheet(group: str, values: pd.DataFrame) -> Sheet:
         "Rerun and appendix are scored alike, on the configurations that both have. Printed is the thesis's own table: "
         "all 45 runs before rounding, and an NCMI that it defines differently."
     )
-    return Sheet(f"against-thesis-{group}", f"{group}: beside the thesis's statistics", sentence, values, header, rows)
+    return Table(f"against-thesis-{group}", f"{group}: beside the thesis's statistics", sentence, values, header, rows)

@@ -3,7 +3,7 @@
 import unicodedata
 from functools import cache
 
-from gensweep.analysis.output.tables.sheet import Cell, Sheet
+from gensweep.analysis.output.tables.table import Cell, Table
 from gensweep.analysis.wording import printable
 
 _GREEK = "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau phi chi psi omega"
@@ -30,15 +30,15 @@ _SPELT = {
 _ACCENTS = dict(zip("\u0300\u0301\u0302\u0303\u0308\u030a\u030c\u0327", "`'^~\"rvc", strict=True))
 
 
-def to_latex(sheet: Sheet) -> str:
+def to_latex(table: Table) -> str:
     lines = [
-        f"% {_escaped(sheet.title)}. {_escaped(sheet.sentence)}",
+        f"% {_escaped(table.title)}. {_escaped(table.sentence)}",
         r"% Needs \usepackage{booktabs}.",
-        rf"\begin{{tabular}}{{{''.join('r' if numeric else 'l' for numeric in sheet.numeric) or 'l'}}}",
+        rf"\begin{{tabular}}{{{''.join('r' if numeric else 'l' for numeric in table.numeric) or 'l'}}}",
         r"\toprule",
-        " & ".join(map(_escaped, sheet.header)) + r" \\",
+        " & ".join(map(_escaped, table.header)) + r" \\",
         r"\midrule",
-        *(" & ".join(map(_cell, row)) + r" \\" for row in sheet.rows),
+        *(" & ".join(map(_cell, row)) + r" \\" for row in table.rows),
         r"\bottomrule",
         r"\end{tabular}",
     ]

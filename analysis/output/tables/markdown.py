@@ -2,22 +2,22 @@
 
 import re
 
-from gensweep.analysis.output.tables.sheet import Sheet
+from gensweep.analysis.output.tables.table import Table
 from gensweep.analysis.wording import printable
 
 # An underscore within a word is plain. The last three would make links of addresses.
 _SPECIAL = re.compile(r"[\\`*\[\]<>|&~$#@]|(?<![^\W_])_|_(?![^\W_])|:(?=\S)|(?<=www)\.")
 
 
-def to_markdown(sheet: Sheet) -> str:
+def to_markdown(table: Table) -> str:
     rows = [
-        map(_escaped, sheet.header),
-        ("---:" if numeric else "---" for numeric in sheet.numeric),
-        *((_escaped(cell.text) for cell in row) for row in sheet.rows),
+        map(_escaped, table.header),
+        ("---:" if numeric else "---" for numeric in table.numeric),
+        *((_escaped(cell.text) for cell in row) for row in table.rows),
     ]
-    table = "".join(f"| {' | '.join(row)} |\n" for row in rows)
+    body = "".join(f"| {' | '.join(row)} |\n" for row in rows)
     # On the title's line, a name at the start of the sentence cannot begin a list.
-    return f"**{_escaped(sheet.title.strip())}.** {_escaped(sheet.sentence)}\n\n{table}"
+    return f"**{_escaped(table.title.strip())}.** {_escaped(table.sentence)}\n\n{body}"
 
 
 def _escaped(text: str) -> str:

@@ -4,7 +4,7 @@ from collections import Counter
 
 import pandas as pd
 
-from gensweep.analysis.output.tables.sheet import Cell, Sheet, cell, is_missing
+from gensweep.analysis.output.tables.table import Cell, Table, cell, is_missing
 from gensweep.analysis.sources.cells import level
 from gensweep.analysis.sources.source import UNGROUPED
 from gensweep.analysis.study import Group, Study
@@ -30,22 +30,22 @@ def all_runs(study: Study) -> pd.DataFrame:
     return runs.reindex(columns=list(dict.fromkeys(promised)))
 
 
-def run_sheets(study: Study, runs: pd.DataFrame) -> tuple[Sheet, Sheet]:
+def run_tables(study: Study, runs: pd.DataFrame) -> tuple[Table, Table]:
     """The runs that were left out or missed their milestone, and all of them."""
     hparams = [name for group in study.groups for name in group.hparams]
     measures = [name for group in study.groups for name in group.measures]
     wanted = ["run_id", "group", *hparams, "seed", "state", "left_out", "epochs", "test_accuracy", "gap"]
     troubled = runs[(runs["left_out"] != "") | (runs["state"] == "max_epochs")]
     return (
-        _sheet("Runs that were left out or missed their milestone", troubled, [*wanted, "error"]),
-        _sheet("All runs", runs, [*wanted, *measures]),
+        _table("Runs that were left out or missed their milestone", troubled, [*wanted, "error"]),
+        _table("All runs", runs, [*wanted, *measures]),
     )
 
 
-def _sheet(title: str, runs: pd.DataFrame, wanted: list[str]) -> Sheet:
+def _table(title: str, runs: pd.DataFrame, wanted: list[str]) -> Table:
     columns = {name: [_cell(name, value) for value in runs[name].tolist()] for name in wanted if name in runs}
     shown = {printable(name): cells for name, cells in columns.items() if any(each.text for each in cells)}
-    return Sheet("runs", title, "", runs, list(shown), list(map(list, zip(*shown.values(), strict=True))))
+    return Table("runs", title, "", runs, list(shown), list(map(list, zip(*shown.values(), strict=True))))
 
 
 def _cell(column: str, value: object) -> Cell:

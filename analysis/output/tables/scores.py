@@ -8,7 +8,7 @@ import pandas as pd
 
 from gensweep.analysis.findings import remarks
 from gensweep.analysis.output.chance import within_chance
-from gensweep.analysis.output.tables.sheet import Cell, Sheet, cell, is_missing, number
+from gensweep.analysis.output.tables.table import Cell, Table, cell, is_missing, number
 from gensweep.analysis.wording import first_few, printable
 
 _MARK = "A number in parentheses is within chance."
@@ -26,7 +26,7 @@ def interval(row: Any, statistic: str) -> Cell:
     return Cell(f"[{number(low, '.2f')}, {number(high, '.2f')}]", True)
 
 
-def group_sheet(name: str, group: str, statistics: pd.DataFrame, rivals: pd.DataFrame) -> Sheet:
+def group_table(name: str, group: str, statistics: pd.DataFrame, rivals: pd.DataFrame) -> Table:
     values = pd.concat([statistics.assign(is_rival=False), rivals.assign(is_rival=True)], ignore_index=True)
     rows = list(values.itertuples())
     columns = [
@@ -47,7 +47,7 @@ def group_sheet(name: str, group: str, statistics: pd.DataFrame, rivals: pd.Data
         f"τ is against the gap. {_MARK} A rival is a hyper-parameter, scored as if it were a measure; "
         "given itself it explains nothing, so its least NCMI is no yardstick."
     )
-    return Sheet(
+    return Table(
         name, f"{group}: statistics", sentence, values, list(header), list(map(list, zip(*cells, strict=True)))
     )
 
@@ -56,7 +56,7 @@ def _p_value(value: float) -> Cell:
     return Cell("<0.001", True) if value < 0.001 else cell(value)
 
 
-def by_hparam_sheet(name: str, group: str, by_hparam: pd.DataFrame) -> Sheet | None:
+def by_hparam_table(name: str, group: str, by_hparam: pd.DataFrame) -> Table | None:
     if by_hparam.empty:
         return None
     found = {(row.measure, row.hparam): row for row in by_hparam.itertuples()}
@@ -68,17 +68,17 @@ def by_hparam_sheet(name: str, group: str, by_hparam: pd.DataFrame) -> Sheet | N
     ]
     header = ["measure", *(f"{labels[statistic]} {printable(hparam)}" for statistic, hparam in columns)]
     sentence = f"NCMI holds one hyper-parameter fixed; τ along it takes the pairs that differ in it alone. {_MARK}"
-    return Sheet(name, f"{group}: by hyper-parameter", sentence, by_hparam, header, rows)
+    return Table(name, f"{group}: by hyper-parameter", sentence, by_hparam, header, rows)
 
 
-def sign_error_sheet(name: str, group: str, statistics: pd.DataFrame) -> Sheet | None:
+def sign_error_table(name: str, group: str, statistics: pd.DataFrame) -> Table | None:
     columns = ["measure", "environments", "sign_error_mean", "sign_error_p90", "sign_error_max"]
     if statistics["sign_error_mean"].isna().all():
         return None
     rows = [list(map(cell, row)) for row in statistics[columns].itertuples(index=False)]
     sentence = "How often the measure orders two neighbouring configurations wrongly: 0 is best, and 0.5 is a coin."
     header = ["measure", "environments", "mean", "90th percentile", "worst"]
-    return Sheet(name, f"{group}: robust sign error", sentence, statistics[columns], header, rows)
+    return Table(name, f"{group}: robust sign error", sentence, statistics[columns], header, rows)
 
 
 def footnotes(statistics: pd.DataFrame, hidden: Sequence[str] = ()) -> Iterable[str]:

@@ -18,7 +18,7 @@ from gensweep.format import layout
 from gensweep.format.checksum import verified
 from gensweep.format.states import RESULTS, SILENCE_SECONDS
 
-Row = dict[str, Any]
+Record = dict[str, Any]
 
 _DATA_FILE = re.compile(rf"({layout.RUN_ID})\.parquet")
 _STATUS_FILE = re.compile(rf"({layout.RUN_ID})/{layout.ATTEMPT_NAME}\.{re.escape(layout.STATUS)}")
@@ -29,7 +29,7 @@ _COLUMNS = {
 }
 
 
-def read_manifest(store: Location) -> Row:
+def read_manifest(store: Location) -> Record:
     """store.json, with the parts that a report relies on checked."""
     file = store / layout.MANIFEST
     if file.kind() != FileType.File:
@@ -68,10 +68,10 @@ def finished_runs(store: Location) -> set[str]:
     return {match[1] for name in (store / "runs").files() if (match := _DATA_FILE.fullmatch(name))}
 
 
-def read_rows(store: Location, data_set: str, run_ids: Collection[str]) -> tuple[dict[str, list[Row]], list[str]]:
+def read_rows(store: Location, data_set: str, run_ids: Collection[str]) -> tuple[dict[str, list[Record]], list[str]]:
     """Each run's rows in `runs` or `measures`, with `settings` parsed, and the runs whose file cannot be read."""
 
-    def read(run_id: str) -> list[Row] | None:
+    def read(run_id: str) -> list[Record] | None:
         try:
             data = (store / layout.table_file(data_set, run_id)).read()
             return _checked_rows(data, data_set, run_id)
@@ -104,12 +104,12 @@ def read_curves(store: Location, run_ids: Collection[str]) -> tuple[pd.DataFrame
     return curves.to_pandas(), [run_id for run_id, table in found.items() if table is None]
 
 
-def read_progress(store: Location, run_ids: Collection[str]) -> dict[str, Row]:
+def read_progress(store: Location, run_ids: Collection[str]) -> dict[str, Record]:
     """Each run's `state` by its last attempt alone, and the `error` of those that failed."""
     names = (store / layout.ATTEMPTS).files() if run_ids else []
     latest = {match[1]: name for name in names if (match := _STATUS_FILE.fullmatch(name))}  # sorted: the last wins
 
-    def read(run_id: str) -> Row:
+    def read(run_id: str) -> Record:
         try:
             status = json.loads(verified((store / layout.ATTEMPTS / latest[run_id]).read()))
             if status["state"] == "failed":
@@ -133,7 +133,7 @@ def _parquet(data: bytes) -> pa.Table:
     return pq.ParquetFile(pa.BufferReader(verified(data)), page_checksum_verification=True).read(use_threads=False)
 
 
-def _checked_rows(data: bytes, data_set: str, run_id: str) -> list[Row]:
+def _checked_rows(data: bytes, data_set: str, run_id: str) -> list[Record]:
     table = _parquet(data)
     if not _COLUMNS[data_set] <= set(table.column_names):
         raise ValueError("columns are missing")

@@ -10,15 +10,15 @@ from typing import Any
 import pandas as pd
 
 from gensweep.analysis.sources.source import STANDARD_ERROR
-from gensweep.analysis.sources.store.files import Row
+from gensweep.analysis.sources.store.files import Record
 from gensweep.analysis.wording import counted, first_few, first_line
 
 
 def measure_columns(
-    taken: dict[str, list[Row]], planned: list[str]
-) -> tuple[dict[str, Row], dict[str, Row], Callable[[Row], str]]:
+    taken: dict[str, list[Record]], planned: list[str]
+) -> tuple[dict[str, Record], dict[str, Record], Callable[[Record], str]]:
     """Each column's settings, each run's cells, and a row's column. A measure has one for each of its settings."""
-    variants: dict[str, list[Row]] = {name: [] for name in planned}
+    variants: dict[str, list[Record]] = {name: [] for name in planned}
     for rows in taken.values():
         for row in rows:
             known = variants.setdefault(row["measure"], [])
@@ -26,10 +26,10 @@ def measure_columns(
                 known.append(row["settings"])
     names = {measure: _column_names(measure, known) for measure, known in variants.items()}
 
-    def column_of(row: Row) -> str:
+    def column_of(row: Record) -> str:
         return names[row["measure"]][variants[row["measure"]].index(row["settings"])]
 
-    cells: dict[str, Row] = defaultdict(dict)
+    cells: dict[str, Record] = defaultdict(dict)
     for run_id, rows in taken.items():
         for row in rows:
             name = column_of(row)
@@ -45,7 +45,7 @@ def measure_columns(
 
 
 def missing_values(
-    taken: dict[str, list[Row]], planned: dict[str, list[str]], column_of: Callable[[Row], str]
+    taken: dict[str, list[Record]], planned: dict[str, list[str]], column_of: Callable[[Record], str]
 ) -> list[str]:
     """The measures that some of these runs lack, and why. Those lacking for the same reasons share a sentence."""
     reasons: dict[str, Counter[str]] = defaultdict(Counter)
@@ -64,7 +64,7 @@ def missing_values(
     return [f"{', '.join(names)} {'has' if len(names) == 1 else 'have'} {lack}" for lack, names in alike.items()]
 
 
-def noise_curves(taken: dict[str, list[Row]]) -> pd.DataFrame:
+def noise_curves(taken: dict[str, list[Record]]) -> pd.DataFrame:
     """The points over σ behind `pac_bayes_bound`, under the settings that most runs have them for."""
     rows = [row for each in taken.values() for row in each if row["measure"] == "pac_bayes_bound" and row.get("curve")]
     commonest = statistics.mode(str(row["settings"]) for row in rows) if rows else None
@@ -77,7 +77,7 @@ def noise_curves(taken: dict[str, list[Row]]) -> pd.DataFrame:
     return pd.DataFrame(points)
 
 
-def _column_names(measure: str, variants: list[Row]) -> list[str]:
+def _column_names(measure: str, variants: list[Record]) -> list[str]:
     if len(variants) < 2:
         return [measure]
     keys = sorted({key for settings in variants for key in settings})

@@ -9,7 +9,7 @@ import pandas as pd
 from gensweep.analysis.sources.location import Location
 from gensweep.analysis.sources.source import STANDARD_ERROR, Source
 from gensweep.analysis.sources.store.files import (
-    Row,
+    Record,
     finished_runs,
     read_curves,
     read_manifest,
@@ -73,11 +73,11 @@ def read_store(store: Location, all_runs: bool) -> Source:
     )
 
 
-def _spelt_out(listed: list[Row], earlier: list[Row], measures: list[str]) -> tuple[list[Row], list[Row]]:
+def _spelt_out(listed: list[Record], earlier: list[Record], measures: list[str]) -> tuple[list[Record], list[Record]]:
     """The runs with their settings by column. Those from before a setting existed had its default."""
     named = {name for run in listed + earlier for name in run["settings"]}
 
-    def spelt_out(run: Row) -> Row:
+    def spelt_out(run: Record) -> Record:
         lacking = {name: LATER_SETTINGS[name] for name in named & LATER_SETTINGS.keys() - run["settings"].keys()}
         settings = run["settings"] | lacking
         return run | {"settings": {_column(name, measures): value for name, value in settings.items()}}
@@ -85,7 +85,7 @@ def _spelt_out(listed: list[Row], earlier: list[Row], measures: list[str]) -> tu
     return list(map(spelt_out, listed)), list(map(spelt_out, earlier))
 
 
-def _lists_as_levels(runs: list[Row], every: list[Row]) -> list[Row]:
+def _lists_as_levels(runs: list[Record], every: list[Record]) -> list[Record]:
     """A list becomes text, as "[16, 8]". A run that left one at its default takes it from a run that wrote it down."""
     defaults = {
         (code, settings[code], key): settings[key]
@@ -94,7 +94,7 @@ def _lists_as_levels(runs: list[Row], every: list[Row]) -> list[Row]:
         if (code := f"{key.partition('.')[0]}.code") in settings
     }
 
-    def levels(settings: Row) -> Row:
+    def levels(settings: Record) -> Record:
         its_defaults = {key: value for (code, digest, key), value in defaults.items() if settings.get(code) == digest}
         return {
             key: json.dumps(value) if isinstance(value, list) else value
@@ -109,7 +109,7 @@ def _column(setting: str, measures: list[str]) -> str:
     return f"training_{setting}" if setting in LATER_SETTINGS and setting in measures else setting
 
 
-def _provenance(store: Location, manifest: Row, results: list[Row]) -> dict[str, str]:
+def _provenance(store: Location, manifest: Record, results: list[Record]) -> dict[str, str]:
     facts = {
         "source": [str(store)],
         "sweep": [str(manifest["name"])],
@@ -120,7 +120,9 @@ def _provenance(store: Location, manifest: Row, results: list[Row]) -> dict[str,
     return {heading: ", ".join(sorted(set(texts))) for heading, texts in facts.items() if any(texts)}
 
 
-def _table(runs: list[Row], outcomes: dict[str, Row], measures: list[str], cells: dict[str, Row]) -> pd.DataFrame:
+def _table(
+    runs: list[Record], outcomes: dict[str, Record], measures: list[str], cells: dict[str, Record]
+) -> pd.DataFrame:
     reported = [name for name in (*OUTCOMES, *CIRCUMSTANCES, "error") if name not in measures]
     rows = [
         {
@@ -140,7 +142,7 @@ def _table(runs: list[Row], outcomes: dict[str, Row], measures: list[str], cells
     return pd.DataFrame(cells_in_order, index=range(1, len(rows) + 1), columns=columns, dtype=object)
 
 
-def _axes(declared: dict[str, list[str]], listed: list[Row], earlier: list[Row]) -> dict[str, list[str]]:
+def _axes(declared: dict[str, list[str]], listed: list[Record], earlier: list[Record]) -> dict[str, list[str]]:
     """Each group's axes, and the settings that vary in it only because earlier sweeps were added."""
     before, after = _varying(listed), _varying(listed + earlier)
     return {
@@ -149,8 +151,8 @@ def _axes(declared: dict[str, list[str]], listed: list[Row], earlier: list[Row])
     }
 
 
-def _varying(runs: list[Row]) -> dict[str, list[str]]:
-    groups: dict[str, list[Row]] = defaultdict(list)
+def _varying(runs: list[Record]) -> dict[str, list[str]]:
+    groups: dict[str, list[Record]] = defaultdict(list)
     for run in runs:
         groups[run["group"]].append(run["settings"])
     return {
@@ -184,7 +186,7 @@ def _coverage(repeats: int, earlier: int, all_runs: bool) -> Iterable[str]:
         yield f"Not covered: {counted(earlier, 'result')} of earlier sweeps; --all-runs adds them."
 
 
-def _failures(heading: str, progress: dict[str, Row]) -> Iterable[str]:
+def _failures(heading: str, progress: dict[str, Record]) -> Iterable[str]:
     failed: dict[str, list[str]] = defaultdict(list)
     for run_id, status in progress.items():
         if status["state"] == "failed":

@@ -4,13 +4,13 @@ import json
 from collections import defaultdict
 from collections.abc import Iterator
 
-from gensweep.analysis.sources.store.files import Row
+from gensweep.analysis.sources.store.files import Record
 from gensweep.analysis.wording import counted, first_few
 
 FIRST_RELEASE = "0.1.0"
 
 
-def remarks(results: dict[str, Row]) -> Iterator[str]:
+def remarks(results: dict[str, Record]) -> Iterator[str]:
     yield from _notes(results)
     old = [result["settings"] for result in results.values() if versions(result).get("gensweep") == FIRST_RELEASE]
     if count := sum("model.code" in settings for settings in old):
@@ -27,14 +27,14 @@ def remarks(results: dict[str, Row]) -> Iterator[str]:
         )
 
 
-def versions(result: Row) -> dict[str, str]:
+def versions(result: Record) -> dict[str, str]:
     try:
         return {library: version for library, version in json.loads(result["versions"]).items() if version}
     except (ValueError, LookupError, TypeError, AttributeError):
         return {}  # no statistic depends on them
 
 
-def _notes(results: dict[str, Row]) -> Iterator[str]:
+def _notes(results: dict[str, Record]) -> Iterator[str]:
     runs: dict[str, list[str]] = defaultdict(list)
     for run_id, result in results.items():
         for note in (result.get("note") or "").splitlines():

@@ -11,7 +11,7 @@ from gensweep.analysis.sources.cells import label
 from gensweep.analysis.sources.notation import looks_like_number
 from gensweep.analysis.wording import counted, first_few
 
-Rows = dict[int, Sequence[Any]]  # by their numbers in the file
+NumberedRows = dict[int, Sequence[Any]]  # by their numbers in the file
 
 _SAMPLE_ROWS = 100
 _BLANK = re.compile(r"|:?-{3,}:?")  # or the rule below a Markdown header
@@ -19,17 +19,19 @@ _SUMMARY = re.compile(r"((grand |sub)?totals?|sum|mean|average|avg|median|std|st
 
 
 @dataclass(frozen=True)
-class Grid:
+class WrittenTable:
     header: list[str]
-    rows: Rows  # each as long as the header
+    rows: NumberedRows  # each as long as the header
     notes: list[str] = field(default_factory=list)
     semicolons: bool = False  # such a file comes from where 1.234 may be a thousand and more
 
 
-def find_table(lines: Mapping[int, Sequence[Any]], name: str, semicolons: bool = False) -> Grid:
-    rows: Rows = {number: row for number, row in lines.items() if not all(map(_BLANK.fullmatch, map(label, row)))}
+def find_table(lines: Mapping[int, Sequence[Any]], name: str, semicolons: bool = False) -> WrittenTable:
+    rows: NumberedRows = {
+        number: row for number, row in lines.items() if not all(map(_BLANK.fullmatch, map(label, row)))
+    }
     if len(rows) < 2:
-        return Grid([], {})
+        return WrittenTable([], {})
     top = _header_row(rows, name)
     header = [label(cell) for cell in rows[top]]
     skipped = {number: "above the header" for number in rows if number < top}
@@ -40,14 +42,14 @@ def find_table(lines: Mapping[int, Sequence[Any]], name: str, semicolons: bool =
     body = {number: row for number, row in body.items() if number not in skipped}
     listed = first_few((f"row {number} ({what})" for number, what in sorted(skipped.items())), 8)
     header = _fitted(header, body, name)
-    return Grid(header, body, [f"Not read as runs: {listed}."] if skipped else [], semicolons)
+    return WrittenTable(header, body, [f"Not read as runs: {listed}."] if skipped else [], semicolons)
 
 
 def _filled(row: Sequence[Any]) -> list[str]:
     return [text for text in map(label, row) if text]
 
 
-def _header_row(rows: Rows, name: str) -> int:
+def _header_row(rows: NumberedRows, name: str) -> int:
     """The first wide row of words, or a fuller one between it and the first wide row with a number."""
     sample = {number: _filled(row) for number, row in islice(rows.items(), _SAMPLE_ROWS)}
     width = max(map(len, sample.values()))
@@ -66,10 +68,10 @@ def _header_row(rows: Rows, name: str) -> int:
     return top
 
 
-def _between_runs(body: Rows, width: int, name: str) -> dict[int, str]:
+def _between_runs(body: NumberedRows, width: int, name: str) -> dict[int, str]:
     """The headings, which are rows of one text, and the rows that close each part of the table."""
     skipped: dict[int, str] = {}
-    parts: list[Rows] = [{}]
+    parts: list[NumberedRows] = [{}]
     last = max(body, default=0)
     for number, row in body.items():
         cells = _filled(row)
@@ -78,7 +80,7 @@ def _between_runs(body: Rows, width: int, name: str) -> dict[int, str]:
             parts.append({})
         else:
             parts[-1][number] = row
-    above: Rows = {}
+    above: NumberedRows = {}
     for part in parts:
         above |= part
         while part and len(above) > 1 and (what := _footer(above, name)):
@@ -87,7 +89,7 @@ def _between_runs(body: Rows, width: int, name: str) -> dict[int, str]:
     return skipped
 
 
-def _footer(body: Rows, name: str) -> str:
+def _footer(body: NumberedRows, name: str) -> str:
     """What the last row is, if it is not a run. A row of means would pass for one, and move every statistic."""
     *runs, last = body.values()
     cells = _filled(last)
@@ -110,7 +112,7 @@ def _footer(body: Rows, name: str) -> str:
     )
 
 
-def _fitted(header: list[str], body: Rows, name: str) -> list[str]:
+def _fitted(header: list[str], body: NumberedRows, name: str) -> list[str]:
     """The header at the rows' length. Only a delimiter that ends every row, or the header, may make them differ."""
     lengths = {len(row) for row in body.values()}
     if len(lengths) == 1:

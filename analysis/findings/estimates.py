@@ -8,11 +8,11 @@ import numpy as np
 
 from gensweep.analysis.findings.conditional import Draws
 from gensweep.analysis.findings.schema import reason
-from gensweep.analysis.statistics.counts import Undefined
+from gensweep.analysis.statistics.counts import UndefinedStatistic
 from gensweep.analysis.statistics.uncertainty import chance_and_p, ncmi_interval, percentile_interval
 
 
-class Row:
+class Estimates:
     def __init__(self, **values: Any) -> None:
         self.values = values
         self._remarks: dict[str, list[str]] = {}
@@ -26,13 +26,13 @@ class Row:
         """Turn an undefined statistic into a remark."""
         try:
             yield
-        except Undefined as why:
+        except UndefinedStatistic as why:
             self.remark(topic, f"{preface}{why}")
 
-    def estimate(self, name: str, draws: Draws | Undefined) -> None:
+    def estimate(self, name: str, draws: Draws | UndefinedStatistic) -> None:
         """Fill in a statistic with its chance level, p-value and interval."""
         topic = "ncmi" if name.startswith("ncmi") else name
-        if isinstance(draws, Undefined):
+        if isinstance(draws, UndefinedStatistic):
             self.remark(topic, draws)
             return
         self.values[name] = float(draws.shuffled[0])

@@ -20,7 +20,7 @@ class Cell(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Sheet:
+class Table:
     name: str  # for its files
     title: str
     sentence: str
@@ -34,12 +34,12 @@ class Sheet:
         return [any(row[column].is_number for row in self.rows) for column in range(len(self.header))]
 
 
-def plain_sheet(
+def plain_table(
     name: str, title: str, sentence: str, values: pd.DataFrame, forms: dict[str, str] | None = None
-) -> Sheet:
+) -> Table:
     each = [(forms or {}).get(column, ".3f") for column in values.columns]
     rows = [list(map(cell, row, each)) for row in values.itertuples(index=False, name=None)]
-    return Sheet(name, title, sentence, values, [printable(str(column)) for column in values.columns], rows)
+    return Table(name, title, sentence, values, [printable(str(column)) for column in values.columns], rows)
 
 
 def is_missing(value: Any) -> bool:

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from gensweep.analysis.findings.schema import Table
+from gensweep.analysis.findings.schema import ThesisTable
 from gensweep.analysis.findings.verdicts import column_of
-from gensweep.analysis.statistics import Undefined, restore_ties
+from gensweep.analysis.statistics import UndefinedStatistic, restore_ties
 from gensweep.analysis.study import Group, Study
 from gensweep.analysis.wording import counted
 
@@ -16,7 +16,7 @@ _GAP = {-1: "better gap", 1: "worse gap", 0: "tied gap"}
 _SHARPNESS = {1: "sharper", -1: "flatter", 0: "tied"}
 
 
-def against_control(study: Study) -> Iterator[Table]:
+def against_control(study: Study) -> Iterator[ThesisTable]:
     control = next((group for group in study.groups if group.name == "control"), None)
     for number, group in enumerate(study.groups, 1):
         if control is None or group is control or set(group.raw_hparams) != set(control.raw_hparams):
@@ -38,13 +38,15 @@ def against_control(study: Study) -> Iterator[Table]:
             f"in {(gap < 0).sum()} and the worse in {(gap > 0).sum()}; it is sharper in {(sharpness > 0).sum()}, "
             f"flatter in {(sharpness < 0).sum()} and tied in {(sharpness == 0).sum()}."
         )
-        yield Table(f"against_control_{number}", f"Gap and sharpness of {group.name} against control", frame, reading)
+        yield ThesisTable(
+            f"against_control_{number}", f"Gap and sharpness of {group.name} against control", frame, reading
+        )
 
 
 def _configurations(group: Group) -> dict[tuple[str, ...], np.ndarray]:
     """The median gap and sharpness over each configuration's seeds."""
     sharpness = column_of(group, "pac_bayes_sharpness")
-    if isinstance(sharpness, Undefined):
+    if isinstance(sharpness, UndefinedStatistic):
         return {}
     runs = defaultdict(list)
     settings = group.raw_hparams[sorted(group.raw_hparams)].to_numpy(object)

@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from gensweep.analysis.findings.capacity import Experiment
+from gensweep.analysis.findings.capacity_tests import Experiment
 from gensweep.analysis.output.figures.colours import colourings, legend
 from gensweep.analysis.output.figures.drawing import RULE, Dots, Drawing, Label, Lines, shortened
-from gensweep.analysis.output.figures.panel import WIDTH, Grid, Scale
+from gensweep.analysis.output.figures.panel import WIDTH, PanelGrid, Scale
 
 GREATEST_RISE = 0.5  # of the error; past it every curve only nears chance
 
@@ -14,7 +14,7 @@ GREATEST_RISE = 0.5  # of the error; past it every curve only nears chance
 def against_axis(experiment: Experiment) -> Drawing:
     runs = experiment.runs
     columns = pd.concat([runs.test_error, experiment.measures.loc[runs.index].dropna(axis=1, how="all")], axis=1)
-    grid, x = Grid(len(columns.columns), top=32), runs.x.to_numpy()
+    grid, x = PanelGrid(len(columns.columns), top=32), runs.x.to_numpy()
     drawing = _titled(f"{experiment.group.name}: each measure against {experiment.axis}", grid)
     ((name, classes),) = colourings(pd.DataFrame({"random_labels": runs.noise})).items()
     drawing.marks += legend(name, classes, 26)
@@ -38,7 +38,7 @@ def sharpness_against_kl(experiment: Experiment, run_ids: pd.Series, curves: pd.
     near = points[points["error_rise"].between(0.001, GREATEST_RISE)]
     if near.empty:
         return None
-    grid = Grid(1, top=32, columns=1, row_height=220)
+    grid = PanelGrid(1, top=32, columns=1, row_height=220)
     drawing = _titled(f"{experiment.group.name}: expected sharpness against KL", grid)
     decades = np.log10(near["kl"])
     panel = grid.panel(0, Scale(decades.min() - 0.5, decades.max() + 0.5, log=True), Scale(-0.02, GREATEST_RISE))
@@ -61,5 +61,5 @@ def _within(curve: pd.DataFrame, scale: Scale) -> tuple[np.ndarray, np.ndarray]:
     return 10 ** decades[rises <= GREATEST_RISE], rises[rises <= GREATEST_RISE]
 
 
-def _titled(title: str, grid: Grid) -> Drawing:
+def _titled(title: str, grid: PanelGrid) -> Drawing:
     return Drawing(title, WIDTH, grid.bottom, [Label(4, 11, shortened(title, 480), size=9, bold=True)])
