@@ -28,11 +28,7 @@ def training_result(run: Run, trainer: Trainer, trained: TrainedRun, **origin: s
     row = {
         **{name: settings.get(name) for name in ("model", "optimizer", "lr", "width", "depth", "seed")},
         "dataset": run.config.dataset_spec.key,
-        **(
-            {"state": "diverged"}
-            if trained.diverged
-            else {"state": trainer.state, **_final_scores(trained, run.config.confusion_size)}
-        ),
+        **final_scores(trained, trainer.state, run.config.confusion_size),
         **origin,
         "group": run.group,
         "settings": json.dumps(settings),
@@ -84,15 +80,30 @@ def is_repeated(earlier: Result, result: Result) -> bool:
     return losses(earlier) == losses(result)
 
 
-def _final_scores(trained: TrainedRun, confusion_size: int) -> Row:
+def final_scores(trained: TrainedRun, state: str, confusion_size: int = 0) -> Row:
+    """A run's state, losses, accuracies and gap. If it has diverged, that is its state, and it has no scores.
+
+    Without classes the accuracies are null, and the gap is the test loss minus the training loss.
+    """
+    if trained.diverged:
+        return {"state": "diverged"}
     clean = len(trained.train) - confusion_size
     train, test = Scores(*(values[:clean] for values in trained.train_scores)), trained.test_scores
-    train_count, test_count = len(train.errors), len(test.errors)
-    train_right, test_right = train_count - int(train.errors.sum()), test_count - int(test.errors.sum())
+    train_loss, test_loss = train.losses.mean().item(), test.losses.mean().item()
+    row = {"state": state, "train_loss": train_loss, "test_loss": test_loss}
+    if trained.train.task.has_classes:
+        return row | _accuracies(train.errors, test.errors)
+    if not math.isfinite(test_loss):
+        trained.notes.add("its test loss is not finite, so it has no gap")
+    gap = test_loss - train_loss if math.isfinite(test_loss) else None
+    return row | {"train_accuracy": None, "test_accuracy": None, "gap": gap}
+
+
+def _accuracies(train_errors: torch.Tensor, test_errors: torch.Tensor) -> Row:
+    train_count, test_count = len(train_errors), len(test_errors)
+    train_right, test_right = train_count - int(train_errors.sum()), test_count - int(test_errors.sum())
     return {
-        "train_loss": train.losses.mean().item(),
         "train_accuracy": train_right / train_count,
-        "test_loss": test.losses.mean().item(),
         "test_accuracy": test_right / test_count,
         # One division of whole numbers, so that equal gaps are equal floats, and rank as ties.
         "gap": (train_right * test_count - test_right * train_count) / (train_count * test_count),

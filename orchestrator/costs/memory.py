@@ -13,8 +13,10 @@ from gensweep.orchestrator.jobs.job import Job
 from gensweep.orchestrator.view.wording import counted
 from gensweep.worker.config import Run, RunConfig
 from gensweep.worker.data.cache import describe, load_tensors
+from gensweep.worker.data.examples import RESIDENT_SHARE
 from gensweep.worker.data.info import DatasetInfo
 from gensweep.worker.data.sources import SOURCES
+from gensweep.worker.inputs import map_inputs, tensors_of
 from gensweep.worker.memory import example_bytes
 from gensweep.worker.networks import NETWORKS, architecture, build_network, count_parameters
 
@@ -24,7 +26,8 @@ OPTIMIZER_COPIES = {"adam": 4, "adamw": 4, "sgld": 4}
 
 def memory_forecast(job: Job, runs: Sequence[Run]) -> Iterator[str]:
     torch.set_num_threads(1)  # on a busy machine, more would spend seconds waiting for each other
-    needs = {run.config: run_bytes(run.config, job.options.data) for run in runs}
+    gpu_bytes = torch.cuda.get_device_properties(0).total_memory if _is_on_gpu(job) else math.inf
+    needs = {run.config: run_bytes(run.config, job.options.data, gpu_bytes) for run in runs}
     largest = max(needs, key=needs.__getitem__)
     yield f"Memory: about {decimal(needs[largest])} on its device for the largest run ({_size(largest)})."
     room, place = _room(job)
@@ -35,32 +38,50 @@ def memory_forecast(job: Job, runs: Sequence[Run]) -> Iterator[str]:
         )
 
 
-def run_bytes(config: RunConfig, data: str | None) -> int:
-    """Its images, its weights and one training step. Evaluation and measures shrink their batches to what is left."""
+def run_bytes(config: RunConfig, data: str | None, gpu_bytes: float = math.inf) -> int:
+    """Its examples, its weights and one training step. Evaluation and measures shrink their batches to what is left."""
     info = describe(config.dataset_spec, data)
-    height, width, channels = info.shape
-    images = info.train_examples
-    if config.dataset not in SOURCES:  # it has been loaded already
-        images += len(load_tensors(config.dataset_spec, data)[0].test.targets)
-    if config.train_size or config.random_labels or config.confusion_size:
-        images += trained_on(config, info)  # a copy
     copies = 2 + OPTIMIZER_COPIES.get(config.optimizer, bool(config.momentum))
     batch = min(config.batch_size, trained_on(config, info)) * config.views
-    activations = batch * _image_bytes(architecture(config), info) // (2 if config.precision == "bf16" else 1)
-    return 4 * (images * height * width * channels + copies * count_parameters(config, info)) + activations
+    activations = batch * _activation_bytes(architecture(config), info) // (2 if config.precision == "bf16" else 1)
+    return _data_bytes(config, data, gpu_bytes) + 4 * copies * count_parameters(config, info) + activations
+
+
+def _data_bytes(config: RunConfig, data: str | None, gpu_bytes: float) -> int:
+    """A set that would take too much of the GPU is streamed, and so takes none."""
+    info = describe(config.dataset_spec, data)
+    each = sum(tensor.nbytes for tensor in tensors_of(info.some_inputs(1)))
+    if not info.has_classes:
+        each += info.repeated_sample(1).targets.nbytes
+    most = RESIDENT_SHARE * gpu_bytes
+    count = 0
+    if each * info.train_examples <= most:
+        count += info.train_examples
+        if config.draws_training_set:
+            count += trained_on(config, info)  # a copy
+    if config.dataset not in SOURCES:  # it has been loaded already
+        test_count = len(load_tensors(config.dataset_spec, data)[0].test.targets)
+        if each * test_count <= most:
+            count += test_count
+    return each * count
 
 
 @cache
-def _image_bytes(config: RunConfig, info: DatasetInfo) -> int:
+def _activation_bytes(config: RunConfig, info: DatasetInfo) -> int:
     # `meta` spares this machine the memory, but takes seconds to load, and a user's network may not run on it.
-    is_large = count_parameters(config, info) > 10**7 or math.prod(info.shape) > 10**5
+    is_large = count_parameters(config, info) > 10**7 or info.input_size > 10**5
+    inputs = torch.ones(2, *info.shape).movedim(-1, 1) if info.has_images else info.some_inputs(2)  # channels last
     with torch.device("meta" if is_large and config.model in NETWORKS else "cpu") as device:
         network = build_network(config, device, info)
-        return example_bytes(network, torch.ones(2, *info.shape).movedim(-1, 1), backward=True)
+        return example_bytes(network, map_inputs(lambda tensor: tensor.to(device), inputs), backward=True)
+
+
+def _is_on_gpu(job: Job) -> bool:
+    return job.options.device != "cpu" and torch.cuda.is_available()
 
 
 def _room(job: Job) -> tuple[int, str]:
-    if job.options.device == "cpu" or not torch.cuda.is_available():
+    if not _is_on_gpu(job):
         return psutil.virtual_memory().total, "this machine's memory"
     gpu = torch.cuda.get_device_properties(0)
     share = f"1/{job.options.runs_per_gpu} of " if job.options.runs_per_gpu > 1 else ""

@@ -5,13 +5,11 @@ from collections import defaultdict
 from collections.abc import Iterable
 from statistics import median
 
-import torch
-
 from gensweep.orchestrator.costs.runtime import Timing, epoch_work, trained_on
 from gensweep.worker.config import Run
 from gensweep.worker.data.cache import describe
-from gensweep.worker.data.images import ImageExamples
 from gensweep.worker.data.info import DatasetInfo
+from gensweep.worker.data.stand_ins import stand_in_examples
 from gensweep.worker.device import prepare_device
 from gensweep.worker.training.trainer import Trainer
 
@@ -30,11 +28,10 @@ def probe(runs: Iterable[Run], data: str | None = None) -> list[Timing]:
 
 
 def _time(run: Run, info: DatasetInfo) -> Timing:
-    """On random pixels, which cost what real ones do, and need no download."""
+    """On stand-ins, which cost what the real examples do."""
     device, total = prepare_device(), trained_on(run.config, info)
     count = min(BATCHES * run.config.batch_size, total)
-    images, labels = torch.randn(count, *info.shape), torch.randint(info.classes, (count,))
-    examples = ImageExamples(images.to(device), labels.to(device), torch.zeros(info.shape[2], device=device))
+    examples = stand_in_examples(run.config, info, count, device)
     steps = Trainer(run.config, examples, info).steps
     step = steps.replay or steps.step
     paces: list[float] = []

@@ -15,6 +15,7 @@ from gensweep.format.layout import MOMENTS
 from gensweep.worker.config import FULLY_CONNECTED, THESIS_MEASURES, MeasureRequest, Run, RunConfig
 from gensweep.worker.data.cache import describe
 from gensweep.worker.data.info import DatasetInfo
+from gensweep.worker.inputs import outputs_of
 from gensweep.worker.measures import MEASURES
 from gensweep.worker.networks import NETWORKS, architecture, build_network, count_parameters
 from gensweep.worker.store.survey import RunState
@@ -46,7 +47,7 @@ class Seconds(NamedTuple):
 def epoch_work(config: RunConfig, data: str | None = None) -> float:
     """Roughly, the multiply-adds of a forward pass over the training set."""
     info = describe(config.dataset_spec, data)
-    return _image_work(architecture(config), info) * config.views * trained_on(config, info)
+    return _example_work(architecture(config), info) * config.views * trained_on(config, info)
 
 
 def trained_on(config: RunConfig, info: DatasetInfo) -> int:
@@ -54,15 +55,16 @@ def trained_on(config: RunConfig, info: DatasetInfo) -> int:
 
 
 @cache
-def _image_work(config: RunConfig, info: DatasetInfo) -> float:
-    height, width, channels = info.shape
+def _example_work(config: RunConfig, info: DatasetInfo) -> float:
     if config.model not in NETWORKS:
         network = build_network(config, torch.device("cpu"), info).eval()
         with FlopCounterMode(display=False) as counter:
-            network(torch.ones(2, channels, height, width))  # it may not take a single image
-        return max(1, counter.get_total_flops() / 4)  # two images, and two operations a multiply-add
+            outputs_of(network, info.some_inputs(2))  # it may not take a single example
+        return max(1, counter.get_total_flops() / 4)  # two examples, and two operations a multiply-add
+    if config.model in FULLY_CONNECTED:
+        return count_parameters(config, info)
     # With convolutions the three stages cost the same, and the last has 16/21 of the weights and 1/16 of the pixels.
-    return count_parameters(config, info) * (1 if config.model in FULLY_CONNECTED else height * width / 7)
+    return count_parameters(config, info) * (math.prod(info.shape[:2]) / 7)
 
 
 def measuring_work(measures: Iterable[MeasureRequest]) -> float:

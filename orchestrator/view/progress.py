@@ -85,5 +85,7 @@ class Progress:
             yield "measured"
         elif state.completes(self.job.runs[run_id]):
             verb = {"max_epochs": "missed its milestone"}.get(state.state, state.state)
-            accuracy = "" if state.state == "diverged" else f", test accuracy {state.row['test_accuracy']:.1%}"
+            accuracy = (
+                "" if state.row.get("test_accuracy") is None else f", test accuracy {state.row['test_accuracy']:.1%}"
+            )
             yield f"{verb} after {counted(state.epoch, 'epoch')}{accuracy}"

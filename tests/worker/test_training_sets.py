@@ -41,7 +41,7 @@ def test_the_confusion_set_is_other_images_and_leaves_the_clean_ones_as_they_wer
     same((numbers[:1000], labels[:1000]), chosen(train_size=1000))
     assert len(numbers.unique()) == 3000
     assert (labels != numbers % 10)[1000:].float().mean() == pytest.approx(0.9, abs=0.03)
-    with pytest.raises(InputError, match="wants 4,001 training images, and digits has 4,000"):
+    with pytest.raises(InputError, match="wants 4,001 training examples, and digits has 4,000"):
         chosen(train_size=4000, confusion_size=1)
 
 

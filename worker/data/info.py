@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from gensweep.worker.data.tensors import Split, Tensors, are_images, with_channels
-from gensweep.worker.inputs import Inputs, map_inputs
+from gensweep.worker.inputs import Inputs, map_inputs, tensors_of
 from gensweep.worker.task import are_labels
 
 SAMPLE_EXAMPLES = 32
@@ -41,6 +41,11 @@ class DatasetInfo:
     def input_shape(self) -> Any:
         """Of one example's input as a network gets it: a tuple, or a dict of them."""
         return map_inputs(lambda tensor: tuple(tensor.shape[1:]), self.some_inputs(1))
+
+    @property
+    def input_size(self) -> int:
+        """How many numbers one example's input has."""
+        return sum(tensor.numel() for tensor in tensors_of(self.some_inputs(1)))
 
     def some_inputs(self, count: int) -> Inputs:
         """A batch as a network gets it. Images are blank, so that none has to be downloaded; all else is real."""

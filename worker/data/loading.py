@@ -13,7 +13,8 @@ from gensweep.worker.data.info import DatasetInfo
 from gensweep.worker.data.stored import tensors_for
 from gensweep.worker.data.tensors import Tensors, are_images
 from gensweep.worker.data.training_set import training_set
-from gensweep.worker.task import LOSSES, Task
+from gensweep.worker.run_loss import loss_of
+from gensweep.worker.task import Task
 
 # The last run's data, for the next one in this process. It holds no loss, which the next run may not share.
 _on_device: dict[tuple[str, torch.device, bool], tuple[Examples, Examples]] = {}
@@ -42,7 +43,7 @@ def load_data(config: RunConfig, options: Options, device: torch.device, as_is: 
 
 
 def task_of(config: RunConfig, info: DatasetInfo) -> Task:
-    return Task(LOSSES["cross_entropy"], info.has_classes)
+    return Task(loss_of(config), info.has_classes)
 
 
 def _placed(tensors: Tensors, device: torch.device, as_is: bool) -> tuple[Examples, Examples]:

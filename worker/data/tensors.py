@@ -7,7 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from gensweep.worker.inputs import Inputs, map_inputs, rows_of, tensors_of
+from gensweep.worker.inputs import Inputs, map_inputs, rows_of
 from gensweep.worker.task import are_labels
 
 MOST_CHANNELS = 4
@@ -75,9 +75,10 @@ def with_channels(images: Tensor) -> Tensor:
     return images if images.ndim == 4 else images[..., None]
 
 
-def example_size(inputs: Inputs) -> int:
-    """The numbers in one example's inputs."""
-    return sum(tensor[0].numel() for tensor in tensors_of(inputs))
+def form_of(tensor: Tensor) -> str:
+    """As in "float32 (count, 8)"."""
+    sizes = ", ".join(["count", *map(str, tensor.shape[1:])])
+    return f"{str(tensor.dtype).removeprefix('torch.')} ({sizes})"
 
 
 def _narrowed(tensor: Tensor) -> Tensor:

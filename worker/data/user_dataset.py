@@ -13,7 +13,7 @@ from gensweep.errors import InputError
 from gensweep.worker import plugins
 from gensweep.worker.config import DatasetSpec
 from gensweep.worker.data.reading import FORMS, read_tensors
-from gensweep.worker.data.tensors import Split, Tensors, are_images, with_channels
+from gensweep.worker.data.tensors import Split, Tensors, are_images, form_of, with_channels
 from gensweep.worker.inputs import map_inputs
 from gensweep.worker.task import IGNORED, are_labels
 from gensweep.worker.tracebacks import describe_error
@@ -75,17 +75,12 @@ def _on_host(tensor: Tensor) -> Tensor:
 
 
 def _difference(train: Split, test: Split) -> str | None:
-    first, second = ({name: _form(tensor) for name, tensor in split.named().items()} for split in (train, test))
+    first, second = ({name: form_of(tensor) for name, tensor in split.named().items()} for split in (train, test))
     for name in first | second:
         if first.get(name) != second.get(name):
             found = f"{first.get(name, 'missing')} in its training set, but {second.get(name, 'missing')}"
             return f"{name} that are {found} in its test set; give both sets the same form"
     return None
-
-
-def _form(tensor: Tensor) -> str:
-    sizes = ", ".join(["count", *map(str, tensor.shape[1:])])
-    return f"{str(tensor.dtype).removeprefix('torch.')} ({sizes})"
 
 
 def _bad_values(train: Split, test: Split) -> str | None:
