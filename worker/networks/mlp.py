@@ -23,9 +23,10 @@ class MLP(nn.Module):
         self.layers = nn.ModuleList(nn.Linear(inputs, outputs, bias=False) for inputs, outputs in pairwise(sizes))
         self.dropout = dropout
 
-    def forward(self, images: Tensor) -> Tensor:
+    def forward(self, inputs: Tensor) -> Tensor:
         *hidden, last = self.layers
-        x = images.permute(0, 2, 3, 1).flatten(1)  # the order in which the pixels lie in memory
+        # Images in the order in which their pixels lie in memory.
+        x = inputs.permute(0, 2, 3, 1).flatten(1) if inputs.ndim == 4 else inputs.reshape(len(inputs), -1)
         for layer in hidden:
             x = F.dropout(layer(x).relu(), self.dropout, self.training)
         return last(x)
