@@ -31,7 +31,7 @@ def start_driver(job: Job) -> subprocess.Popen[bytes]:
     if not job.cluster and len(os.fsencode(ray_folder() / LONGEST_SOCKET)) > SOCKET_PATH_BYTES:
         environment["RAY_TMPDIR"] = "/tmp"
     # So that a checkout which was never installed works too.
-    environment["PYTHONPATH"] = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
+    environment["PYTHONPATH"] = os.pathsep.join(filter(None, [str(ROOT.parent), os.environ.get("PYTHONPATH")]))
     with channel.open(job) as log:
         return subprocess.Popen(
             [sys.executable, "-m", "gensweep.orchestrator.driver", job.options.launch],

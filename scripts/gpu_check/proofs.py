@@ -27,7 +27,7 @@ def run_tests(pretend: bool) -> Row:
     """The tests marked `gpu`, or in a rehearsal their twins on the pretend GPU."""
     chosen = ["tests/worker", "-k", "pretend"] if pretend else ["-m", "gpu"]
     words = [sys.executable, "-m", "pytest", "-p", "no:cacheprovider", "-v", "--tb=short", *chosen]
-    ended, lines = subprocess.Popen(words, cwd=ROOT, stdout=subprocess.PIPE, text=True), []
+    ended, lines = subprocess.Popen(words, cwd=ROOT.parent, stdout=subprocess.PIPE, text=True), []
     assert ended.stdout
     for line in ended.stdout:  # passed on at once, so that the log names a test that hangs
         print(line, end="", flush=True)
