@@ -1,7 +1,12 @@
 """The user's own networks, data sets, optimisers and measures.
 
 Their source travels with a launch and is imported from memory, so every node runs the same text, whatever is edited
-meanwhile. A store only holds a part's digest, which leads nowhere unless the user has named that code again.
+meanwhile. A store only holds a plugin's digest, which leads nowhere unless the user has named that code again.
+
+No library does this with the same guarantees. With zipimport or Ray's `py_modules`, `__file__` and tracebacks would
+name a copy, so data files beside the code would not be found, and one process could not hold two modules of one name.
+cloudpickle sends live objects and not the text that the digest is of, and what importing the file does would not
+happen on the node.
 """
 
 import ast
@@ -11,14 +16,21 @@ import inspect
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import cache
 from importlib.abc import ExecutionLoader, MetaPathFinder
 from importlib.machinery import ModuleSpec
 from importlib.util import spec_from_loader
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+import gensweep
 from gensweep.errors import InputError
 from gensweep.worker.tracebacks import describe_error
+
+PACKAGE_FOLDER = Path(gensweep.__file__).parent
+# The names that gensweep's packages had in the first release, each with the modules that plugins may import by it.
+OLD_NAMES = {"analysis": ["analysis"], "orchestrator": ["orchestrator"], "worker": ["worker", "worker.measures"]}
 
 
 @dataclass(frozen=True)
@@ -39,11 +51,15 @@ class Load:
 
 @dataclass(frozen=True)
 class Code:
+    """All that another process needs to import one of the user's modules."""
+
     module: str
     files: dict[str, File]  # by module: it and those of the user's that it imports; none if it is a library's
     version: str = ""  # of the library
-    hidden: tuple[str, ...] = ()  # those of the files that it only finds as it runs, by `sys.path` or `importlib`
+    # Those of the files that the first release did not see: found by `sys.path` or `importlib`, or under an old name.
+    hidden: tuple[str, ...] = ()
     loads: tuple[Load, ...] = ()
+    old_names: tuple[str, ...] = ()  # those that it imports, and means gensweep's packages by
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,75 +84,98 @@ class Plugin:
 
 
 class _Importer(MetaPathFinder, ExecutionLoader):
-    """Modules that parts can share, so that a measure knows a network's classes. One importer is in use at a time."""
+    """A set of modules, imported from memory. Plugins share one if they can, so a measure knows a network's classes.
+
+    Two plugins may have different modules of one name, and `sys.modules` has room for only one. So one importer is
+    active at a time, and the others keep their modules aside.
+    """
 
     def __init__(self) -> None:
-        self.files: dict[str, File] = {}
-        self._mains: dict[str, str] = {}  # by slot
-        self._put_away: dict[str, ModuleType] = {}
+        self._files: dict[str, File] = {}
+        self._module_by_slot: dict[str, str] = {}
+        self._kept_aside: dict[str, ModuleType] = {}
         self._builtins = dict(vars(builtins))
 
     def accepts(self, code: Code, slot: str) -> bool:
         """Two networks' files are kept apart, since each may change the modules that both import."""
-        is_rival = bool(slot) and self._mains.get(slot, code.module) != code.module
-        return not is_rival and all(self.files.get(name, file) == file for name, file in code.files.items())
+        if slot and self._module_by_slot.get(slot, code.module) != code.module:
+            return False
+        return all(self._files.get(name, file) == file for name, file in _files_to_serve(code).items())
 
     def add(self, code: Code, slot: str) -> None:
         self.use()
-        has_run = code.module in self.files
-        for name in code.files.keys() - self.files.keys():
+        files, has_run = _files_to_serve(code), code.module in self._files
+        for name in files.keys() - self._files.keys():
             if not (has_run and name in code.hidden):  # which it has imported from disk just now
                 sys.modules.pop(name, None)
-        self.files |= code.files
-        self._mains[slot] = code.module
+        self._files |= files
+        self._module_by_slot[slot] = code.module
 
     def use(self) -> None:
+        """Become the active importer."""
         if _importers and _importers[0] is not self:
             _importers[0]._step_aside()
-            for name in self.files:
+            for name in self._files:
                 sys.modules.pop(name, None)
-            sys.modules.update(self._put_away)
+            sys.modules.update(self._kept_aside)
         _importers[:] = [self, *(other for other in _importers if other is not self)]
         self._builtins["__import__"] = builtins.__import__
         if self not in sys.meta_path:
             sys.meta_path.insert(0, self)
 
     def _step_aside(self) -> None:
-        self._put_away = {name: sys.modules.pop(name) for name in self.files if name in sys.modules}
+        self._kept_aside = {name: sys.modules.pop(name) for name in self._files if name in sys.modules}
         sys.meta_path[:] = [finder for finder in sys.meta_path if finder is not self]
-        self._builtins["__import__"] = self._come_back_and_import
+        self._builtins["__import__"] = self._use_and_import
 
-    def _come_back_and_import(self, *arguments: Any, **named: Any) -> ModuleType:
+    def _use_and_import(self, *arguments: Any, **named: Any) -> ModuleType:
         self.use()
         return builtins.__import__(*arguments, **named)
 
+    # The rest is what importlib asks of a finder and a loader.
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        return spec_from_loader(name, self) if name in self._files else None
+
     def create_module(self, spec: ModuleSpec) -> ModuleType:
-        """An import inside a function may run while another importer is in use, and must still get these modules."""
-        module, tree = ModuleType(spec.name), ast.parse(self.files[spec.name].text)
-        inner = (node for each in ast.walk(tree) if isinstance(each, ast.FunctionDef) for node in ast.walk(each))
-        if any(isinstance(node, ast.Import | ast.ImportFrom) for node in inner):
+        """An import inside a function may run while another importer is active, and must still get these modules."""
+        module = ModuleType(spec.name)
+        if _imports_in_a_function(self._files[spec.name]):
             vars(module)["__builtins__"] = self._builtins
         return module
 
-    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
-        return spec_from_loader(name, self) if name in self.files else None
-
     def is_package(self, name: str) -> bool:
-        return self.files[name].path.endswith("__init__.py")
+        return self._files[name].path.endswith("__init__.py")
 
     def get_filename(self, name: str) -> str:
-        return self.files[name].path
+        return self._files[name].path
 
     def get_source(self, name: str) -> str | None:
-        return self.files[name].text if name in self.files else None
+        return self._files[name].text if name in self._files else None
 
 
-_importers: list[_Importer] = []  # the last used first
+def _files_to_serve(code: Code) -> dict[str, File]:
+    """Gensweep's packages are among them under their old names, lest a file in the working directory be taken."""
+    return code.files | {name: _package_file(name) for top in code.old_names for name in OLD_NAMES[top]}
+
+
+@cache
+def _package_file(name: str) -> File:
+    path = PACKAGE_FOLDER.joinpath(*name.split("."), "__init__.py")
+    return File(str(path), path.read_text(encoding="utf-8"))
+
+
+def _imports_in_a_function(file: File) -> bool:
+    functions = (node for node in ast.walk(ast.parse(file.text)) if isinstance(node, ast.FunctionDef))
+    return any(isinstance(node, ast.Import | ast.ImportFrom) for function in functions for node in ast.walk(function))
+
+
+_importers: list[_Importer] = []  # the active one first
 _named: dict[str, Plugin] = {}
 
 
 def admit(plugins: Iterable[Plugin]) -> None:
-    """Let this process run parts that the user has named."""
+    """Let this process run plugins that the user has named."""
     _named.update((plugin.digest, plugin) for plugin in plugins)
 
 
@@ -163,7 +202,7 @@ def load(digest: str) -> Callable[..., Any]:
 
 
 def call(arguments: Mapping[str, Any], *first: Any, **offered: Any) -> Any:
-    """Call the part whose digest is `code` with its other `arguments`, and with what it names of `offered`."""
+    """Call the plugin whose digest is `code` with its other `arguments`, and with what it names of `offered`."""
     function = load(arguments["code"])
     defaults = {name: argument.default for name, argument in inspect.signature(function).parameters.items()}
     taken = {name: value for name, value in offered.items() if name in defaults}

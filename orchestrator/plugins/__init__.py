@@ -1,4 +1,4 @@
-"""`file.py:function` -> a part that can travel: its source (`gathering`), `digest`, and `arguments`."""
+"""`file.py:function` -> a plugin that can travel: its source (`bundle`), `digest`, and `arguments`."""
 
 import sys
 from contextlib import suppress
@@ -38,7 +38,7 @@ def find_code(place: str, folder: Path, slot: str = "") -> plugins.Code:
     first = bundle(place, folder)
     if not any(CHANGES_PATH.search(file.text) for file in first.files.values()):
         return first
-    with suppress(Exception, SystemExit), quit_as_interrupt():  # loading a part of it will say so
+    with suppress(Exception, SystemExit), quit_as_interrupt():  # loading a plugin from it will say so
         plugins.import_code(first, slot)
     code = bundle(place, folder)
     return replace(code, hidden=tuple(sorted({*first.hidden, *code.files.keys() - first.files.keys()})))

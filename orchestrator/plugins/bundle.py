@@ -3,6 +3,7 @@
 import ast
 import re
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache
 from importlib import metadata
 from importlib.util import decode_source, find_spec
@@ -13,8 +14,9 @@ from gensweep.orchestrator.plugins.by_name import IMPORTS_BY_NAME, candidates
 from gensweep.orchestrator.plugins.by_path import TOO_MUCH, loads
 from gensweep.orchestrator.plugins.folders import MOST_BYTES, TooLarge
 from gensweep.orchestrator.plugins.modules import TAKEN, file_of, imported, is_installed, own_files, root_of
+from gensweep.orchestrator.plugins.old_names import is_imported, means_gensweeps
 from gensweep.orchestrator.plugins.uses import uses
-from gensweep.worker.plugins import Code, File, Load
+from gensweep.worker.plugins import OLD_NAMES, Code, File, Load
 
 
 class _Unreadable(InputError):
@@ -26,11 +28,13 @@ def bundle(place: str, folder: Path) -> Code:
     if place.endswith(".py"):
         path = (folder / Path(place).expanduser()).resolve()
         name = re.sub(r"\W", "_", path.stem)
-        return _with_imports(f"own_{name}" if name in TAKEN else name, path, [path.parent], {})
+        return _with_imports(f"own_{name}" if name in {*TAKEN, *OLD_NAMES} else name, path, [path.parent], {})
     if not all(word.isidentifier() for word in place.split(".")):
         raise InputError(f"{place!r} is neither a file that ends in .py nor a module; check the name.")
     top, folders = place.partition(".")[0], [folder.resolve(), Path.cwd()]
     root = root_of(top, folders)
+    if top in OLD_NAMES and root and not file_of(root, place):  # then it may be gensweep's
+        root = None
     if root is None and not find_spec(top):
         raise InputError(f"There is no module {top}; install it, or name a file as {top}.py:function.")
     if root is None or (is_installed(root) and not _came_from_a_folder(top)):
@@ -41,6 +45,21 @@ def bundle(place: str, folder: Path) -> Code:
 
 
 def _with_imports(main: str, path: Path, folders: list[Path], roots: dict[str, Path | None]) -> Code:
+    """The old names begin as gensweep's, as in the first release, and go to the user's modules one by one."""
+    gensweeps = [top for top in OLD_NAMES if top not in roots]
+    code = _gather(main, path, folders, roots | dict.fromkeys(gensweeps))
+    stated = code.files.keys() - code.hidden
+    for top in list(gensweeps):
+        if (root := root_of(top, folders)) and not means_gensweeps(top, code.files, root):
+            gensweeps.remove(top)
+            if file_of(root, top) == path:  # so that another plugin which imports this file shares its classes
+                main = top
+            code = _gather(main, path, folders, roots | dict.fromkeys(gensweeps))
+    hidden = tuple(sorted(code.files.keys() - stated - {main}))
+    return replace(code, hidden=hidden, old_names=tuple(top for top in gensweeps if is_imported(top, code.files)))
+
+
+def _gather(main: str, path: Path, folders: list[Path], roots: dict[str, Path | None]) -> Code:
     files: dict[str, File] = {}
     _add(files, {main: path}, folders, roots)
     stated, examined, loaded = set(files), set[str](), list[Load]()

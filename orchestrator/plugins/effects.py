@@ -20,7 +20,7 @@ QUIET_LIBRARIES = {
 PLAIN_DECORATORS = re.compile(
     r"builtins\.(classmethod|property|staticmethod)|abc\.abstractmethod|contextlib\.contextmanager"
     r"|dataclasses\.dataclass|functools\.(cache|cached_property|lru_cache)"
-    r"|torch\.(autograd\.)?(enable_grad|inference_mode|no_grad)"
+    r"|torch\.(autograd\.)?(enable_grad|inference_mode|no_grad)|gensweep\.(traits\.)?declare"
 )
 PLAIN_CALLS = re.compile(
     r"builtins\.(abs|bool|dict|float|frozenset|int|len|list|max|min|range|round|set|sorted|str|sum|tuple)"

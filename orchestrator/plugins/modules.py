@@ -7,9 +7,9 @@ from importlib.machinery import PathFinder
 from importlib.util import find_spec, resolve_name
 from pathlib import Path
 
-from gensweep.worker.plugins import File
+from gensweep.worker.plugins import OLD_NAMES, File
 
-TAKEN = {*sys.stdlib_module_names, "__main__", "gensweep", "analysis", "orchestrator", "worker"}
+TAKEN = {*sys.stdlib_module_names, "__main__", "gensweep"}  # no module of the user's can have these names
 
 
 def imported(node: ast.Import | ast.ImportFrom, module: str, file: File) -> Iterator[str]:
@@ -52,11 +52,25 @@ def root_of(top: str, folders: list[Path]) -> Path | None:
     """The folder from which a module or package is imported."""
     if top in TAKEN:
         return None
+    if top in OLD_NAMES:
+        return _users_root(top, folders)
     near = PathFinder.find_spec(top, [str(folder) for folder in folders])
     spec = near if near and near.origin else find_spec(top) or near  # a bare folder comes last, as it does for Python
     if spec and spec.submodule_search_locations:
         return Path(next(iter(spec.submodule_search_locations))).parent
     return Path(spec.origin).parent if spec and spec.origin else None
+
+
+def _users_root(top: str, folders: list[Path]) -> Path | None:
+    """For a name that gensweep has too. A clone or an installed gensweep is passed over."""
+    roots = (Path(folder).absolute() for folder in (*folders, *sys.path))
+    others = (root for root in roots if not (is_installed(root) or _is_clone(root)))
+    found = {root: file for root in others if (file := file_of(root, top))}
+    return min(found, key=lambda root: not found[root].is_file(), default=None)  # a bare folder comes last
+
+
+def _is_clone(root: Path) -> bool:
+    return all((root / name).exists() for name in ("orchestrator/launch.py", "worker/measures", "analysis"))
 
 
 def file_of(root: Path, module: str) -> Path | None:

@@ -1,4 +1,4 @@
-"""The digest by which the first release knew a part, and by which its stores still do. It must never change.
+"""The digest by which the first release knew a plugin, and by which its stores still do. It must never change.
 
 It misses some edits, so it only serves to find old runs (`adoption`).
 """

@@ -10,7 +10,7 @@ Import = ast.Import | ast.ImportFrom
 
 
 def statements_of(source: str) -> list[ast.stmt]:
-    """With an import for each name, and without `if __name__ == "__main__"`."""
+    """With an import for each name, and without `if __name__ == "__main__"` and `@gensweep.declare(…)`."""
     statements: list[ast.stmt] = []
     for statement in ast.parse(source).body:
         if isinstance(statement, Import):
@@ -21,7 +21,31 @@ def statements_of(source: str) -> list[ast.stmt]:
             statements += statement.orelse
         elif not is_docstring(statement):
             statements.append(statement)
+    _remove_declarations(statements)
     return statements
+
+
+def _remove_declarations(statements: list[ast.stmt]) -> None:
+    """They change no number, so adding one must make neither new runs nor a new column."""
+    spellings = set[str]()
+    for statement in statements:
+        if isinstance(statement, Function):
+            statement.decorator_list = [node for node in statement.decorator_list if not _declares(node, spellings)]
+        spellings = {name for name in spellings if name.partition(".")[0] not in defined(statement)}
+        match statement:
+            case ast.Import(names=[ast.alias(name="gensweep", asname=alias)]):
+                spellings.add(f"{alias or 'gensweep'}.declare")
+            case ast.ImportFrom(module="gensweep", level=0, names=[ast.alias(name="declare", asname=alias)]):
+                spellings.add(alias or "declare")
+
+
+def _declares(decorator: ast.expr, spellings: set[str]) -> bool:
+    """An argument that is not a constant may run the user's code."""
+    return (
+        isinstance(decorator, ast.Call)
+        and ast.unparse(decorator.func) in spellings
+        and all(isinstance(node, ast.Constant) for node in (*decorator.args, *(k.value for k in decorator.keywords)))
+    )
 
 
 def defined(statement: ast.AST) -> set[str]:

@@ -27,12 +27,25 @@ def uses(tree: ast.Module, functions: re.Pattern[str]) -> Iterator[Use]:
     imports = list(_imports(nodes))
     for node in nodes:
         if isinstance(node, ast.Name | ast.Attribute):
-            written = _dotted(node)
-            first, dot, rest = written.partition(".")
-            meant = [f"{full}{dot}{rest}" for name, full in imports if name == first]
-            meant += [full.replace("*", written) for name, full in imports if name == "*"]
-            if found := next(filter(functions.fullmatch, [*meant, written]), None):
+            found = next(filter(functions.fullmatch, _meanings(node, imports)), None)
+            if found:
                 yield Use(found.rpartition(".")[2], node.lineno, calls.get(node))
+
+
+def names_used(tree: ast.Module) -> set[str]:
+    """The full names of all that a file may import or refer to."""
+    nodes = list(ast.walk(tree))
+    imports = list(_imports(nodes))
+    references = (node for node in nodes if isinstance(node, ast.Name | ast.Attribute))
+    return {full for _, full in imports} | {name for node in references for name in _meanings(node, imports)}
+
+
+def _meanings(node: ast.expr, imports: list[tuple[str, str]]) -> list[str]:
+    written = _dotted(node)
+    first, dot, rest = written.partition(".")
+    meant = [f"{full}{dot}{rest}" for name, full in imports if name == first]
+    meant += [full.replace("*", written) for name, full in imports if name == "*"]
+    return [*meant, written]
 
 
 def _dotted(node: ast.expr) -> str:
