@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.tiers import is_slow
+
 WITHOUT_GPU_TESTS = [Path(__file__).parent / name for name in ("analysis", "gpu_check", "orchestrator")]
 
 
@@ -22,7 +24,10 @@ def pytest_ignore_collect(collection_path, config):
     return None
 
 
+@pytest.hookimpl(tryfirst=True)  # before `-m` chooses
 def pytest_collection_modifyitems(items):
+    for item in filter(is_slow, items):
+        item.add_marker(pytest.mark.slow)
     if marked := [item for item in items if item.get_closest_marker("gpu")]:
         import torch
 
