@@ -6,6 +6,12 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 role=$1
 shift
 
+if [[ ! -f gensweep/__init__.py ]]; then
+    echo "Your cluster file is from an older gensweep: add the line \`~/gensweep/gensweep: ./gensweep\` under its" \
+        "file_mounts, and run \`ray up\` again." >&2
+    exit 2
+fi
+
 python_version() { "$1" -c 'import platform; print(platform.python_version())'; }
 
 if [[ $role == head ]]; then

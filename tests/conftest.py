@@ -8,7 +8,9 @@ import pytest
 
 from tests.tiers import is_slow
 
-WITHOUT_GPU_TESTS = [Path(__file__).parent / name for name in ("analysis", "gpu_check", "orchestrator")]
+WITHOUT_GPU_TESTS = [
+    Path(__file__).parent / name for name in ("analysis", "gpu_check", "orchestrator", "test_wheel.py")
+]
 
 
 def pytest_configure():

@@ -12,6 +12,7 @@ from moto import mock_aws
 from ray.autoscaler._private.aws.config import DEFAULT_RAY_IAM_ROLE
 from ray.autoscaler._private.util import prepare_config, validate_config
 
+from gensweep.orchestrator.cluster import identity
 from tests.orchestrator.lab import ROOT
 
 
@@ -24,7 +25,7 @@ def test_it_passes_rays_schema_and_mounts_the_whole_checkout(config):
     validate_config(config)
     mounted = {(ROOT / source).resolve() for source in config["file_mounts"].values()}
     assert all(path.exists() for path in mounted)
-    assert {ROOT / name for name in ("analysis", "orchestrator", "worker", "pyproject.toml")} <= mounted
+    assert {ROOT / name for name in ("gensweep", "analysis", "orchestrator", "worker", "pyproject.toml")} <= mounted
 
 
 def test_it_installs_only_this_checkout_and_opens_nothing_to_strangers(config):
@@ -38,11 +39,38 @@ def test_a_worker_with_another_python_is_refused_before_anything_is_installed(tm
     for folder in ("scripts", "versions"):
         (tmp_path / folder).mkdir()
     script = shutil.copy(ROOT / "scripts/setup_node.sh", tmp_path / "scripts")  # without install.sh
+    shutil.copytree(ROOT / "gensweep", tmp_path / "gensweep", symlinks=True)
     (tmp_path / "versions/python.txt").write_text("3.99.0\n")
     monkeypatch.setenv("PYTHON", sys.executable)
     setup = subprocess.run(["bash", script, "worker"], capture_output=True, text=True)
     assert setup.returncode == 2
     assert "the head has 3.99.0" in setup.stderr
+
+
+def mount(mounts, home):
+    """As Ray's `rsync -a` copies them, with links as links."""
+    for target, source in mounts.items():
+        copy = home / target.removeprefix("~/")
+        copy.parent.mkdir(exist_ok=True)
+        if (ROOT / source).is_dir():
+            shutil.copytree(ROOT / source, copy, symlinks=True)
+        else:
+            shutil.copy(ROOT / source, copy)
+    return home / "gensweep"
+
+
+def test_the_mounts_make_a_whole_package_on_a_node(config, tmp_path, monkeypatch):
+    expected, package = identity.code_here(), mount(config["file_mounts"], tmp_path) / "gensweep"
+    assert all(path.resolve().is_relative_to(tmp_path) for path in package.iterdir())
+    monkeypatch.setattr(identity, "ROOT", package)
+    assert identity.code_here() == expected and "worker/run.py" in expected
+
+
+def test_a_cluster_file_of_the_first_release_is_told_the_line_that_it_lacks(config, tmp_path):
+    old = {target: source for target, source in config["file_mounts"].items() if source != "./gensweep"}
+    setup = subprocess.run(["bash", mount(old, tmp_path) / "scripts/setup_node.sh", "head"], capture_output=True)
+    assert setup.returncode == 2
+    assert old | yaml.safe_load(setup.stderr.split(b"`")[1]) == config["file_mounts"]
 
 
 @mock_aws

@@ -51,6 +51,7 @@ class Machine:
     def __init__(self, folder, indexes, empty_venv):
         self.folder = folder
         shutil.copytree(ROOT / "scripts", folder / "scripts")
+        shutil.copytree(ROOT / "gensweep", folder / "gensweep", symlinks=True)
         shutil.copytree(empty_venv, folder / ".venv", symlinks=True)
         (folder / "pyproject.toml").write_text(PYPROJECT)
         (folder / "backend.py").write_text(BACKEND)
