@@ -15,6 +15,7 @@ from gensweep.worker.config import OFFERED, THESIS_MEASURES, MeasureRequest, Run
 from gensweep.worker.measures import MeasureConfig
 from gensweep.worker.measures.choosing import request, requests
 from gensweep.worker.plugins import Plugin
+from gensweep.worker.training.schedule import own_schedule
 
 MAX_RUNS = 100_000
 
@@ -119,6 +120,8 @@ def _config(point: dict[str, Any]) -> RunConfig:
     config = RunConfig(**built_in, own=tuple(sorted(bound.items())))
     check_together(config)
     _check_combination(config)
+    if "schedule" in own:
+        own_schedule(config)  # which refuses a bad factor
     return config
 
 
@@ -128,6 +131,11 @@ def _check_combination(config: RunConfig) -> None:
         raise InputError(
             f"`bias` is for the built-in networks, and {config.model} would ignore it; set bias to false, and if your "
             "function has such an argument, set `model.bias`."
+        )
+    if config.objective and config.views > 1:
+        raise InputError(
+            f"The objective {config.objective} calls the network itself, and would ignore `views`; set views to 1, "
+            "with `augment: true` for crops and flips."
         )
     if config.label_smoothing and config.objective:
         raise InputError(

@@ -11,7 +11,7 @@ from torch.utils.checkpoint import checkpoint
 
 from gensweep.worker.networks import NETWORKS, build_network
 from gensweep.worker.seeds import derived_seed, generator
-from gensweep.worker.training.optimizers import share_of_lr
+from gensweep.worker.training.schedule import share_of_lr
 from gensweep.worker.training.trainer import Trainer, TrainingFailed
 from tests.worker import own_optimizers as mine
 from tests.worker.own_optimizers import noisy_network, own

@@ -1,4 +1,4 @@
-"""The networks. Each built-in one is made from (image shape, classes, width, depth, dropout), and has no bias."""
+"""The networks. Each built-in one is made from (image shape, classes, width, depth, dropout)."""
 
 from collections.abc import Callable
 from functools import cache
@@ -33,15 +33,18 @@ def build_network(config: RunConfig, device: torch.device, info: DatasetInfo | N
     with seeded(derived_seed(config.seed, "init"), CPU):
         network = _construct(config, info)
         if config.settings()["init"] == "he":
-            for layer in network.modules():
-                if isinstance(layer, nn.Conv2d | nn.Linear):
-                    nn.init.kaiming_normal_(layer.weight, nonlinearity="relu")
+            for layer in _weighted_layers(network):
+                nn.init.kaiming_normal_(layer.weight, nonlinearity="relu")
+        elif config.bias and config.model in NETWORKS:
+            for layer in _weighted_layers(network):  # last, so that the weights are those of the run without biases
+                bound = layer.weight[0].numel() ** -0.5
+                nn.init.uniform_(layer.get_parameter("bias"), -bound, bound)
     if config.model not in NETWORKS:
         return network.to(device)
     if isinstance(network, MLP) and device.type == "cpu" and config.precision != "bf16":
         # Stored by input, a layer multiplies a small float32 batch up to four times as fast in MKL.
-        for weight in network.parameters():
-            weight.data = weight.data.T.contiguous().T
+        for layer in _weighted_layers(network):
+            layer.weight.data = layer.weight.data.T.contiguous().T
     return network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
 
@@ -52,7 +55,7 @@ def trainable(network: nn.Module) -> list[torch.Tensor]:
 
 def architecture(config: RunConfig) -> RunConfig:
     """Only the settings that the network is built from, so that what is worked out for it can be cached."""
-    return RunConfig(model=config.model, width=config.width, depth=config.depth, own=config.own)
+    return RunConfig(model=config.model, width=config.width, depth=config.depth, bias=config.bias, own=config.own)
 
 
 def count_parameters(config: RunConfig, info: DatasetInfo | None = None) -> int:
@@ -68,4 +71,12 @@ def _count(config: RunConfig, info: DatasetInfo) -> int:
 def _construct(config: RunConfig, info: DatasetInfo) -> nn.Module:
     if config.model not in NETWORKS:
         return user_network(config, info)
-    return NETWORKS[config.model](info.shape, info.classes, config.width, config.depth, config.dropout)
+    network = NETWORKS[config.model](info.shape, info.classes, config.width, config.depth, config.dropout)
+    if config.bias:
+        for layer in _weighted_layers(network):
+            layer.bias = nn.Parameter(layer.weight.new_zeros(len(layer.weight)))
+    return network
+
+
+def _weighted_layers(network: nn.Module) -> list[nn.Conv2d | nn.Linear]:
+    return [layer for layer in network.modules() if isinstance(layer, nn.Conv2d | nn.Linear)]

@@ -37,16 +37,23 @@ def load_unsaved(network: nn.Module, state: Unsaved, device: torch.device) -> No
             continue
         if not isinstance(value, Tensor):
             home[name] = value
-        elif _is_writable(present) and (present.shape, present.dtype) == (value.shape, value.dtype):
+        elif is_writable(present) and (present.shape, present.dtype) == (value.shape, value.dtype):
             present.copy_(value)  # in place, where a captured step reads it
         else:
             home[name] = value.to(present.device if isinstance(present, Tensor) else device, copy=True)
 
 
+def forget_added(network: nn.Module, state: Unsaved) -> None:
+    """Remove what has been added since `state`, such as a count that an objective keeps on the network."""
+    for key in unsaved_state(network).keys() - state.keys():
+        prefix, _, name = key.rpartition(".")
+        vars(network.get_submodule(prefix)).pop(name, None)
+
+
 def unsaved_buffers(network: nn.Module) -> list[str]:
     """The non-persistent buffers that a step could write to."""
     saved = network.state_dict().keys()
-    return [name for name, buffer in network.named_buffers() if name not in saved and _is_writable(buffer)]
+    return [name for name, buffer in network.named_buffers() if name not in saved and is_writable(buffer)]
 
 
 def differing(first: Unsaved, second: Unsaved) -> list[str]:
@@ -63,6 +70,6 @@ def _is_dense(value: object) -> bool:
     return isinstance(value, Tensor) and value.layout == torch.strided and not value.is_meta
 
 
-def _is_writable(value: Any) -> bool:
+def is_writable(value: Any) -> bool:
     """An expanded tensor is not, since its elements share their memory."""
     return _is_dense(value) and all(step or size < 2 for step, size in zip(value.stride(), value.shape, strict=True))

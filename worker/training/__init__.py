@@ -1,4 +1,4 @@
-"""Training: one update (`optimizers`, `updates`), an epoch of them (`steps`, `graph`), a whole run (`trainer`).
+"""Training: what is minimised (`objective`), one update (`updates`), an epoch (`steps`), a whole run (`trainer`).
 
-A user's optimiser is stepped by `own`, and `check` tries every run before any of them trains.
+`graph` captures a step, and `check` tries every run before any of them trains.
 """

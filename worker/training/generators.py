@@ -19,23 +19,27 @@ class GeneratorWatch:
         self._found: dict[str, tuple[Any, bytes]] = {}  # by name, each with its state when it was found
 
     def add(self, digest: str) -> None:
-        """Watch those of a part. It must have been called, so that its import has drawn under the usual seed."""
-        seeded = (np.random.mtrand._rand, torch.default_generator, *torch.cuda.default_generators)
-        for name, value in _globals(digest):
-            if issubclass(type(value), KINDS) and not isinstance(value, random.SystemRandom) and value not in seeded:
-                self._found.setdefault(name, (value, _state(value)))
+        """Watch those of a plugin. It must have been called, so that its import has drawn under the usual seed."""
+        for name, value in plugin_globals(digest):
+            if is_unseeded_generator(value):
+                self._found.setdefault(name, (value, generator_state(value)))
 
     def notes(self) -> list[str]:
         return [
             f"it draws from the generator {name}, which is not seeded for each run, so its numbers may depend on the "
             "runs before it; draw from torch.*, np.random.* or random.*, which are"
             for name, (generator, state) in sorted(self._found.items())
-            if _state(generator) != state
+            if generator_state(generator) != state
         ]
 
 
-def _globals(digest: str) -> Iterator[tuple[str, Any]]:
-    """Those of a part's modules, and the attributes of their classes."""
+def is_unseeded_generator(value: Any) -> bool:
+    seeded = (np.random.mtrand._rand, torch.default_generator, *torch.cuda.default_generators)
+    return issubclass(type(value), KINDS) and not isinstance(value, random.SystemRandom) and value not in seeded
+
+
+def plugin_globals(digest: str) -> Iterator[tuple[str, Any]]:
+    """Those of a plugin's modules, and the attributes of their classes."""
     plugins.load(digest)  # which puts its modules in sys.modules
     code = plugins.code_of(digest)
     for module in {code.module, *code.files} & sys.modules.keys():
@@ -45,7 +49,7 @@ def _globals(digest: str) -> Iterator[tuple[str, Any]]:
                 yield from ((f"{module}.{name}.{key}", member) for key, member in vars(value).items())
 
 
-def _state(generator: Any) -> bytes:
+def generator_state(generator: Any) -> bytes:
     if isinstance(generator, torch.Generator):
         return generator.get_state().numpy().tobytes()
     if isinstance(generator, np.random.Generator):

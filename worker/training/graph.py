@@ -9,9 +9,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gensweep.worker.networks.unsaved import load_unsaved, unsaved_state
+from gensweep.errors import InputError
+from gensweep.worker.config import RunConfig
+from gensweep.worker.networks.unsaved import forget_added, load_unsaved, unsaved_state
 from gensweep.worker.networks.user_network import python_numbers
 from gensweep.worker.precision import EPSILON
+from gensweep.worker.training.kept_state import changed, kept_state
+from gensweep.worker.training.schedule import share_of_lr
 from gensweep.worker.training.steps import Steps
 from gensweep.worker.training.user_optimizer import UserOptimizer
 
@@ -41,7 +45,7 @@ def capture_cuda_graph(steps: Steps) -> Callable[[], None]:
         # The outer context puts the stream back even when a failed capture leaves the inner one half way.
         with torch.cuda.stream(side), torch.cuda.graph(graph, stream=side, capture_error_mode="thread_local"):
             steps.step()
-    except RuntimeError:
+    except (RuntimeError, InputError):
         # Some versions of torch leave the generator marked as capturing, and it then refuses every eager draw.
         generator.graphsafe_set_state(spare)
         raise
@@ -54,19 +58,28 @@ def use_graph(steps: Steps, capture: Capture = capture_cuda_graph) -> str | None
         return "the optimiser is not built in"
     if steps.examples.streamed_to:
         return "its examples do not fit on the device, and are streamed"
+    own = [slot for slot in ("loss", "objective") if steps.config.arguments(slot)]
+    who = " or ".join(["the network", *own])
     start, unsaved = _copy_state(steps), unsaved_state(steps.network)
     try:
-        steps.begin_epoch(TRIAL_EPOCH)
-        generators, path = _host_generators(steps), [_copy_state(steps)]
+        steps.begin_epoch(_trial_epoch(steps.config))
+        generators, on_gpu, path = _host_generators(steps), _gpu_generator(steps), [_copy_state(steps)]
         for _ in range(min(TRIAL_STEPS, len(steps.order) // steps.batch_size)):
-            numbers = python_numbers(steps.network)  # a first step may well set some, once
+            numbers, kept = (
+                python_numbers(steps.network),
+                kept_state(steps.config),
+            )  # a first step may well set some, once
             steps.step()
             path.append(_copy_state(steps))
         # A graph would repeat one draw, or one count, for ever.
         if _host_generators(steps) != generators:
-            return "the network draws on the host: from Python's or numpy's generator, or torch's on the CPU"
+            return f"{who} draws on the host: from Python's or numpy's generator, or torch's on the CPU"
+        if steps.config.optimizer == "sam" and _gpu_generator(steps) != on_gpu:
+            return f"{who} draws random numbers, as dropout does, which SAM's second pass must draw again"
         if python_numbers(steps.network) != numbers:
-            return "the network changes a Python number at each step"
+            return f"{who} changes a Python number at each step"
+        if names := changed(kept, kept_state(steps.config)):
+            return f"{names[0]} changes at each step"
         if len({tuple(tensor.shape for tensor in state) for state in path}) > 1:
             return "the network resizes a buffer as it trains"
         try:
@@ -74,8 +87,9 @@ def use_graph(steps: Steps, capture: Capture = capture_cuda_graph) -> str | None
             replayed = _distances(steps, replay, path)
             # Only now, to see that an eager step, as an epoch's last one is, has room beside the graph.
             noise = _distances(steps, steps.step, path)
-        except RuntimeError as error:
-            return f"the CUDA graph could not be captured ({str(error).strip().partition(chr(10))[0]})"
+        except (RuntimeError, InputError) as error:  # the second, if it arose within a loss or an objective
+            cause = str(error).removesuffix("; mend it.").strip().partition("\n")[0]
+            return f"the CUDA graph could not be captured ({cause})"
         rounding = max(LEAST_TOLERANCE, 2 * EPSILON[steps.config.precision])
         if not (replayed <= (rounding + NOISE_FACTOR * noise).clamp_max(MOST_TOLERANCE)).all():
             return "replayed steps did not match eager ones"
@@ -83,8 +97,16 @@ def use_graph(steps: Steps, capture: Capture = capture_cuda_graph) -> str | None
         return None
     finally:
         if not steps.replay:  # a graph needs what the first step has set up
+            if steps.config.objective:
+                forget_added(steps.network, unsaved)
             load_unsaved(steps.network, unsaved, steps.examples.device)
         _load_state(steps, start)
+
+
+def _trial_epoch(config: RunConfig) -> int:
+    """One in which the weights move, or any graph would pass."""
+    later = range(TRIAL_EPOCH, config.max_epochs + 1)
+    return next((epoch for epoch in later if share_of_lr(config, epoch)), TRIAL_EPOCH)
 
 
 def _distances(steps: Steps, step: Callable[[], None], path: list[State]) -> Tensor:
@@ -92,7 +114,7 @@ def _distances(steps: Steps, step: Callable[[], None], path: list[State]) -> Ten
 
     Each step starts again from the eager `path`. Left to run on, a slight difference would flip some ReLU, and grow.
     """
-    steps.begin_epoch(TRIAL_EPOCH)
+    steps.begin_epoch(_trial_epoch(steps.config))
     distances = []
     for before, after in pairwise(path):
         _load_state(steps, before)
@@ -119,6 +141,11 @@ def _copy_state(steps: Steps) -> State:
 def _load_state(steps: Steps, state: State) -> None:
     for tensor, saved in zip(steps.state, state, strict=True):
         tensor.copy_(saved)
+
+
+def _gpu_generator(steps: Steps) -> list[int] | None:
+    device = steps.examples.device
+    return torch.cuda.get_rng_state(device).tolist() if device.type == "cuda" else None
 
 
 def _host_generators(steps: Steps) -> bytes:

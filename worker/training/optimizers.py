@@ -12,16 +12,14 @@ from torch import Tensor
 
 from gensweep.worker.config import RunConfig
 from gensweep.worker.networks import NETWORKS
+from gensweep.worker.training.schedule import share_of_lr
 
 Gradients = Sequence[Tensor | None]
 
 
-def share_of_lr(config: RunConfig, epoch: int) -> float:
-    """The schedule, for an epoch from 1."""
-    done = (epoch - 1) / config.max_epochs
-    if config.schedule == "cosine":
-        return (1 + math.cos(math.pi * done)) / 2
-    return 0.1 ** ((done >= 0.5) + (done >= 0.75)) if config.schedule == "step" else 1.0
+def reaches_every_weight(config: RunConfig) -> bool:
+    """Whether each step is known to give every weight a gradient."""
+    return config.model in NETWORKS and not config.objective
 
 
 class Optimizer:
@@ -31,9 +29,23 @@ class Optimizer:
         self.draws: list[Tensor] = []  # the last step's random numbers, which the next step does not need
         self.notes: set[str] = set()  # for the user, on what the run's numbers depend on
         self.share = weights[0].new_ones(())  # of the learning rate; a tensor, so that a captured step follows it
+        self.has_constant_lr = config.schedule == "constant" and not config.warmup_epochs
+        self.steps_an_epoch = math.ceil(examples / config.batch_size)
+        self.warmup_steps = config.warmup_epochs * self.steps_an_epoch
+        # For the warm-up. Both follow from the epoch, so no checkpoint holds them.
+        self._scheduled, self._steps_begun = (weights[0].new_zeros((), dtype=torch.float64) for _ in range(2))
 
     def begin_epoch(self, epoch: int) -> None:
         self.share.fill_(share_of_lr(self.config, epoch))
+        if self.warmup_steps:
+            self._scheduled.fill_(share_of_lr(self.config, epoch))
+            self._steps_begun.fill_((epoch - 1) * self.steps_an_epoch)
+
+    def begin_step(self) -> None:
+        """Step t, from 1, takes min(1, t / the warm-up's steps) of the scheduled rate."""
+        if self.warmup_steps:
+            self._steps_begun += 1
+            self.share.copy_(self._scheduled * (self._steps_begun / self.warmup_steps).clamp_max(1))
 
     def saved(self) -> Any:
         return [tensor.to("cpu", copy=True) for tensor in self.state]
@@ -51,15 +63,15 @@ class SGD(Optimizer):
         self.state = [torch.zeros_like(weight) for weight in weights] if config.momentum else []
 
     def step(self, gradients: Gradients) -> None:
-        if not (weights := _reached(self.weights, gradients)):
+        if not (weights := reached(self.weights, gradients)):
             return
         direction = _decayed(gradients, weights, self.config)
         if self.config.momentum:
-            velocities = _reached(self.state, gradients)
+            velocities = reached(self.state, gradients)
             torch._foreach_mul_(velocities, self.config.momentum)
             torch._foreach_add_(velocities, direction)
             direction = velocities
-        if self.config.schedule != "constant":
+        if not self.has_constant_lr:
             direction = list(torch._foreach_mul(direction, self.share))
         torch._foreach_add_(weights, direction, alpha=-self.config.lr)
 
@@ -71,16 +83,16 @@ class Adam(Optimizer):
         super().__init__(weights, config, examples)
         self.means, self.squares = ([torch.zeros_like(weight) for weight in weights] for _ in range(2))
         # A count for each weight, unless all are in every step. An older checkpoint's one count is copied to each.
-        self.steps = weights[0].new_zeros(() if config.model in NETWORKS else (len(weights),), dtype=torch.float64)
+        self.steps = weights[0].new_zeros(() if reaches_every_weight(config) else (len(weights),), dtype=torch.float64)
         self.state = [*self.means, *self.squares, self.steps]
 
     def step(self, gradients: Gradients) -> None:
-        if not (weights := _reached(self.weights, gradients)):
+        if not (weights := reached(self.weights, gradients)):
             return
-        config, means, squares = self.config, _reached(self.means, gradients), _reached(self.squares, gradients)
+        config, means, squares = self.config, reached(self.means, gradients), reached(self.squares, gradients)
         if config.optimizer == "adamw":
             torch._foreach_mul_(weights, 1 - config.lr * config.weight_decay * self.share)
-        direction = _present(gradients) if config.optimizer == "adamw" else _decayed(gradients, weights, config)
+        direction = present(gradients) if config.optimizer == "adamw" else _decayed(gradients, weights, config)
         steps = self._count_step(gradients)
         torch._foreach_lerp_(means, direction, 0.1)
         torch._foreach_mul_(squares, 0.999)
@@ -95,7 +107,7 @@ class Adam(Optimizer):
         """Returns the counts of the weights that take it."""
         if not self.steps.ndim:
             return self.steps.add_(1)
-        counts = _reached(self.steps.unbind(), gradients)
+        counts = reached(self.steps.unbind(), gradients)
         torch._foreach_add_(counts, 1)
         return torch.stack(counts)
 
@@ -124,36 +136,37 @@ class SGLD(Optimizer):
         ]
 
     def step(self, gradients: Gradients) -> None:
-        if not (weights := _reached(self.weights, gradients)):
+        if not (weights := reached(self.weights, gradients)):
             return
-        direction, squares = _decayed(gradients, weights, self.config), _reached(self.squares, gradients)
+        direction, squares = _decayed(gradients, weights, self.config), reached(self.squares, gradients)
         torch._foreach_mul_(squares, 0.95)
         torch._foreach_addcmul_(squares, direction, direction, value=0.05)
         roots = torch._foreach_add(squares, 1e-8)
         torch._foreach_sqrt_(roots)  # 1/P
-        if self.config.schedule != "constant":
+        if not self.has_constant_lr:
             torch._foreach_div_(roots, self.share)  # lr only ever stands in lr·P
         torch._foreach_addcdiv_(weights, direction, roots, value=-self.config.lr / 2)
         torch.mul(self.draws[0].normal_(), self.steps >= self.config.burn_in_steps, out=self.noise)
         torch._foreach_sqrt_(roots)  # 1/√P
-        torch._foreach_addcdiv_(weights, _reached(self.noises, gradients), roots, value=self.noise_scale)
+        torch._foreach_addcdiv_(weights, reached(self.noises, gradients), roots, value=self.noise_scale)
         self.steps += 1
 
 
-def _reached(tensors: Sequence[Tensor], gradients: Gradients) -> list[Tensor]:
+def reached(tensors: Sequence[Tensor], gradients: Gradients) -> list[Tensor]:
     """Of one tensor for each weight, those whose weight has a gradient."""
     return [tensor for tensor, gradient in zip(tensors, gradients, strict=True) if gradient is not None]
 
 
-def _present(gradients: Gradients) -> list[Tensor]:
+def present(gradients: Gradients) -> list[Tensor]:
     return [gradient for gradient in gradients if gradient is not None]
 
 
 def _decayed(gradients: Gradients, weights: list[Tensor], config: RunConfig) -> list[Tensor]:
     """`weights` are those that have a gradient."""
     if not config.weight_decay:
-        return _present(gradients)
-    return list(torch._foreach_add(_present(gradients), weights, alpha=config.weight_decay))
+        return present(gradients)
+    return list(torch._foreach_add(present(gradients), weights, alpha=config.weight_decay))
 
 
-OPTIMIZERS: dict[str, type[SGD | SGLD | Adam]] = {"sgd": SGD, "sgld": SGLD, "adam": Adam, "adamw": Adam}
+# SAM differs from SGD only in its gradients, which sam.py gives.
+OPTIMIZERS: dict[str, type[SGD | SGLD | Adam]] = {"sgd": SGD, "sgld": SGLD, "adam": Adam, "adamw": Adam, "sam": SGD}

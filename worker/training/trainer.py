@@ -6,6 +6,7 @@ from typing import Any
 
 from torch import Tensor
 
+from gensweep.worker import plugins
 from gensweep.worker.config import RunConfig
 from gensweep.worker.data.examples import Examples
 from gensweep.worker.data.info import DatasetInfo
@@ -18,6 +19,7 @@ from gensweep.worker.seeds import generator
 from gensweep.worker.tracebacks import describe_error
 from gensweep.worker.training.generators import GeneratorWatch
 from gensweep.worker.training.graph import use_graph
+from gensweep.worker.training.kept_state import changed, kept_state
 from gensweep.worker.training.rebuilding import lost_in_rebuilding
 from gensweep.worker.training.steps import Steps
 from gensweep.worker.training.storable import unstorable_type
@@ -34,10 +36,14 @@ class Trainer:
         self.config, self.examples, self.info = config, examples, info
         self._generators = GeneratorWatch()
         self._earlier_notes: list[str] = []  # from before a resume
+        self._kept: set[str] = set()  # notes on the loss's and objective's own state
         self.unstorable: str | None = None  # a type in the run's state that no checkpoint can hold
         if model := config.arguments("model").get("code"):
             count_parameters(config, info)  # the first call, which imports it
             self._generators.add(model)  # before the run's own build, which may draw
+        for slot in ("loss", "objective"):
+            if digest := config.arguments(slot).get("code"):
+                plugins.load(digest)  # an import may draw or seed, so it must not happen within an epoch
         self.network = build_network(config, examples.device, info)
         self.steps = Steps(config, self.network, examples)
         if optimizer := config.arguments("optimizer").get("code"):
@@ -52,12 +58,13 @@ class Trainer:
     @property
     def notes(self) -> list[str]:
         """Why the run's numbers may not be those of its settings alone."""
-        return sorted({*self._earlier_notes, *self._generators.notes(), *self.steps.optimizer.notes})
+        return sorted({*self._earlier_notes, *self._generators.notes(), *self.steps.optimizer.notes, *self._kept})
 
     def train_epoch(self) -> None:
         started, epoch = time.perf_counter(), len(self.losses) + 1
         try:
             self.losses.append(self.steps.run_epoch(epoch))
+            self._note_kept_state()
             self.state = self._state_after(epoch)
         except (Exception, SystemExit) as error:
             if is_out_of_memory(error) or not self.config.own:
@@ -75,13 +82,14 @@ class Trainer:
         """A copy, on the CPU, of all that `resume` needs, if it can be stored. Further training leaves it as it is."""
         if self.unstorable:
             return None
+        is_touched_by_user = self.config.model not in NETWORKS or self.config.objective
         checkpoint = {
             "state": self.state,
             "losses": list(self.losses),
             "seconds": list(self.seconds),
             "weights": dict(self.weights),
             "optimizer": self.steps.optimizer.saved(),
-            "unsaved": {} if self.config.model in NETWORKS else unsaved_state(self.network),
+            "unsaved": unsaved_state(self.network) if is_touched_by_user else {},
             "notes": self.notes,
         }
         if self.config.own:
@@ -97,11 +105,20 @@ class Trainer:
         self._earlier_notes = checkpoint.get("notes", [])
         self.steps.optimizer.restore(checkpoint["optimizer"])
 
+    def _note_kept_state(self) -> None:
+        self._kept |= {
+            f"{name} changes as it trains, and is neither reset for each run nor in a checkpoint, so its numbers may "
+            "depend on the runs before it; keep counts on the network, and draw from torch.*, np.random.* or random.*"
+            for name in changed(self.steps.first_kept_state or {}, kept_state(self.config))
+        }
+
     def _state_after(self, epoch: int) -> str:
         if not math.isfinite(self.losses[-1]):
             return "diverged"
         # New crops: the network has just been fitted to this epoch's.
-        examples = self.examples.transformed(self.config, generator(self.config.seed, "milestone", epoch))
+        examples = self.examples.transformed(
+            self.config, generator(self.config.effective_order_seed, "milestone", epoch)
+        )
         loss = loss_up_to(self.config.milestone, self.network.eval(), examples, zero_one=self.config.stop_on == "error")
         if not math.isfinite(loss):
             return "diverged"

@@ -14,11 +14,12 @@ from gensweep.worker import plugins
 from gensweep.worker.config import RunConfig
 from gensweep.worker.networks import NETWORKS, trainable
 from gensweep.worker.seeds import derived_seed, seeded
-from gensweep.worker.tracebacks import describe_error
+from gensweep.worker.training.blame import blaming
 from gensweep.worker.training.calling import choose_call, without_closure
 from gensweep.worker.training.closure import step_with_closure
 from gensweep.worker.training.optimizer_state import MORE, load_state, save_state
-from gensweep.worker.training.optimizers import Optimizer, share_of_lr
+from gensweep.worker.training.optimizers import Optimizer
+from gensweep.worker.training.schedule import share_of_lr
 
 HALF_WITH_CLOSURE = (
     "it began under the first release, which gave its optimiser no closure, and was resumed with one, which the "
@@ -34,18 +35,25 @@ class UserOptimizer(Optimizer):
     def __init__(self, network: nn.Module, config: RunConfig, examples: int) -> None:
         super().__init__(trainable(network), config, examples)
         self.network = network
-        with seeded(derived_seed(config.seed, "optimizer"), self.share.device):
+        with seeded(derived_seed(config.effective_order_seed, "optimizer"), self.share.device):
             self.inner = self._build(self.weights)
             self.call_step = choose_call(self.inner, self._build, self.weights)
         self.rates = [group["lr"] for group in self.inner.param_groups]
+        self.epoch_share, self.steps_begun = 1.0, 0
         self.was_resumed = self.began_without_closure = False
 
     def begin_epoch(self, epoch: int) -> None:
         if self.was_resumed and any("initial_lr" in group for group in self.inner.param_groups):  # a scheduler's mark
             self.notes.add(SCHEDULER_RESTARTED)
+        self.epoch_share, self.steps_begun = share_of_lr(self.config, epoch), (epoch - 1) * self.steps_an_epoch
         if self.config.schedule != "constant":
-            for group, rate in zip(self.inner.param_groups, self.rates, strict=True):
-                group["lr"] = rate * share_of_lr(self.config, epoch)
+            self._set_share(self.epoch_share)
+
+    def begin_step(self) -> None:
+        """After the warm-up the rate is left alone, for an optimiser that sets its own."""
+        if self.steps_begun < self.warmup_steps:
+            self.steps_begun += 1
+            self._set_share(self.epoch_share * min(1, self.steps_begun / self.warmup_steps))
 
     def minimise(self, loss: Callable[[], Tensor]) -> Tensor:
         """One step. Returns the loss from before it."""
@@ -84,14 +92,14 @@ class UserOptimizer(Optimizer):
             closure = inspect.signature(self.inner.step).parameters.get("closure")
             self.began_without_closure = closure is None or closure.default is not closure.empty
 
+    def _set_share(self, share: float) -> None:
+        for group, rate in zip(self.inner.param_groups, self.rates, strict=True):
+            group["lr"] = rate * share
+
     def _build(self, weights: list[Tensor]) -> torch.optim.Optimizer:
         name = self.config.optimizer
-        try:
+        with blaming("optimiser", name):
             built = plugins.call(self.config.arguments("optimizer"), list(weights), lr=self.config.lr)
-        except (InputError, MemoryError):
-            raise
-        except (Exception, SystemExit) as error:
-            raise InputError(f"The optimiser {name} raised {describe_error(error)}; mend it.") from error
         if not isinstance(built, torch.optim.Optimizer):
             raise InputError(f"The optimiser {name} returns {type(built).__name__}; return a torch.optim.Optimizer.")
         return built
