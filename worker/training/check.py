@@ -1,4 +1,4 @@
-"""Before any run trains, refuse a network or optimiser that would fail in one.
+"""Before any run trains, refuse settings, or code of the user's, that would fail in one.
 
 Runs that are alike share one cheap trial, with small batches. Only where that fails is the run tried as it is, and
 that decides.
@@ -20,17 +20,22 @@ from gensweep.worker.data.cache import describe, load_tensors
 from gensweep.worker.data.info import DatasetInfo
 from gensweep.worker.data.sources import SOURCES
 from gensweep.worker.data.stored import is_downloaded
+from gensweep.worker.data.suitability import check_suitability
 from gensweep.worker.networks import NETWORKS
 from gensweep.worker.seeds import seeded
+from gensweep.worker.task import LOSSES
 from gensweep.worker.training.optimizers import OPTIMIZERS
 from gensweep.worker.training.trial import CPU, GPU, Fault, Trial, Workload
 
-CHEAP_PIXELS = 1 << 15  # in a batch of a cheap trial
+CHEAP_PIXELS = 1 << 15  # or tokens, or features, in a batch of a cheap trial
 CHEAP_SIZES = (3, 7, 31, 127)  # primes, so that a network that needs a multiple of something is tried at its real size
 
 
 def check_runs(configs: Iterable[RunConfig], data: str | None = None, device: str = "auto") -> None:
     """Raise an InputError that says why, if one of the runs cannot train. `device` is "auto", "cpu" or "gpu"."""
+    configs = list(configs)
+    for config in configs:
+        check_suitability(config, describe(config.dataset_spec, data))
     gpu_is_here = device != "cpu" and torch.cuda.device_count() > 0
     runs_on = GPU if gpu_is_here or device == "gpu" else CPU
     # Seeded, so that the verdict is the same every time. What a network prints must not get into --json.
@@ -53,7 +58,8 @@ def _alike(configs: Iterable[RunConfig], data: str | None) -> dict[tuple[RunConf
     """The runs without the settings that cannot make them fail, by the small run that can stand in for them."""
     rates: dict[RunConfig, set[float]] = defaultdict(set)
     for config in configs:
-        rates[replace(config, lr=RunConfig.lr, seed=0, milestone=0, max_epochs=2, random_labels=0)].add(config.lr)
+        unseeded = replace(config, seed=0, data_seed=None, order_seed=None, random_labels=0)
+        rates[replace(unseeded, lr=RunConfig.lr, milestone=0, max_epochs=2, warmup_epochs=0)].add(config.lr)
     groups = defaultdict(list)
     for config, its_rates in rates.items():
         small = replace(config, batch_size=1, train_size=None, confusion_size=0, schedule="constant")
@@ -66,21 +72,23 @@ def _alike(configs: Iterable[RunConfig], data: str | None) -> dict[tuple[RunConf
 
 
 def _is_built_in(config: RunConfig) -> bool:
-    return config.model in NETWORKS and config.optimizer in OPTIMIZERS
+    return (
+        config.model in NETWORKS and config.optimizer in OPTIMIZERS and config.loss in LOSSES and not config.objective
+    )
 
 
 def _cheap_size(config: RunConfig, info: DatasetInfo) -> int:
-    pixels = math.prod(info.shape[:2]) * config.views
+    pixels = (math.prod(info.shape[:2]) if info.has_images else info.input_size) * config.views
     return max((size for size in CHEAP_SIZES if size * pixels <= CHEAP_PIXELS), default=CHEAP_SIZES[0])
 
 
 def _with_counts(workloads: list[Workload], data: str | None, runs_on: torch.device) -> list[Workload]:
-    """With the sizes of their training and test sets, where those are known. They all have the same images."""
+    """With the sizes of their training and test sets, where those are known. They all have the same data set."""
     dataset, train, test = workloads[0].config.dataset_spec, None, None
     if is_downloaded(dataset, data):  # none of their test sets leaves a batch of one
         train = SOURCES[dataset.name].info.train_examples
     else:
-        with suppress(InputError, StoreError):  # the images may be only on the nodes, which report what is amiss
+        with suppress(InputError, StoreError):  # the data may be only on the nodes, which report what is amiss
             tensors = load_tensors(dataset, data)[0]
             train, test = len(tensors.train.targets), len(tensors.test.targets)
 

@@ -7,7 +7,7 @@ from gensweep.worker.config import RunConfig
 from gensweep.worker.data.examples import Examples
 from gensweep.worker.data.info import DatasetInfo
 from gensweep.worker.evaluation import evaluation_batch
-from gensweep.worker.inputs import averaged_outputs
+from gensweep.worker.inputs import averaged_outputs, copy_of
 from gensweep.worker.memory import fitting_batch, halving_batches
 from gensweep.worker.networks import NETWORKS, build_network
 from gensweep.worker.networks.unsaved import differing, unsaved_state
@@ -38,7 +38,7 @@ def lost_in_rebuilding(
     def logits(of: nn.Module) -> Tensor:
         use_repeatable_float32()
         with seeded(0, device):
-            return averaged_outputs(of, inputs).to(torch.float64, copy=True)
+            return averaged_outputs(of, copy_of(inputs)).to(torch.float64, copy=True)
 
     live, anew = logits(network), logits(rebuilt)
     names = differing(unsaved_state(network), unsaved_state(rebuilt))  # only now, since a pass refreshes caches
@@ -46,7 +46,9 @@ def lost_in_rebuilding(
     can_tell = live.isfinite().all() and _is_close(logits(network), live, tolerance / 10)
     if not can_tell or _is_close(anew, live, tolerance):
         return None
-    shown = ", ".join(names[:NAMES_SHOWN]) + (f" and {len(names) - NAMES_SHOWN} more" * (len(names) > NAMES_SHOWN))
+    shown = ", ".join(names[:NAMES_SHOWN])
+    if len(names) > NAMES_SHOWN:
+        shown += f" and {len(names) - NAMES_SHOWN} more"
     return (
         f"The network {config.model} gives other logits when it is built anew from its state_dict, so its gap and "
         f"measures would be another network's; keep what changes outside the state_dict "
