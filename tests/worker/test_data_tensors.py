@@ -132,6 +132,7 @@ def test_a_test_loss_that_is_not_finite_gives_no_gap(tmp_path):
     assert (row.state, row.test_loss) == ("max_epochs", np.inf) and pd.isna(row.gap) and "no gap" in row.note
 
 
+@pytest.mark.filterwarnings("ignore:Run .* takes eager steps")
 @pytest.mark.parametrize("dataset", [features, images_with_numbers])
 def test_a_set_too_large_for_the_gpu_is_streamed_to_the_same_end(dataset, pretend_gpu, tmp_path, monkeypatch):
     config = run_on(dataset, loss="mse", lr=0.001, train_size=18, augment=dataset is images_with_numbers)

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import torch
 from torch import nn
+from torch.nn import functional as F
 
 from gensweep.errors import InputError
 from gensweep.worker.networks import NETWORKS, count_parameters
@@ -63,7 +64,49 @@ def tiny():
     return images, labels, images, labels
 
 
+def plain_loss(outputs, targets):
+    return F.cross_entropy(outputs, targets, reduction="none")
+
+
+def plain_objective(network, inputs, targets):
+    return F.cross_entropy(network(inputs), targets)
+
+
+def in_halves(network, inputs, targets):
+    first, second = network(inputs).chunk(2)
+    return (first.flatten() @ second.flatten()).square()
+
+
+def errors(outputs, targets):
+    return (outputs.argmax(1) != targets).float()
+
+
 REFUSED = {
+    "a loss that raises": (
+        own(BASE, loss=lambda outputs, targets: outputs @ targets, objective=plain_objective),
+        r"^The loss mine.py:loss fails with the network skipinit, on a batch of 16: .*_check.py, line \d+",
+    ),
+    "a mean loss": (
+        own(BASE, loss=lambda outputs, targets: F.cross_entropy(outputs, targets)),
+        "one loss an example.* The loss mine.py:loss was tried",
+    ),
+    "a loss with no gradient": (own(BASE, loss=errors), "^The loss mine.py:loss .* has no gradient"),
+    "an objective that raises": (
+        own(BASE, loss=plain_loss, objective=lambda network, inputs, targets: 1 / 0, optimizer=mine.rmsprop),
+        r"^The objective mine.py:objective raised ZeroDivisionError.*_check.py, line \d+",
+    ),
+    "an objective on the last batch": (
+        own(replace(BASE, train_size=69), objective=in_halves),
+        "^The objective .* last batch of 5 that 69",
+    ),
+    "a network under an objective": (
+        own(network_that(changed_after_use), objective=plain_objective),
+        "^The network mine.py:model fails in training mode",
+    ),
+    "a schedule late in a run": (
+        own(BASE, schedule=lambda epoch: 1 / (300 - epoch) ** 2),
+        "^The schedule mine.py:schedule raised ZeroDivisionError",
+    ),
     "backward": (network_that(changed_after_use), "training mode, on a batch of 16: it raised RuntimeError: one of"),
     "no gradient": (network_that(lambda _, logits: logits.detach()), "no gradient"),
     "last batch": (network_that(in_groups_of_eight, train_size=76), r"last batch of 12 .*_check.py, line \d+; choose"),
@@ -85,6 +128,12 @@ REFUSED = {
     ),
 }
 ACCEPTED = {
+    "a loss with no gradient beside an objective": own(BASE, loss=errors, objective=plain_objective),
+    "an objective for even batches": own(BASE, objective=in_halves),
+    "a schedule for long runs": own(BASE, schedule=lambda epoch, max_epochs: epoch / (max_epochs - 2)),
+    "the built-in methods": own(
+        replace(BASE, optimizer="sam", label_smoothing=0.1, warmup_epochs=5, precision="bf16"), model=noisy_network
+    ),
     "never a batch of one": network_that(squeezing),
     "one left over in evaluation": network_that(squeezing, train_size=129, batch_size=43),
     "views of a last example": network_that(squeezing, train_size=65, views=2),

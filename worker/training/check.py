@@ -25,6 +25,7 @@ from gensweep.worker.networks import NETWORKS
 from gensweep.worker.seeds import seeded
 from gensweep.worker.task import LOSSES
 from gensweep.worker.training.optimizers import OPTIMIZERS
+from gensweep.worker.training.schedule import own_schedule
 from gensweep.worker.training.trial import CPU, GPU, Fault, Trial, Workload
 
 CHEAP_PIXELS = 1 << 15  # or tokens, or features, in a batch of a cheap trial
@@ -36,6 +37,9 @@ def check_runs(configs: Iterable[RunConfig], data: str | None = None, device: st
     configs = list(configs)
     for config in configs:
         check_suitability(config, describe(config.dataset_spec, data))
+        if config.arguments("schedule"):
+            with redirect_stdout(sys.stderr):
+                own_schedule(config)
     gpu_is_here = device != "cpu" and torch.cuda.device_count() > 0
     runs_on = GPU if gpu_is_here or device == "gpu" else CPU
     # Seeded, so that the verdict is the same every time. What a network prints must not get into --json.
@@ -58,8 +62,7 @@ def _alike(configs: Iterable[RunConfig], data: str | None) -> dict[tuple[RunConf
     """The runs without the settings that cannot make them fail, by the small run that can stand in for them."""
     rates: dict[RunConfig, set[float]] = defaultdict(set)
     for config in configs:
-        unseeded = replace(config, seed=0, data_seed=None, order_seed=None, random_labels=0)
-        rates[replace(unseeded, lr=RunConfig.lr, milestone=0, max_epochs=2, warmup_epochs=0)].add(config.lr)
+        rates[_essentials(config)].add(config.lr)
     groups = defaultdict(list)
     for config, its_rates in rates.items():
         small = replace(config, batch_size=1, train_size=None, confusion_size=0, schedule="constant")
@@ -69,6 +72,15 @@ def _alike(configs: Iterable[RunConfig], data: str | None) -> dict[tuple[RunConf
             small = replace(small, momentum=0, weight_decay=0, temperature=None)
         groups[small, describe(config.dataset_spec, data)].append(Workload(config, tuple(sorted(its_rates))))
     return groups
+
+
+def _essentials(config: RunConfig) -> RunConfig:
+    """A user's schedule is left out: it has been tried for the real count of epochs, and need not take another."""
+    if config.arguments("schedule"):
+        own = tuple((key, value) for key, value in config.own if not key.startswith("schedule."))
+        config = replace(config, schedule="constant", own=own)
+    config = replace(config, seed=0, data_seed=None, order_seed=None, random_labels=0)
+    return replace(config, lr=RunConfig.lr, milestone=0, max_epochs=2, warmup_epochs=min(config.warmup_epochs, 1))
 
 
 def _is_built_in(config: RunConfig) -> bool:

@@ -109,11 +109,17 @@ class Trial:
         return self._on_both_batches(f"The objective {self.config.objective}", self._plain_step, workload)
 
     def _on_both_batches(self, culprit: str, work: Callable[[int], None], workload: Workload) -> Fault | None:
-        full, start = _full_batch(workload), f"{culprit} fails with the network {self.config.model}"
+        def fault(where: str, error: BaseException, remedy: str) -> Fault:
+            where = f"with the network {self.config.model}, {where}"
+            if isinstance(error, InputError):  # which has its own cause and remedy
+                return Fault(f"{error} {culprit} was tried {where}.", error.__cause__)
+            return _fault(f"{culprit} fails {where}", error, remedy)
+
+        full = _full_batch(workload)
         if error := self._outcome(work, self._capped(full)):
-            return _fault(f"{start}, on a batch of {full}", error, "mend it")
+            return fault(f"on a batch of {full}", error, "mend it")
         if (last := _last_batch(workload)) and (error := self._outcome(work, self._capped(last))):
-            return _fault(f"{start}, {_on_last_batch(workload)}", error, OTHER_LAST_BATCH)._replace(is_of_one_size=True)
+            return fault(_on_last_batch(workload), error, OTHER_LAST_BATCH)._replace(is_of_one_size=True)
         return None
 
     def _of_optimizer(self, workload: Workload) -> Fault | None:
@@ -174,7 +180,7 @@ class Trial:
 
     def _plain_step(self, size: int) -> None:
         """With an optimiser that is surely not at fault, and leaves the weights as they are."""
-        config = replace(self.config, batch_size=size, optimizer="sgd", lr=0, schedule="constant")
+        config = replace(self.config, batch_size=size, optimizer="sgd", lr=0)
         Steps(config, self.network, self._examples(size)).run_epoch(1)
 
     @torch.no_grad()
@@ -187,8 +193,7 @@ class Trial:
 
     def _two_steps(self, size: int, rate: float) -> None:
         """The second is the first that reads the optimiser's state."""
-        config = replace(self.config, batch_size=size, lr=rate, schedule="constant")  # which is checked on its own
-        steps = Steps(config, self.network, self._examples(size))
+        steps = Steps(replace(self.config, batch_size=size, lr=rate), self.network, self._examples(size))
         for epoch in (1, 2):
             steps.run_epoch(epoch)
         self.network.zero_grad()
@@ -227,8 +232,6 @@ class Trial:
 def _fault(start: str, error: BaseException, remedy: str) -> Fault:
     if isinstance(error, _Unfit):
         return Fault(f"{start}: {error}.")
-    if isinstance(error, InputError):  # which has its own remedy
-        return Fault(f"{start}. {error}", error.__cause__)
     return Fault(f"{start}: it raised {describe_error(error)}; {remedy}.", error)
 
 
