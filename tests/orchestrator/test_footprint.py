@@ -4,11 +4,13 @@ import pytest
 import torch
 
 from gensweep.orchestrator.costs.memory import run_bytes
+from gensweep.orchestrator.costs.runtime import epoch_work
 from gensweep.worker.config import RunConfig
 from gensweep.worker.data.images import to_device
 from gensweep.worker.memory import example_bytes
 from gensweep.worker.networks import build_network
 from gensweep.worker.training.steps import Steps
+from tests.worker.own_data import TOKENS, bigram, next_tokens, run_on
 from tests.worker.samples import CPU, random_images
 from tests.worker.test_memory import peak_bytes
 
@@ -38,3 +40,12 @@ def test_a_dry_run_warns_only_of_networks_that_cannot_fit(lab):
     assert "Warning: 3 runs cannot fit in the" in lab.run(*words)
     fitting = lab.run(*words, "--only", "width=8")
     assert "Memory: about 7" in fitting and "(resnet, width 8, depth 4" in fitting and "Warning" not in fitting
+
+
+def test_examples_count_at_their_own_size_unless_they_would_be_streamed():
+    config = run_on(next_tokens, bigram)  # 50 examples of 4 tokens and 4 targets, in int64
+    assert run_bytes(config, None) - run_bytes(config, None, gpu_bytes=1) == 50 * 8 * 8
+
+
+def test_the_work_of_a_network_on_tokens_is_counted_on_real_ones():
+    assert epoch_work(run_on(next_tokens, bigram)) == 36 * 4 * 6 * TOKENS

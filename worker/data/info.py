@@ -51,7 +51,9 @@ class DatasetInfo:
         """A batch as a network gets it. Images are blank, so that none has to be downloaded; all else is real."""
         if self.has_images:
             return torch.ones(count, self.shape[2], *self.shape[:2])
-        return self.repeated_sample(count).inputs
+        assert self.sample is not None
+        # From the end, which has no test example: a layer may fit itself to its first batch.
+        return self.sample.rows(-1 - torch.arange(count) % len(self.sample.targets)).inputs
 
     def repeated_sample(self, count: int) -> Split:
         assert self.sample is not None
