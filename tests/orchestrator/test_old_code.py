@@ -98,10 +98,10 @@ def test_a_data_set_that_gives_other_images_does_not_take_the_old_runs(monkeypat
     monkeypatch.setattr(np, "arange", lambda count, arange=np.arange: arange(count)[::-1])
     _read_own.cache_clear()
     try:
-        with pytest.raises(InputError, match="stripes has changed: it gives other images"):
+        with pytest.raises(InputError, match="stripes has changed: it gives other examples"):
             job()
         append(UNSEEN)
-        assert not set(job().runs) & set(IDS) and "it gives other images" in capsys.readouterr().err
+        assert not set(job().runs) & set(IDS) and "it gives other examples" in capsys.readouterr().err
     finally:
         _read_own.cache_clear()
 

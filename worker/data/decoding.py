@@ -8,7 +8,7 @@ from PIL import Image, ImageMode
 
 from gensweep.errors import InputError
 
-Shape = tuple[int, int, int]
+Shape = tuple[int, ...]
 
 
 def decode(

@@ -16,7 +16,7 @@ from gensweep.worker.networks.vgg import vgg
 from gensweep.worker.seeds import derived_seed, seeded
 
 CPU = torch.device("cpu")
-NETWORKS: dict[str, Callable[[tuple[int, int, int], int, int, int, float], nn.Module]] = {
+NETWORKS: dict[str, Callable[[tuple[int, ...], int, int, int, float], nn.Module]] = {
     "skipinit": skipinit,
     "resnet": resnet,
     "mlp": mlp,

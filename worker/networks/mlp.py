@@ -7,12 +7,12 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 
-def mlp(shape: tuple[int, int, int], classes: int, width: int, depth: int, dropout: float) -> nn.Module:
+def mlp(shape: tuple[int, ...], classes: int, width: int, depth: int, dropout: float) -> nn.Module:
     """The pixels to 8·width units, `depth` more layers of as many, then the classes."""
     return MLP([math.prod(shape), *[8 * width] * (depth + 1), classes], dropout)
 
 
-def shallow(shape: tuple[int, int, int], classes: int, width: int, depth: int, dropout: float) -> nn.Module:
+def shallow(shape: tuple[int, ...], classes: int, width: int, depth: int, dropout: float) -> nn.Module:
     """One hidden layer of `width` units."""
     return MLP([math.prod(shape), width, classes], dropout)
 

@@ -9,13 +9,13 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 
-def skipinit(shape: tuple[int, int, int], classes: int, width: int, depth: int, dropout: float) -> nn.Module:
+def skipinit(shape: tuple[int, ...], classes: int, width: int, depth: int, dropout: float) -> nn.Module:
     stem = _conv(shape[2], 2 * width)
     blocks = _stages(SkipInitBlock, width, depth)
     return nn.Sequential(OrderedDict(stem=stem, blocks=blocks, relu=nn.ReLU(), head=Head(8 * width, classes, dropout)))
 
 
-def resnet(shape: tuple[int, int, int], classes: int, width: int, depth: int, dropout: float) -> nn.Module:
+def resnet(shape: tuple[int, ...], classes: int, width: int, depth: int, dropout: float) -> nn.Module:
     stem = nn.Sequential(_conv(shape[2], 2 * width), nn.BatchNorm2d(2 * width, affine=False), nn.ReLU())
     blocks = _stages(BatchNormBlock, width, math.ceil(1.5 * depth))
     return nn.Sequential(OrderedDict(stem=stem, blocks=blocks, head=Head(8 * width, classes, dropout)))

@@ -5,7 +5,7 @@ import math
 from torch import nn
 
 
-def vgg(shape: tuple[int, int, int], classes: int, width: int, depth: int, dropout: float) -> nn.Module:
+def vgg(shape: tuple[int, ...], classes: int, width: int, depth: int, dropout: float) -> nn.Module:
     """Three stages of `depth` convolutions and a max-pool, of 2, 4 and 8 times `width` channels; two linear layers."""
     layers: list[nn.Module] = []
     channels = shape[2]
