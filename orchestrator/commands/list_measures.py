@@ -3,10 +3,12 @@
 from rich.table import Table
 
 from gensweep.orchestrator.view.wording import plain_console
+from gensweep.traits import Traits
 from gensweep.worker.measures import FAMILIES, MEASURES
 
-COLUMNS = ("measure", "formula", "settings", "source", "passes")
+COLUMNS = ("measure", "formula", "traits", "settings", "source", "passes")
 COST = "`passes` is the rough cost of a measure by itself, in forward passes over CIFAR-10; an epoch is about three."
+TRAITS = "Traits: it is meant to rise, or fall, as the gap grows; `log` is a logarithm; `test` reads the test set."
 
 
 def list_measures(as_markdown: bool) -> None:
@@ -17,12 +19,12 @@ def list_measures(as_markdown: bool) -> None:
     for family in FAMILIES:
         table = Table(box=None, pad_edge=False, padding=(0, 1, 1, 1))
         table.add_column(family, no_wrap=True)
-        table.add_column("formula, source and settings")
+        table.add_column("formula, source, [traits] and settings")
         table.add_column("passes", justify="right")
-        for name, formula, settings, source, passes in _rows(family):
-            table.add_row(name, f"{formula} ({source}){settings and f' Set by {settings}.'}", passes)
+        for name, formula, traits, settings, source, passes in _rows(family):
+            table.add_row(name, f"{formula} ({source}) [{traits}]{settings and f' Set by {settings}.'}", passes)
         console.print(table)
-    console.print(f"{COST} A heading names all the measures under it, and `all` names every one.")
+    console.print(f"{COST} {TRAITS} A heading names all the measures under it, and `all` names every one.")
 
 
 def markdown() -> str:
@@ -31,12 +33,24 @@ def markdown() -> str:
         rows = [COLUMNS, ("---",) * len(COLUMNS), *((f"`{name}`", *rest) for name, *rest in _rows(family))]
         lines = ["| " + " | ".join(cell.replace("|", r"\|") for cell in row) + " |" for row in rows]
         sections.append("\n".join([f"### `{family}`", "", *lines]))
-    return "\n\n".join([COST, *sections])
+    return "\n\n".join([COST, TRAITS, *sections])
 
 
 def _rows(family: str) -> list[tuple[str, ...]]:
     return [
-        (name, measure.formula, ", ".join(measure.settings), measure.source, f"{measure.passes:g}")
+        (
+            name,
+            measure.formula,
+            _in_words(measure.traits),
+            ", ".join(measure.settings),
+            measure.source,
+            f"{measure.passes:g}",
+        )
         for name, measure in MEASURES.items()
         if measure.family == family
     ]
+
+
+def _in_words(traits: Traits) -> str:
+    words = {traits.direction or "": True, "log": traits.is_logarithm, "test": traits.sees_test_set}
+    return ", ".join(word for word, holds in words.items() if word and holds)
