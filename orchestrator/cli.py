@@ -152,6 +152,31 @@ def measure(
     raise typer.Exit(train_here(job) if no_ray else launch_here(job, cluster))
 
 
+@app.command("import")
+def import_checkpoints(
+    manifest: Annotated[
+        str, typer.Argument(metavar="MANIFEST", help="A table with a row a network: its checkpoint and its settings.")
+    ],
+    store: Annotated[str, typer.Option(metavar="PATH|URI", help="A new store, or that of an earlier import.")],
+    model: Annotated[str, typer.Option(metavar="FILE:FUNCTION", help="Builds a network, from the model.NAME columns.")],
+    dataset: Annotated[
+        str, typer.Option(metavar="FILE:FUNCTION", help="Returns the training and the test set, preprocessed.")
+    ],
+    data: Annotated[str | None, typer.Option(metavar="PATH|URI", help="Given to that function as `data`.")] = None,
+    loss: Annotated[
+        str, typer.Option(metavar="NAME|FILE:FUNCTION", help="cross_entropy, mse, or your own.")
+    ] = "cross_entropy",
+    changes: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="An argument for every row: model.NAME or dataset.NAME."),
+    ] = None,
+) -> None:
+    """Make a store of networks that were trained elsewhere, to `measure` and `report`. Run it again to update it."""
+    from gensweep.orchestrator.commands.import_runs import import_runs
+
+    raise typer.Exit(import_runs(manifest, store, model, dataset, loss, data, changes or []))
+
+
 @app.command()
 def measures(markdown: Annotated[bool, typer.Option("--markdown", help="As the manual has it.")] = False) -> None:
     """List every built-in measure, with its formula, source and rough cost."""

@@ -24,7 +24,6 @@ from gensweep.worker.training.trainer import Trainer
 def training_result(run: Run, trainer: Trainer, trained: TrainedRun, **origin: str) -> Result:
     """The run's row and curve, with no measures yet. `origin` gives the fingerprint, attempt and weights columns."""
     settings = run.config.settings()
-    libraries = {name: version(name) for name in ("torch", "numpy", "pyarrow")}
     row = {
         **{name: settings.get(name) for name in ("model", "optimizer", "lr", "width", "depth", "seed")},
         "dataset": run.config.dataset_spec.key,
@@ -39,7 +38,7 @@ def training_result(run: Run, trainer: Trainer, trained: TrainedRun, **origin: s
         "device": device_name(trained.train.device),
         "threads": torch.get_num_threads(),
         "host": socket.gethostname(),
-        "versions": json.dumps({"gensweep": __version__, "python": platform.python_version(), **libraries}),
+        "versions": library_versions(),
         "step_mode": "cuda_graph" if trainer.steps.replay else "eager",
         "note": training_note(trainer),
         "train_seconds": math.fsum(trainer.seconds),
@@ -48,6 +47,11 @@ def training_result(run: Run, trainer: Trainer, trained: TrainedRun, **origin: s
     epochs = enumerate(zip(trainer.losses, trainer.seconds, strict=True), start=1)
     curve = [{"epoch": epoch, "loss": loss, "seconds": seconds} for epoch, (loss, seconds) in epochs]
     return {"runs": [row], "curves": curve, "measures": []}
+
+
+def library_versions() -> str:
+    libraries = {name: version(name) for name in ("torch", "numpy", "pyarrow")}
+    return json.dumps({"gensweep": __version__, "python": platform.python_version(), **libraries})
 
 
 def training_note(trainer: Trainer) -> str | None:

@@ -8,10 +8,11 @@ from typing import Any
 
 from gensweep.errors import StoreError
 from gensweep.worker import plugins
-from gensweep.worker.config import MeasureRequest, Options, Run, RunConfig
+from gensweep.worker.config import MeasureRequest, Options, Run
 from gensweep.worker.data.loading import Data, load_data
 from gensweep.worker.debugger import is_quit, quit_as_interrupt
 from gensweep.worker.device import prepare_device
+from gensweep.worker.imported import ImportedRun, imported_run
 from gensweep.worker.measures import TrainedRun, compute_measure, free_passes
 from gensweep.worker.results import is_repeated, training_note, training_result, with_measures
 from gensweep.worker.store import Store, layout
@@ -19,7 +20,7 @@ from gensweep.worker.store.attempt import Attempt, Superseded
 from gensweep.worker.store.heartbeat import Heartbeat, Stopped, retry
 from gensweep.worker.store.lease import stop_requested
 from gensweep.worker.store.manifest import check_fingerprints
-from gensweep.worker.store.store import Result
+from gensweep.worker.store.store import Result, remedy_for
 from gensweep.worker.store.tensors import dump_tensors, parse_tensors
 from gensweep.worker.sweep_run import sweep_run
 from gensweep.worker.tracebacks import describe_error
@@ -48,23 +49,24 @@ def execute(run: Run, options: Options) -> None:
     attempt = retry(partial(Attempt, store, run.run_id, options.launch), options.patience)
     heartbeat = Heartbeat(attempt, options.checkpoint_every, options.patience)
     with suppress(Stopped, Superseded), heartbeat, quit_as_interrupt():
-        data = retry(partial(_data, run.config, options, heartbeat), options.patience)
+        data = retry(partial(_data, run, options, heartbeat), options.patience)
         result = retry(attempt.earlier_result, options.patience)
         weights = retry(partial(_saved_weights, attempt, result), options.patience) if result else {}
-        if result and not (options.may_train and _lacks_weights(result, weights)):
+        may_train = options.may_train and not isinstance(run, ImportedRun)
+        if result and not (may_train and _lacks_weights(result, weights)):
             trained = _reopen(run, result, weights, data)
-        elif options.may_train:
+        elif may_train:
             trained, result = _train(run, heartbeat, data, earlier=result)
         else:
-            raise FileNotFoundError("its result is damaged; launch its sweep again, which trains it anew")
+            raise FileNotFoundError(f"its result is damaged; {remedy_for(isinstance(run, ImportedRun))}")
         _measure_and_commit(run, trained, result, heartbeat)
 
 
-def _data(config: RunConfig, options: Options, heartbeat: Heartbeat) -> Data:
+def _data(run: Run, options: Options, heartbeat: Heartbeat) -> Data:
     heartbeat.report()  # a stop ends the wait for the images
     heartbeat.attempt.check_ownership()  # a store that is away must not pass for one without images
-    data = load_data(config, options, prepare_device())
-    found = {config.dataset_spec.key: data.fingerprint}
+    data = load_data(run.config, options, prepare_device(), as_is=isinstance(run, ImportedRun))
+    found = {run.config.dataset_spec.key: data.fingerprint}
     check_fingerprints(heartbeat.attempt.store, options.fingerprints.items(), found)
     return data
 
@@ -121,9 +123,11 @@ def _lacks_weights(result: Result, weights: dict[str, Weights]) -> bool:
 def _reopen(run: Run, result: Result, weights: dict[str, Weights], data: Data) -> TrainedRun:
     def weights_at(moment: str) -> Weights:
         if moment not in weights:
-            raise WeightsLost(f"its {moment}.pt is missing or damaged; launch its sweep again, which trains it anew")
+            raise WeightsLost(f"its {moment}.pt is missing or damaged; {remedy_for(isinstance(run, ImportedRun))}")
         return weights[moment]
 
+    if isinstance(run, ImportedRun):
+        return imported_run(run.settings, weights_at, bool(run.initial), data)
     losses = [epoch["loss"] for epoch in result["curves"]]
     return sweep_run(run.config, losses, weights_at, data.train, data.test, result["runs"][0]["state"], data.info)
 
@@ -149,7 +153,7 @@ def _measure_and_commit(run: Run, trained: TrainedRun, result: Result, heartbeat
     if errors:
         heartbeat.report(failed_measures={name: _traceback(error) for name, error in errors.items()})
         name, first = next(iter(errors.items()))
-        others = f" (and {len(errors) - 1} more)" * (len(errors) > 1)
+        others = f" (and {len(errors) - 1} more)" if len(errors) > 1 else ""
         cause = BaseExceptionGroup(", ".join(errors), list(errors.values()))
         raise MeasureFailed(f"the measure {name}{others} raised {describe_error(first)}") from cause
     if lost:

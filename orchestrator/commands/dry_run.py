@@ -20,6 +20,8 @@ Output = Literal["table", "probe", "json"]
 
 def show_plan(job: Job, output: Output) -> int:
     def parameters(run: Run) -> int:
+        if job.is_imported:
+            return plan.states[run.run_id].row.get("parameters", 0)
         return count_parameters(run.config, describe(run.config.dataset_spec, job.options.data))
 
     plan = make_plan(job)
@@ -47,6 +49,6 @@ def show_plan(job: Job, output: Output) -> int:
     console.print(table, soft_wrap=False)
     for path in (path for state in plan.states.values() for path in state.damaged):
         console.print(f"{path} is damaged. It is made again, without training if the run's sealed result is whole.")
-    if plan.missing:
+    if plan.missing and not job.is_imported:
         console.print(*forecast(plan, with_probe=output == "probe"), sep="\n")
     return 0

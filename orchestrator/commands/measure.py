@@ -4,25 +4,28 @@ The user's code is read where the command was typed, and the store where it can 
 """
 
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from gensweep.errors import InputError
+from gensweep.orchestrator.importing.selection import select_imported
 from gensweep.orchestrator.jobs.job import Job, make_options, this_command
+from gensweep.orchestrator.jobs.stored_code import plugins_of
 from gensweep.orchestrator.plugins import find_code
 from gensweep.orchestrator.plugins.adoption import StoredDigests, renamed_measures
-from gensweep.orchestrator.plugins.digest import digest
 from gensweep.orchestrator.sweep import Sweep, select
 from gensweep.orchestrator.sweep.grid import measure_requests
 from gensweep.orchestrator.sweep.loading import measure_grid
 from gensweep.orchestrator.sweep.settings import read_measure
 from gensweep.orchestrator.view.wording import counted
-from gensweep.worker.config import MEASURING_SLOTS, Run, RunConfig
-from gensweep.worker.plugins import Code, Plugin
+from gensweep.worker.config import MeasureRequest, Run, RunConfig
+from gensweep.worker.imported import ImportedRun
+from gensweep.worker.plugins import Plugin
 from gensweep.worker.store import layout
 from gensweep.worker.store.manifest import require_manifest
+from gensweep.worker.store.store import Row
 from gensweep.worker.store.survey import survey
 
 
@@ -53,39 +56,40 @@ def with_finished_runs(job: Job) -> Job:
     stored = StoredDigests(options)
     own_measures = stored.name_all(options.plugins)
     measures = renamed_measures(job.measures, stored.chosen)
-    runs = tuple(Run(RunConfig.from_settings(run["settings"]), run["group"], measures) for run in manifest["runs"])
-    sweep = Sweep(manifest["name"], manifest["axes"], runs)
-    chosen = select(sweep, job.only)
+    sweep, chosen = _select(manifest, measures, job.only)
+    is_imported = bool(manifest.get("imported"))
     states = survey(store, (run.run_id for run in chosen), whole=False)
     finished = tuple(run for run in chosen if states[run.run_id].row or states[run.run_id].damaged)
     if not finished:
-        raise InputError(f"None of these runs has ended in {store.location}; launch the sweep first.")
+        first = "import its manifest again" if is_imported else "launch the sweep first"
+        raise InputError(f"None of these runs has ended in {store.location}; {first}.")
     if not store.entries(layout.WEIGHTS):
+        again = "import the manifest again" if is_imported else "launch the sweep again, which trains the runs anew"
         raise InputError(
             f"{store.location} has no weights; if it is a copy from `fetch`, name the store that was trained into, "
-            "and if they were deleted, launch the sweep again, which trains the runs anew."
+            f"and if they were deleted, {again}."
         )
-    options = replace(options, plugins=(*own_measures, *_plugins_of(finished, job.code, stored)))
+    if is_imported:
+        _refuse_clashes(measures, manifest)
+    configs = (run.config for run in finished)
+    options = replace(options, plugins=(*own_measures, *plugins_of(configs, job.code, stored)))
     if left := sum(not (state.row or state.damaged) for state in states.values()):
         print(f"Left out: {counted(left, 'run')} without a result yet.", file=sys.stderr)
     return replace(job, options=options, sweep=sweep, selected=finished, digests=stored.chosen)
 
 
-def _plugins_of(runs: Iterable[Run], named: Sequence[Code], stored: StoredDigests) -> Iterator[Plugin]:
-    """The runs' own networks and data sets. What a store mentions is only ever matched with code that was named."""
-    needed = {
-        (slot, getattr(run.config, slot), arguments["code"])
-        for run in runs
-        for slot in MEASURING_SLOTS
-        if (arguments := run.config.arguments(slot))
-    }
-    for slot, name, wanted in sorted(needed):
-        place, _, function = name.rpartition(":")
-        plugins = (Plugin(name, digest(code, function), code, slot) for code in named)
-        candidates = (stored.name(plugin) for plugin in plugins if stored.may_be(plugin, wanted))
-        if not (found := next((plugin for plugin in candidates if plugin.digest == wanted), None)):
-            raise InputError(
-                f"The runs' {slot} is {name!r}, and no code that you named has it as it was when they were trained; "
-                f"give that version of {place!r} with --code."
-            )
-        yield found
+def _select(manifest: Row, measures: tuple[MeasureRequest, ...], only: Sequence[str]) -> tuple[Sweep, tuple[Run, ...]]:
+    """What store.json lists, and the runs of it that --only picks."""
+    if manifest.get("imported"):
+        imported = [ImportedRun.from_entry(entry, measures) for entry in manifest["runs"]]
+        return Sweep(manifest["name"], manifest["axes"], ()), select_imported(imported, only)
+    runs = tuple(Run(RunConfig.from_settings(run["settings"]), run["group"], measures) for run in manifest["runs"])
+    sweep = Sweep(manifest["name"], manifest["axes"], runs)
+    return sweep, select(sweep, only)
+
+
+def _refuse_clashes(measures: Sequence[MeasureRequest], manifest: Row) -> None:
+    """In the report, one column would stand for both."""
+    names = {name for run in manifest["runs"] for name in run["settings"]}
+    if clash := next((request.name for request in measures if request.name in names), None):
+        raise InputError(f"The runs have a hyper-parameter {clash!r}; give your measure's function another name.")

@@ -7,7 +7,7 @@ from typing import Any
 
 from rich.table import Table
 
-from gensweep.format.states import TRAINED
+from gensweep.format.states import IMPORTED, TRAINED
 from gensweep.orchestrator.view.wording import counted, label, plain_console, progress, tally
 from gensweep.worker.store import Store
 from gensweep.worker.store.lease import holder
@@ -15,7 +15,7 @@ from gensweep.worker.store.manifest import require_manifest
 from gensweep.worker.store.store import Row
 from gensweep.worker.store.survey import RunState, survey
 
-STATES = (*TRAINED, "running", "pending", "failed")
+UNFINISHED = ("running", "pending", "failed")
 
 
 def show_status(location: str, as_json: bool) -> None:
@@ -28,17 +28,23 @@ def show_status(location: str, as_json: bool) -> None:
     console, lease = plain_console(), holder(store)
     console.print(f"{manifest['name']}: {_headline(list(states.values()))}. Store: {store.location}")
     console.print(f"Process {lease.pid} on {lease.host} is launching it." if lease else "No launch is under way.")
-    console.print(_table(manifest["runs"], states), soft_wrap=False)
+    is_imported = bool(manifest.get("imported"))
+    results = (IMPORTED, "diverged") if is_imported else TRAINED
+    console.print(_table(manifest["runs"], states, (*results, *UNFINISHED)), soft_wrap=False)
     for run in manifest["runs"]:
-        state, name = states[run["run_id"]], label(run["group"], run["settings"], manifest["axes"])
+        state = states[run["run_id"]]
+        name = run["checkpoint"] if is_imported else label(run["group"], run["settings"], manifest["axes"])
         if state.is_active:
-            console.print(f"{name}: {progress(state.attempt, run['settings'])}, on {state.attempt['host']}")
+            doing = "measuring" if is_imported else progress(state.attempt, run["settings"])
+            console.print(f"{name}: {doing}, on {state.attempt['host']}")
         elif state.has_failed:
             console.print(f"{name} ({run['run_id']}) failed on {state.attempt['host']}: {state.attempt['error']}")
         for path in state.damaged:
-            console.print(f"{name}: {path} is damaged; the next launch sets it aside, and makes it again.")
+            command = "import" if is_imported else "launch"
+            console.print(f"{name}: {path} is damaged; the next {command} sets it aside, and makes it again.")
     if lost := sum(state.lacks_weights for state in states.values()):
-        console.print(f"The weights of {counted(lost, 'run')} are not here; a launch makes them by training again.")
+        remedy = "importing again brings them back" if is_imported else "a launch makes them by training again"
+        console.print(f"The weights of {counted(lost, 'run')} are not here; {remedy}.")
     if any(state.has_failed for state in states.values()):
         console.print("--json has the tracebacks. The command that failed tries these runs again.")
 
@@ -50,27 +56,30 @@ def _headline(states: list[RunState]) -> str:
     return f"{sum(bool(state.row) for state in states):,} of {counted(len(states), 'run')} done"
 
 
-def _table(runs: list[Row], states: dict[str, RunState]) -> Table:
+def _table(runs: list[Row], states: dict[str, RunState], shown: tuple[str, ...]) -> Table:
     counts: dict[str, Counter[str]] = defaultdict(Counter)
     for run in runs:
         counts[run["group"]][states[run["run_id"]].state] += 1
-    table = Table("group", *STATES, box=None, pad_edge=False)
+    table = Table("group", *shown, box=None, pad_edge=False)
     for group, count in counts.items():
-        table.add_row(group, *(f"{count[state]:,}" for state in STATES))
+        table.add_row(group, *(f"{count[state]:,}" for state in shown))
     return table
 
 
 def _row(run: Row, state: RunState) -> dict[str, Any]:
     loss = state.row["train_loss"] if state.row else state.attempt.get("loss")
-    return {
+    row = {
         "run_id": run["run_id"],
         "group": run["group"],
         "state": state.state,
-        "epoch": state.epoch,
+        "epoch": None if "checkpoint" in run else state.epoch,
         "loss": loss if loss is not None and math.isfinite(loss) else None,
         "test_accuracy": state.row.get("test_accuracy"),
         "host": (state.row or state.attempt).get("host"),
         "error": state.attempt.get("error"),
         "traceback": state.attempt.get("traceback"),
-        **{"loss_function" if name == "loss" else name: value for name, value in run["settings"].items()},
     }
+    files = {key: run[key] for key in ("checkpoint", "initial") if key in run}
+    # A setting may have the name of one of those, and an imported run's may have any.
+    renamed = {key: f"training_{key}" for key in row} | {"loss": "loss_function"}
+    return row | files | {renamed.get(key, key): value for key, value in run["settings"].items()}

@@ -61,5 +61,9 @@ def _failures(progress: Progress) -> Iterator[str]:
         done = len(states) - len(progress.unfinished)
         yield f"{done:,} of {counted(len(states), 'run')} done, and {len(failed):,} failed; `{status}` shows why."
     if not job.options.may_train and (lost := sum(state.lacks_weights or not state.row for state in failed)):
-        yield f"First launch the sweep again: {counted(lost, 'run')} must be trained anew for lost or damaged files."
+        runs = counted(lost, "run")
+        if job.is_imported:
+            yield f"First import the manifest again, which mends the lost or damaged files of {runs}."
+        else:
+            yield f"First launch the sweep again: {runs} must be trained anew for lost or damaged files."
     yield f"To try the rest again:\n  {job.command}"

@@ -14,9 +14,11 @@ from gensweep.orchestrator.plugins.adoption import StoredDigests, renamed
 from gensweep.orchestrator.sweep import Sweep, load_sweep, select
 from gensweep.worker.config import MeasureRequest, Options, Run
 from gensweep.worker.files import absolute
+from gensweep.worker.imported import ImportedRun
 from gensweep.worker.plugins import Code, admit
 from gensweep.worker.store import Store
 from gensweep.worker.store.lease import new_launch
+from gensweep.worker.store.manifest import check_kind
 
 MOST_MPS_CLIENTS = 48  # NVIDIA's limit for one GPU
 
@@ -30,7 +32,7 @@ class Job:
     only: tuple[str, ...] = ()  # as they were typed
     # For `measure`, these two are empty until they are read from the store.
     sweep: Sweep = field(default_factory=lambda: Sweep("", {}, ()))
-    selected: tuple[Run, ...] = ()
+    selected: tuple[ImportedRun | Run, ...] = ()
     measures: tuple[MeasureRequest, ...] = ()  # that `measure` adds
     code: tuple[Code, ...] = ()  # named to `measure`; the runs' own networks and data sets are looked for in it
     digests: dict[str, str] = field(default_factory=dict)  # each plugin's own -> the store's, once the store is read
@@ -40,6 +42,11 @@ class Job:
 
     def __post_init__(self) -> None:
         admit(self.options.plugins)  # in whichever process the job has been sent to
+
+    @property
+    def is_imported(self) -> bool:
+        """Whether it measures imported runs. Those are never trained, so their costs are never estimated."""
+        return bool(self.selected) and isinstance(self.selected[0], ImportedRun)
 
     @cached_property
     def store(self) -> Store:
@@ -80,6 +87,7 @@ def for_store(job: Job) -> Job:
     """The job with its plugins under the store's digests. Call it where the store can be seen, which may be a head."""
     if not job.sweep.plugins:
         return job
+    check_kind(job.store, imported=False)
     stored = StoredDigests(job.options, job.sweep.runs)
     plugins = stored.name_all(job.sweep.plugins)
     sweep = replace(job.sweep, runs=tuple(renamed(run, stored.chosen) for run in job.sweep.runs), plugins=plugins)

@@ -16,7 +16,7 @@ from gensweep.worker.data.training_set import clean_size
 from gensweep.worker.store import layout
 from gensweep.worker.store.attempt import Attempt
 from gensweep.worker.store.heartbeat import retry
-from gensweep.worker.store.manifest import check_fingerprints, read_manifest, record_digests, write_manifest
+from gensweep.worker.store.manifest import check_fingerprints, check_kind, read_manifest, record_digests, write_manifest
 from gensweep.worker.store.store import Damaged
 from gensweep.worker.store.survey import RunState, survey
 from gensweep.worker.training.check import check_runs
@@ -38,8 +38,10 @@ class Plan:
         return list(dict.fromkeys(run.config.dataset_spec for run in runs))
 
     def refuse_weeks_without_gpu(self) -> None:
+        if self.job.options.allow_cpu:
+            return
         work = sum(most_work(run.config, self.states[run.run_id], self.job.options.data) for run in self.missing)
-        if work > WEEKS_OF_WORK and not self.job.options.allow_cpu:
+        if work > WEEKS_OF_WORK:
             raise InputError(
                 f"There is no GPU in sight, and the {len(self.missing)} runs of {self.job.sweep.name} would take weeks "
                 "without one; try `gensweep launch demo`, choose some runs with --only, or insist with --allow-cpu."
@@ -77,6 +79,8 @@ class Plan:
 
     def _record(self, fingerprints: Mapping[str, str]) -> None:
         store, sweep = self.job.store, self.job.sweep
+        if self.job.options.may_train:
+            check_kind(store, imported=False)  # an import may have come since the plan was made
         record_digests(store, self.job.digests)
         if self.job.options.may_train:
             known = dict(self.recorded) | dict(fingerprints)
@@ -96,21 +100,28 @@ class Plan:
 
 def make_plan(job: Job) -> Plan:
     """Reads the store, and changes nothing."""
+    if job.options.may_train:
+        check_kind(job.store, imported=False)
     recorded: set[tuple[str, str]] = set()
     with suppress(Damaged):  # it is written anew, and the runs know their images too
         recorded |= (read_manifest(job.store) or {}).get("fingerprints", {}).items()
     states = states_of(job, job.runs)
     recorded |= {(state.row["dataset"], state.row["fingerprint"]) for state in states.values() if state.row}
     missing = [run for run_id, run in job.runs.items() if not states[run_id].completes(run)]
+    if not job.is_imported:
+        _check_and_sort(job, missing, states)
+    if not job.options.may_train:  # or a measure that fails on a few runs would stop early on those every time
+        missing.sort(key=lambda run: states[run.run_id].attempt.get("updated", 0) * states[run.run_id].has_failed)
+    return Plan(job, states, missing, frozenset(recorded))
+
+
+def _check_and_sort(job: Job, missing: list[Run], states: Mapping[str, RunState]) -> None:
     for run in missing:
         if not (job.options.data and run.config.dataset in SOURCES):  # else the count is not known until a node looks
             clean_size(run.config, describe(run.config.dataset_spec, job.options.data).train_examples)
     to_train = [run.config for run in missing if job.options.may_train and not states[run.run_id].is_trained]
     check_runs(to_train, job.options.data, job.options.device)
     missing.sort(key=lambda run: (-most_work(run.config, states[run.run_id], job.options.data), run.config.lr))
-    if not job.options.may_train:  # or a measure that fails on a few runs would stop early on those every time
-        missing.sort(key=lambda run: states[run.run_id].attempt.get("updated", 0) * states[run.run_id].has_failed)
-    return Plan(job, states, missing, frozenset(recorded))
 
 
 def states_of(job: Job, run_ids: Iterable[str]) -> dict[str, RunState]:

@@ -7,6 +7,7 @@ from gensweep.orchestrator.costs.runtime import epoch_work, estimate, timings
 from gensweep.orchestrator.jobs.job import Job
 from gensweep.orchestrator.jobs.plan import states_of
 from gensweep.orchestrator.view.wording import counted, duration, label, progress
+from gensweep.worker.imported import ImportedRun
 from gensweep.worker.store.survey import RunState
 
 
@@ -17,7 +18,7 @@ class Progress:
         self._said: set[tuple[str, str]] = set()
         # Now, because this builds networks and loads data: beside a run, that would draw from its random numbers.
         needed = {run.config.dataset_spec for run_id, run in job.runs.items() if not states[run_id].completes(run)}
-        runs = [run for run in job.runs.values() if run.config.dataset_spec in needed]
+        runs = [run for run in job.runs.values() if run.config.dataset_spec in needed and not job.is_imported]
         self._work = {run.config: epoch_work(run.config, job.options.data) for run in runs}
         self._comparable = runs
 
@@ -61,6 +62,8 @@ class Progress:
         return line
 
     def running_lines(self) -> list[str]:
+        if self.job.is_imported:
+            return [f"  {self.label(i)}: measuring" for i in self.running]
         return [
             f"  {self.label(i)}: {progress(self.states[i].attempt, self.job.runs[i].config.settings())}"
             for i in self.running
@@ -68,6 +71,8 @@ class Progress:
 
     def label(self, run_id: str) -> str:
         run = self.job.runs[run_id]
+        if isinstance(run, ImportedRun):
+            return run.checkpoint
         return label(run.group, run.config.settings(), self.job.sweep.axes)
 
     def _is_ours(self, state: RunState) -> bool:

@@ -45,5 +45,5 @@ def progress(attempt: Mapping[str, Any], settings: Mapping[str, Any]) -> str:
     if attempt.get("loss") is None:
         return "in its first epoch"
     epoch = f"epoch {attempt['epoch']}/{settings['max_epochs']}"
-    milestone = "error " * (settings.get("stop_on") == "error") + f"{settings['milestone']:g}"
+    milestone = f"{'error ' if settings.get('stop_on') == 'error' else ''}{settings['milestone']:g}"
     return f"{epoch}, loss {attempt['loss']:.3g} (milestone {milestone})"

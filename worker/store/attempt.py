@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 
 from gensweep.errors import StoreError
 from gensweep.format import layout
-from gensweep.worker.store.store import Result, Row, Store, parse_object, parse_rows_of
+from gensweep.worker.store.store import Result, Row, Store, is_imported, parse_object, parse_rows_of
 
 T = TypeVar("T")
 
@@ -51,7 +51,7 @@ class Attempt:
             return sealed
         # The row first: the others were written before it.
         published = {data_set: self._published(data_set) for data_set in reversed(layout.SCHEMAS)}
-        if published["runs"] and published["curves"]:
+        if published["runs"] and (published["curves"] or is_imported(published["runs"][0])):
             return published
         if published["runs"]:  # the run is trained anew, and this row must not stand beside the new measures
             self.store.set_aside(layout.table_file("runs", self.run_id))

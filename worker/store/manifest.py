@@ -1,4 +1,4 @@
-"""store.json: the format, the sweep last launched, and the fingerprints of its images, and its parts' digests."""
+"""store.json: the format, the runs last launched or imported, their data's fingerprints, and their plugins' digests."""
 
 import json
 from collections.abc import Iterable, Mapping
@@ -7,7 +7,7 @@ from contextlib import suppress
 from gensweep.errors import InputError
 from gensweep.format import layout
 from gensweep.worker.config import Run
-from gensweep.worker.store.store import Damaged, Row, Store, parse_object
+from gensweep.worker.store.store import Damaged, Row, Store, is_imported, parse_object, parse_rows
 
 
 def read_manifest(store: Store) -> Row | None:
@@ -42,11 +42,30 @@ def require_manifest(store: Store) -> Row:
     except Damaged as error:
         raise InputError(
             f"{store.location_of(layout.MANIFEST)} is damaged; launch the sweep again, which writes it anew and keeps "
-            "every result, or if this is a copy, fetch it again."
+            "every result, as importing again does for imported runs, or if this is a copy, fetch it again."
         ) from error
     if manifest is None:
         raise InputError(f"{store.location} is not a store: it has no {layout.MANIFEST}; give a launch's --store.")
     return manifest
+
+
+def check_kind(store: Store, imported: bool) -> None:
+    """A store holds a sweep's runs or imported ones. store.json lists one kind, and would orphan the other."""
+    if _holds_imported(store) not in (None, imported):
+        held = "a sweep's runs" if imported else "imported runs, which only `import` and `measure` add to"
+        raise InputError(f"{store.location} holds {held}; choose another --store.")
+
+
+def _holds_imported(store: Store) -> bool | None:
+    """None if it holds no runs. Where store.json is lost or damaged, a result tells."""
+    with suppress(Damaged):
+        if manifest := read_manifest(store):
+            return bool(manifest.get("imported"))
+    for name in store.entries("runs"):
+        with suppress(Damaged):
+            if rows := store.load(f"runs/{name}", parse_rows):
+                return is_imported(rows[0])
+    return None
 
 
 def check_fingerprints(store: Store, recorded: Iterable[tuple[str, str]], found: Mapping[str, str]) -> None:
@@ -59,7 +78,7 @@ def check_fingerprints(store: Store, recorded: Iterable[tuple[str, str]], found:
 
 
 def read_digests(store: Store) -> dict[str, str]:
-    """For each of the user's parts so far, the digest under which the store knows it, by its own.
+    """For each of the user's plugins so far, the digest under which the store knows it, by its own.
 
     store.json has a copy, because without them an edit could pass for the code of an old run.
     """
@@ -91,7 +110,6 @@ def write_manifest(
     fingerprints: Mapping[str, str],
     data: str | None = None,
 ) -> None:
-    earlier = store.salvage(layout.MANIFEST, _parse_manifest) or {}
     listed = [
         {
             "run_id": run.run_id,
@@ -101,8 +119,23 @@ def write_manifest(
         }
         for run in runs
     ]
+    write_entries(store, name, axes, listed, fingerprints, data)
+
+
+def write_entries(
+    store: Store,
+    name: str,
+    axes: Mapping[str, list[str]],
+    listed: list[Row],
+    fingerprints: Mapping[str, str],
+    data: str | None,
+    imported: bool = False,
+) -> None:
+    earlier = store.salvage(layout.MANIFEST, _parse_manifest) or {}
     known = {**earlier.get("fingerprints", {}), **fingerprints}
     manifest = {"format": layout.FORMAT, "name": name, "axes": axes, "runs": listed, "fingerprints": known}
+    if imported:
+        manifest["imported"] = True
     if digests := read_digests(store):
         manifest["digests"] = digests
     path = None if "://" in (data or "") else data  # a URI may hold a key

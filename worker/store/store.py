@@ -94,6 +94,16 @@ class Store(Folder):
             self.write(layout.table_file(data_set, run_id), _dump_table(table))
 
 
+def is_imported(row: Row) -> bool:
+    """Of a run's row in `runs`. Its state does not tell, since an imported run can have diverged."""
+    return row["epochs"] is None
+
+
+def remedy_for(imported: bool) -> str:
+    """What brings back a run's lost or damaged files."""
+    return "import its manifest again" if imported else "launch its sweep again, which trains it anew"
+
+
 def _dump_table(table: pa.Table) -> bytes:
     buffer = pa.BufferOutputStream()
     with pq.ParquetWriter(buffer, table.schema, write_page_checksum=True) as writer:

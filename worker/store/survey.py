@@ -10,11 +10,11 @@ from gensweep.format import layout
 from gensweep.format.states import SILENCE_SECONDS
 from gensweep.worker.config import MeasureRequest, Run
 from gensweep.worker.store.lease import leases
-from gensweep.worker.store.store import Damaged, Row, Store, parse_rows_of
+from gensweep.worker.store.store import Damaged, Row, Store, is_imported, parse_rows_of
 
 _COLUMNS = {
     "runs": [
-        *["state", "epochs", "train_loss", "test_accuracy", "dataset", "fingerprint"],
+        *["state", "epochs", "parameters", "train_loss", "test_accuracy", "dataset", "fingerprint"],
         *["attempt", "device", "host", "note", "train_seconds", "measure_seconds"],
     ],
     "measures": ["measure", "settings"],
@@ -54,7 +54,8 @@ class RunState:
         return self.row.get("epochs") or self.attempt.get("epoch") or 0
 
     def completes(self, run: Run) -> bool:
-        return bool(self.row) and self.has_curve and not self.damaged and self.measures.issuperset(run.measures)
+        is_whole = bool(self.row) and (self.has_curve or is_imported(self.row)) and not self.damaged
+        return is_whole and self.measures.issuperset(run.measures)
 
     def to_train_again(self) -> "RunState":
         """As a launch sees a run that lacks its weights: without the result, or the progress that led to it."""
@@ -93,7 +94,8 @@ def _lacks_weights(store: Store, run_id: str, row: Row) -> bool:
         return False
     folder = layout.weights_folder(run_id, row["attempt"])
     present = {f"{folder}/{name}" for name in store.entries(folder)}
-    return any(layout.weights_file(folder, moment) not in present for moment in layout.MOMENTS)
+    moments = ["final"] if is_imported(row) else layout.MOMENTS
+    return any(layout.weights_file(folder, moment) not in present for moment in moments)
 
 
 def _rows(store: Store, data_set: str, run_id: str, damaged: list[str]) -> list[Row]:

@@ -1,0 +1,1 @@
+"""`gensweep import`: a `manifest` -> runs whose checkpoints fit (`checking`) -> a store (`writing`)."""
