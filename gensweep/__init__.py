@@ -10,7 +10,8 @@ since a user may have modules of those names.
 from gensweep.analysis import AnalysisError, evaluate, load
 from gensweep.errors import InputError, Undefined
 from gensweep.measuring import measure
+from gensweep.stored_runs import load_run
 from gensweep.traits import declare
 
-__all__ = ["AnalysisError", "InputError", "Undefined", "declare", "evaluate", "load", "measure"]
+__all__ = ["AnalysisError", "InputError", "Undefined", "declare", "evaluate", "load", "load_run", "measure"]
 __version__ = "0.2.0"
