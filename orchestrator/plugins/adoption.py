@@ -1,6 +1,6 @@
-"""The digest under which a store knows each part.
+"""The digest under which a store knows each plugin.
 
-That is the part's own, except in a store of the first release, whose runs have the old digest in their ids. The first
+That is the plugin's own, except in a store of the first release, whose runs have the old digest in their ids. The first
 code that comes with that old digest adopts it, unless the runs show that it is other code. The store records who did,
 so every later edit is seen, and going back finds the runs again.
 """
@@ -26,22 +26,21 @@ from gensweep.worker.store.store import Damaged, Row, parse_rows
 
 
 class StoredDigests:
-    """Reads the store, and changes nothing. `runs` are those of a sweep, by their parts' own digests."""
+    """Reads the store, and changes nothing. `runs` are those of a sweep, by their plugins' own digests."""
 
     def __init__(self, options: Options, runs: Sequence[Run] = ()) -> None:
         self._options, self._store, self._runs = options, Store(options.store), runs
         self._known = read_digests(self._store)
-        self.chosen: dict[str, str] = {}  # a part's own digest -> the store's; for the launch to record
+        self.chosen: dict[str, str] = {}  # a plugin's own digest -> the store's; for the launch to record
 
     def name_all(self, plugins: Sequence[Plugin]) -> tuple[Plugin, ...]:
-        for plugin in sorted(
-            plugins, key=lambda plugin: plugin.slot != "dataset"
-        ):  # a network is tried on its data set
+        # Data sets come first, since a network is tried on its own.
+        for plugin in sorted(plugins, key=lambda plugin: plugin.slot != "dataset"):
             self.name(plugin)
         return tuple(map(self.name, plugins))
 
     def name(self, plugin: Plugin) -> Plugin:
-        """The part under the store's digest for it."""
+        """The plugin under the store's digest for it."""
         if plugin.digest not in self.chosen:
             self.chosen[plugin.digest] = self._known.get(plugin.digest) or self._choose(plugin)
         named = replace(plugin, digest=self.chosen[plugin.digest])
@@ -49,7 +48,7 @@ class StoredDigests:
         return named
 
     def may_be(self, plugin: Plugin, stored: str) -> bool:
-        """Whether `name` can give that digest. Unlike it, this runs none of the part's code."""
+        """Whether `name` can give that digest. Unlike it, this runs none of the plugin's code."""
         old = old_digest(plugin.code, plugin.function)
         return stored in (self._known.get(plugin.digest), old, _apart(plugin, old))
 
@@ -77,7 +76,9 @@ class StoredDigests:
         if not (plugin.code.files and plugin.slot in ("dataset", "model")):
             return None
         admit([plugin])
-        loadable = {None, *self.chosen.values(), *[old] * (plugin.slot == "dataset")}
+        loadable = {None, *self.chosen.values()}
+        if plugin.slot == "dataset":
+            loadable.add(old)
         configs = [
             config
             for config in self._configs
@@ -146,5 +147,5 @@ def _with_digests(config: RunConfig, digests: Mapping[str, str], slot: str = "")
 
 
 def _apart(plugin: Plugin, old: str) -> str:
-    """A digest for the part that is not the old one, for when that stands for other code."""
+    """A digest for the plugin that is not the old one, for when that stands for other code."""
     return plugin.digest if plugin.digest != old else hashed(plugin.function, [old])

@@ -1,7 +1,9 @@
 """YAML of bounded size, read into nodes that know their place.
 
 Scalars stay text until a setting gives them a type: PyYAML would read 1e-3 as a word, 010 as 8 and a group named
-`no` as False, and would keep only the last of two equal keys.
+`no` as False, and would keep only the last of two equal keys. ruamel.yaml mends some of that, but it too reads the
+[0,005] of a decimal comma as [0, 5], and 1e-999 as 0. So PyYAML parses and composes, and pydantic judges each value.
+Neither library bounds what aliases stand for, which `_check_limits` does.
 """
 
 import difflib

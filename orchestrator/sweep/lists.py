@@ -15,18 +15,18 @@ AXIS_UNDER_GRID = "a list of values is an axis; move it under `grid:`"
 # Pairs for torch's optimisers, which a function may pass on without a default of its own.
 _PAIRS = ("optimizer.betas", "optimizer.etas", "optimizer.step_sizes")
 
-Parts = Sequence[tuple[str, Plugin]]
+Plugins = Sequence[tuple[str, Plugin]]
 
 
 @dataclass(frozen=True)
 class OwnList:
-    """A list that is read once its group's parts are known."""
+    """A list that is read once its group's plugins are known."""
 
     node: Node
     may_be_axis: bool  # under `grid:` or in --set
 
 
-def with_lists_read(grid: Grid, of_all_groups: Parts) -> Grid:
+def with_lists_read(grid: Grid, of_all_groups: Plugins) -> Grid:
     plugins = list(plugins_of(grid))
     return {
         key: _read(key, value, _defaults(key, plugins) or _defaults(key, of_all_groups))
@@ -36,7 +36,7 @@ def with_lists_read(grid: Grid, of_all_groups: Parts) -> Grid:
     }
 
 
-def axes_that_may_be_lists(grid: Grid, of_all_groups: Parts) -> Iterator[str]:
+def axes_that_may_be_lists(grid: Grid, of_all_groups: Plugins) -> Iterator[str]:
     """A note for each axis of plain values whose setting has a list for its default."""
     for key, written in grid.items():
         if isinstance(written, OwnList) and written.may_be_axis:
@@ -51,8 +51,8 @@ def _is_always_axis(key: str, value: object) -> bool:
     return _depth(value) == 1 and not key.startswith("optimizer.")
 
 
-def _defaults(key: str, plugins: Parts) -> list[Any]:
-    """One for each part that takes the setting."""
+def _defaults(key: str, plugins: Plugins) -> list[Any]:
+    """One for each plugin that takes the setting."""
     slot, _, name = key.partition(".")
     found = [
         default_of(plugin, slot, name) for its_slot, plugin in plugins if its_slot == slot and takes(plugin, slot, name)
@@ -74,7 +74,7 @@ def _read(key: str, written: OwnList, defaults: list[Any]) -> Any:
         return Axis(read_axis(key, node))
     if single:
         raise node.error(
-            "this list is one value for one part and an axis for another; give each part a group of its own."
+            "this list is one value for one plugin and an axis for another; give each plugin a group of its own."
         )
     return value
 

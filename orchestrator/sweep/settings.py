@@ -163,7 +163,7 @@ def _checked(key: str, value: Any, text: str) -> Any:
         remedy = error.errors()[0]["msg"].replace("Input should", "it should")
         remedy = remedy.replace("a valid boolean", "true or false").replace("a valid", "a plain")
         if key in OFFERED:
-            remedy += ", or your own as file.py:function"
+            remedy = remedy.replace("be None", "be null") + ", or your own as file.py:function"
         if "," in text:
             remedy += ", and several values go in brackets, as in [0.1, 0.2]"
         raise ValueError(f"{quoted(text)} is not a value of {key}; {remedy}.") from None

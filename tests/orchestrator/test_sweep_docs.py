@@ -30,7 +30,8 @@ def test_the_table_gives_the_default_and_range(field):
     elif "built_in" in field.metadata:
         assert (
             values
-            == ", ".join(f"`{choice}`" for choice in field.metadata["built_in"]) + ", or [your own](extending.md)"
+            == ", ".join(f"`{choice or 'null'}`" for choice in field.metadata["built_in"])
+            + ", or [your own](extending.md)"
         )
     elif field.metadata:
         assert values == ", ".join(f"{SIGNS[name]} {bound}" for name, bound in field.metadata.items())
