@@ -57,6 +57,6 @@ def evaluate(
 
 
 def _tell(notes: list[str]) -> None:
-    """With no report to hold them, assumptions must still be seen. The first note only names the source."""
-    for note in notes[1:]:
+    """With no report to hold them, assumptions must still be seen."""
+    for note in notes:
         logging.getLogger(__name__).warning("%s", note)

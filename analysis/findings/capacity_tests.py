@@ -23,7 +23,7 @@ RULES = {
     "hidden-units": "A measure passes if it falls as the layer grows (τ < 0, one-sided p ≤ 0.05).",
 }
 INVERSE = ("margin", "condition_mu")  # a capacity is divided by these
-Verdict = tuple[bool | None, str]  # whether it passes, and the evidence
+Outcome = tuple[bool | None, str]  # whether it passes, and the evidence
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ def judge_capacity(study: Study) -> Iterator[dict[str, Any]]:
 def summarise_capacity(results: pd.DataFrame) -> Iterator[str]:
     for (group, test), rows in results.groupby(["group", "test"], sort=False):
         judged = rows.dropna(subset="passes")
-        heading = f"The {test} test{f' in {group}' * (results.group.nunique() > 1)}"
+        heading = f"The {test} test in {group}" if results.group.nunique() > 1 else f"The {test} test"
         if judged.empty:
             yield f"{heading} cannot be judged: {rows.evidence.iloc[0]}."
         else:
@@ -103,7 +103,7 @@ def _unmet_premise(test: str, runs: pd.DataFrame) -> str | None:
     return None
 
 
-def _judge(test: str, measure: str, runs: pd.DataFrame) -> Verdict:
+def _judge(test: str, measure: str, runs: pd.DataFrame) -> Outcome:
     if measure.partition("[")[0] in INVERSE:
         return None, "it is no capacity: the larger, the simpler the network"
     if test == "random-labels":
@@ -111,7 +111,7 @@ def _judge(test: str, measure: str, runs: pd.DataFrame) -> Verdict:
     return _rises(runs.value, runs.test_error, 1) if test == "confusion" else _rises(runs.value, runs.x, -1)
 
 
-def _rises(values: pd.Series, against: pd.Series, sign: int) -> Verdict:
+def _rises(values: pd.Series, against: pd.Series, sign: int) -> Outcome:
     from scipy.stats import kendalltau  # slow to import, and seldom needed
 
     if len(values) < 4:
@@ -122,7 +122,7 @@ def _rises(values: pd.Series, against: pd.Series, sign: int) -> Verdict:
     return bool(p <= LEVEL), f"τ = {kendall_tau(values.to_numpy(), against.to_numpy()):.2f}, p = {p:.2g}"
 
 
-def _tells_labels_apart(runs: pd.DataFrame, is_log: bool) -> Verdict:
+def _tells_labels_apart(runs: pd.DataFrame, is_log: bool) -> Outcome:
     """By the medians over seeds, for the least and the greatest share of random labels."""
     medians = runs.groupby(["x", "noise"]).value.median().unstack()
     if medians.shape[1] < 2 or len(both := medians.iloc[:, [0, -1]].dropna().to_numpy()) < 2:

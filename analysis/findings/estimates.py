@@ -31,7 +31,7 @@ class Estimates:
 
     def estimate(self, name: str, draws: Draws | UndefinedStatistic) -> None:
         """Fill in a statistic with its chance level, p-value and interval."""
-        topic = "ncmi" if name.startswith("ncmi") else name
+        topic = "ncmi" if name in ("ncmi_min", "ncmi_mean") else name
         if isinstance(draws, UndefinedStatistic):
             self.remark(topic, draws)
             return

@@ -75,6 +75,7 @@ VERDICTS: Columns = {
     "verdict": ("str", "the thesis's claim"),
     "holds": ("boolean", "whether it holds; NA where it cannot be judged"),
     "sentence": ("str", "the verdict with its evidence"),
+    "opposite_sign": ("bool", "whether it holds with a τ whose sign is the opposite of what the hypothesis predicts"),
 }
 
 CAPACITY_TESTS: Columns = {

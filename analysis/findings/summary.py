@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from gensweep.analysis.findings.verdicts import OPPOSITE
 from gensweep.analysis.wording import counted, first_few
 
 
@@ -27,9 +26,9 @@ def _beyond_chance(scored: pd.DataFrame, real: pd.DataFrame) -> Iterator[str]:
         top = best.iloc[0]
         bounds = f", 95% interval {top.tau_gap_low:.2f} to {top.tau_gap_high:.2f}" if pd.notna(top.tau_gap_low) else ""
         yield (
-            f"Beyond chance{' in some group' * (groups > 1)}, allowing for the number tried: "
+            f"Beyond chance{' in some group' if groups > 1 else ''}, allowing for the number tried: "
             f"{real.measure.nunique()} of {measures}. The strongest against the gap is {top.measure}"
-            f"{f' in {top.group}' * (groups > 1)} (τ = {top.tau_gap:.2f}{bounds})."
+            f"{f' in {top.group}' if groups > 1 else ''} (τ = {top.tau_gap:.2f}{bounds})."
         )
     if groups > 1 and len(real):
         yield _across(scored, real)
@@ -68,7 +67,7 @@ def _verdicts(verdicts: pd.DataFrame) -> Iterator[str]:
     for verdict, rows in verdicts.dropna(subset="holds").groupby("verdict", sort=False):
         held = rows[rows.holds]
         clause = f"“{verdict}” holds in {first_few(held.group, 6) or 'no group'}"
-        if opposite := list(held.group[held.sentence.str.contains(OPPOSITE, regex=False)]):
+        if opposite := list(held.group[held.opposite_sign]):
             where = "" if len(opposite) == len(held) else f" in {first_few(opposite, 6)}"
             clause += f", though{where} with the opposite sign to the hypothesis"
         clauses.append(clause)

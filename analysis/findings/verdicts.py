@@ -1,6 +1,6 @@
 """The thesis's three conclusions, as a rule that any group with its measures can be put to."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,8 +15,13 @@ SIGNIFICANT = 0.01
 SPEED = "speed predicts generalisation"
 FLATNESS = "flatness may explain it"
 TRANSFER = "gradient transfer may explain it"
-OPPOSITE = "a negative sign is the opposite of what the hypothesis predicts"
 _MECHANISMS = {FLATNESS: "pac_bayes_sharpness", TRANSFER: "initial_grad_variance"}
+
+
+class Verdict(NamedTuple):
+    holds: bool | None  # None where it cannot be judged
+    evidence: str
+    opposite_sign: bool = False
 
 
 def column_of(group: Group, measure: str) -> np.ndarray | UndefinedStatistic:
@@ -38,7 +43,7 @@ def judge(group: Group, arrays: GroupArrays) -> list[dict[str, Any]]:
     verdicts = {SPEED: _speed(arrays, speed)}
     for verdict, measure in _MECHANISMS.items():
         if variants(measure, list(group.measures)):
-            verdicts[verdict] = _mechanism(verdict, arrays, column_of(group, measure), speed, verdicts[SPEED][0])
+            verdicts[verdict] = _mechanism(verdict, arrays, column_of(group, measure), speed, verdicts[SPEED].holds)
     words = {True: "holds", False: "is not shown", None: "cannot be judged"}
     return [
         {
@@ -46,17 +51,18 @@ def judge(group: Group, arrays: GroupArrays) -> list[dict[str, Any]]:
             "verdict": verdict,
             "holds": holds,
             "sentence": f"In {group.name}, “{verdict}” {words[holds]}: {evidence}.",
+            "opposite_sign": opposite_sign,
         }
-        for verdict, (holds, evidence) in verdicts.items()
+        for verdict, (holds, evidence, opposite_sign) in verdicts.items()
     ]
 
 
-def _speed(arrays: GroupArrays, speed: np.ndarray | UndefinedStatistic) -> tuple[bool | None, str]:
+def _speed(arrays: GroupArrays, speed: np.ndarray | UndefinedStatistic) -> Verdict:
     try:
         tau, p = _test(arrays, speed)
     except UndefinedStatistic as why:
-        return None, str(why)
-    return p <= SIGNIFICANT and tau > 0, f"tse_ema has {_figures(tau, p)} against the gap"
+        return Verdict(None, str(why))
+    return Verdict(p <= SIGNIFICANT and tau > 0, f"tse_ema has {_figures(tau, p)} against the gap")
 
 
 def _mechanism(
@@ -65,19 +71,21 @@ def _mechanism(
     values: np.ndarray | UndefinedStatistic,
     speed: np.ndarray | UndefinedStatistic,
     predicts: bool | None,
-) -> tuple[bool | None, str]:
+) -> Verdict:
     if not predicts:
         state = "cannot be judged" if predicts is None else "is not shown"
-        return predicts, f"it rests on speed predicting generalisation, which {state}"
+        return Verdict(predicts, f"it rests on speed predicting generalisation, which {state}")
     try:
         tests = _test(arrays, values), _test(arrays, values, speed)
     except UndefinedStatistic as why:
-        return None, str(why)
+        return Verdict(None, str(why))
     positive = all(tau > 0 for tau, _ in tests)
     holds = all(p <= SIGNIFICANT for _, p in tests) and (positive or verdict == TRANSFER)
     evidence = f"{_MECHANISMS[verdict]} has {_figures(*tests[0])} against the gap and {_figures(*tests[1])} against "
-    opposite = f", but {OPPOSITE}" * (holds and not positive)
-    return holds, f"{evidence}tse_ema{opposite}"
+    if holds and not positive:
+        caveat = "a negative sign is the opposite of what the hypothesis predicts"
+        return Verdict(holds, f"{evidence}tse_ema, but {caveat}", opposite_sign=True)
+    return Verdict(holds, f"{evidence}tse_ema")
 
 
 def _test(arrays: GroupArrays, *columns: np.ndarray | UndefinedStatistic) -> tuple[float, float]:

@@ -7,7 +7,6 @@ import pandas as pd
 from gensweep.analysis.against import Comparison
 from gensweep.analysis.findings import Findings
 from gensweep.analysis.findings.capacity_tests import JOINT, RISE, RULES, Experiment, experiments
-from gensweep.analysis.findings.verdicts import OPPOSITE
 from gensweep.analysis.output.figures.curves import curves
 from gensweep.analysis.output.figures.drawing import Drawing
 from gensweep.analysis.output.figures.experiment import against_axis, sharpness_against_kl
@@ -130,17 +129,17 @@ def _figure(name: str, drawing: Drawing | None) -> Figure | None:
     return Figure(name, drawing) if drawing else None
 
 
-def _answer(holds: object, sentence: str) -> str | None:
+def _answer(holds: object, opposite_sign: bool) -> str | None:
     """A bare yes would mislead where the sign contradicts the hypothesis."""
     if pd.isna(holds):
         return None
-    return "not shown" if not holds else "yes, with the opposite sign" if OPPOSITE in sentence else "yes"
+    return "not shown" if not holds else "yes, with the opposite sign" if opposite_sign else "yes"
 
 
 def _verdicts(verdicts: pd.DataFrame) -> Table | None:
     if verdicts.empty:
         return None
-    holds = {(row.group, row.verdict): _answer(row.holds, row.sentence) for row in verdicts.itertuples()}
+    holds = {(row.group, row.verdict): _answer(row.holds, row.opposite_sign) for row in verdicts.itertuples()}
     claims = list(dict.fromkeys(verdicts["verdict"]))
     rows = [[group, *(holds.get((group, claim)) for claim in claims)] for group in dict.fromkeys(verdicts["group"])]
     sentence = "Each claim is judged by two-sided permutation tests of τ at 1%; n/a is one that cannot be judged."

@@ -25,7 +25,7 @@ _KEY = "In parentheses: within chance at 5% (for tau_gap, corrected for the numb
 def show(study: Study, findings: Findings, comparison: Comparison | None, folder: Location, console: Console) -> None:
     if findings.summary:
         _say(console, [*findings.summary, ""])
-    _say(console, study.notes)
+    _say(console, [study.heading, *study.notes])
     for group in study.groups:
         console.print()
         console.print(_text(group.name, "bold") + _text(f": {describe_group(study, group)}", "not bold"))
@@ -43,22 +43,23 @@ def show(study: Study, findings: Findings, comparison: Comparison | None, folder
 
 
 def _show_scores(group: Group, statistics: pd.DataFrame, console: Console) -> None:
-    has_speed = not group.tse_ema.columns.empty
-    header = ["measure", "runs", "ncmi_min", "ncmi_mean", "tau_gap", "95% interval"] + ["tau_tse_ema"] * has_speed
+    header = ["measure", "runs", "ncmi_min", "ncmi_mean", "tau_gap", "95% interval", "tau_tse_ema"]
+    hidden = ["granulated_tau", "sign_error"]
+    if group.tse_ema.columns.empty:
+        hidden.append(header.pop())
     rows = [
         [cell(row.measure), cell(row.runs)]
         + [_aligned(estimate(row, statistic)) for statistic in ("ncmi_min", "ncmi_mean", "tau_gap")]
-        + [_narrow(interval(row, "tau_gap"))]
-        + [cell(row.tau_tse_ema)] * has_speed
+        + [_narrow(interval(row, "tau_gap")), cell(row.tau_tse_ema)]
         for row in statistics.itertuples()
     ]
-    console.print(_laid_out(header, rows, names=1))
-    _say(console, footnotes(statistics, ["granulated_tau", "sign_error"] + ["tau_tse_ema"] * (not has_speed)))
+    console.print(_laid_out(header, [row[: len(header)] for row in rows], names=1))
+    _say(console, footnotes(statistics, hidden))
 
 
 def _aligned(shown: Cell) -> Cell:
     """Digits stand above those in parentheses."""
-    return shown if shown.text.endswith(")") else shown._replace(text=f"{shown.text} ")
+    return shown if shown.is_number and shown.muted else shown._replace(text=f"{shown.text} ")
 
 
 def _narrow(shown: Cell) -> Cell:
@@ -89,7 +90,9 @@ def _laid_out(header: list[str], rows: list[list[Cell]], names: int) -> RichTabl
     for name in header[names:]:
         table.add_column(name, no_wrap=True)
     # Padded here, since rich drops a trailing space when it aligns to the right.
-    widths = [max([len(name), *(len(row[k].text) for row in rows)]) * (k >= names) for k, name in enumerate(header)]
+    widths = [
+        max([len(name), *(len(row[k].text) for row in rows)]) if k >= names else 0 for k, name in enumerate(header)
+    ]
     for column, width in zip(table.columns, widths, strict=True):
         column.header = str(column.header).rjust(width)
     for row in rows:

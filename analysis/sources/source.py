@@ -20,7 +20,8 @@ class Source:
     runs: pd.DataFrame  # cells as they were read; always has `group`; the index is the row's number in messages
     axes: dict[str, list[str]]  # each group's hyper-parameters; empty unless the runs are a sweep's
     measures: list[str]
-    notes: list[str]  # what the source covers, and what it lacks
+    heading: str  # a sentence that names the source
+    notes: list[str]  # what it covers, and what it lacks
     is_store: bool
     provenance: dict[str, str] = field(default_factory=dict)  # what made the runs, as headings and plain text
     curves: pd.DataFrame = field(default_factory=no_curves)  # run_id, epoch, loss

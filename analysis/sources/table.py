@@ -81,8 +81,10 @@ def _source(runs: pd.DataFrame, name: str, notes: list[str]) -> Source:
     if repeats := [str(row) for row in runs.index[runs.map(label).duplicated()]]:
         notes.append(f"The same as an earlier row in every cell, and counted as a run: row {first_few(repeats, 8)}.")
     runs = _with_group(runs)
-    notes = [f"Table {name}: {counted(len(runs), 'run')}.", *notes]
-    source = Source(runs=runs, axes={}, measures=[], notes=notes, is_store=False, provenance={"source": name})
+    heading = f"Table {name}: {counted(len(runs), 'run')}."
+    source = Source(
+        runs, axes={}, measures=[], heading=heading, notes=notes, is_store=False, provenance={"source": name}
+    )
     if swept := _sweep_settings(list(runs)):
         return _as_reported(source, swept)
     roles = assign_roles(runs)

@@ -15,7 +15,8 @@ def read_thesis() -> Source:
     return replace(
         table,
         runs=table.runs.assign(test_examples=THESIS_TEST_EXAMPLES),
-        notes=[f"The {len(table.runs)} runs of {_TITLE}, in its scales and with its rounding."],
+        heading=f"The {len(table.runs)} runs of {_TITLE}, in its scales and with its rounding.",
+        notes=[],
         provenance={"source": _TITLE},
         in_appendix_scales=True,
     )

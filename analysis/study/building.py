@@ -81,7 +81,7 @@ def make_study(source: Source, options: ReportOptions) -> Study:
                 test_examples=sizes[used] if len(used) and sizes[used].notna().all() else None,
             )
         )
-        assumptions += [*assumed, *(binned(hparam, groups[-1]) for hparam in drawn)]
+        assumptions += [*assumed, *(binned(cells[hparam], groups[-1].hparams[hparam]) for hparam in drawn)]
     notes = [*source.notes, *left_out_notes]
     if is_foreign:
         notes += [*columns_taken(source, options, groups, operands), *table_doubts(source, options, groups)]
@@ -91,6 +91,7 @@ def make_study(source: Source, options: ReportOptions) -> Study:
         runs,
         groups,
         options,
+        source.heading,
         notes,
         source.curves,
         source.provenance,

@@ -19,9 +19,9 @@ _MOST_NAMES = 40
 _HELD_OUT = re.compile(r"(?<![a-z])(test|val|valid|validation|gap)(?![a-z])")
 
 
-def binned(hparam: str, group: Group) -> str:
-    bins = group.hparams[hparam].astype(str).loc[lambda cells: cells.str.match(r"Q\d \(")].nunique()
-    return f"Binned by quantile within its group, as few runs share a value: {hparam}, into {bins} bins."
+def binned(before: pd.Series, after: pd.Series) -> str:
+    bins = after[after != before].nunique()
+    return f"Binned by quantile within its group, as few runs share a value: {before.name}, into {bins} bins."
 
 
 def columns_taken(source: Source, options: ReportOptions, groups: list[Group], operands: list[str]) -> Iterable[str]:

@@ -28,6 +28,7 @@ class Study:
     runs: pd.DataFrame  # every run, with all the source's columns
     groups: list[Group]
     options: ReportOptions  # its `gap` and `group` are columns of `runs`
+    heading: str  # a sentence that names the source
     notes: list[str]
     curves: pd.DataFrame  # run_id, epoch, loss; empty for a table
     provenance: dict[str, str]

@@ -23,7 +23,8 @@ def against_axis(experiment: Experiment) -> Drawing:
         panel = grid.panel(number, Scale.over(x), Scale.over(values))
         drawing.marks += panel.axes(experiment.axis, str(measure))
         points, known = panel.place(x, values), ~np.isnan(values)
-        drawing.marks += [Dots(points[known & ~fits], RULE, 3.5)] * bool((known & ~fits).any())
+        if (known & ~fits).any():
+            drawing.marks.append(Dots(points[known & ~fits], RULE, 3.5))
         for _, colour, members in classes:
             if (shown := members & known & fits).any():
                 medians = column[shown].groupby(x[shown]).median()
@@ -48,7 +49,8 @@ def sharpness_against_kl(experiment: Experiment, run_ids: pd.Series, curves: pd.
         layer = drawing.layers[name] = legend(name, classes, 26)
         for _, colour, members in classes:
             own = [paths[run_id] for run_id in run_ids[runs.index][members] if len(paths.get(run_id, ()))]
-            layer += [Lines(own, colour, 1.0, 0.8)] * bool(own)
+            if own:
+                layer.append(Lines(own, colour, 1.0, 0.8))
     return drawing
 
 

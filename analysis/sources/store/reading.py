@@ -55,8 +55,8 @@ def read_store(store: Location, all_runs: bool) -> Source:
         runs=_table(listed + earlier, outcomes, measures, cells),
         axes=_axes(declared, listed, earlier),
         measures=measures,
+        heading=_heading(store, manifest["name"], len(planned), len(earlier)),
         notes=[
-            _heading(store, manifest["name"], len(planned), len(earlier)),
             *_coverage(len(listed) - len(planned), len(earlier if all_runs else finished - planned.keys()), all_runs),
             *_unreadable(unreadable),
             *_failures("Failed", progress),
