@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from gensweep.analysis.options import ReportOptions
+from gensweep.progress import progress_bar
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -16,7 +17,25 @@ if TYPE_CHECKING:
 
 
 def load(source: str | os.PathLike[str], *, all_runs: bool = False) -> pd.DataFrame:
-    """The runs of a store, a table or "thesis": a row for each run of each group, whether it has a result or not."""
+    """Read the runs of a sweep, or any table of runs, as a DataFrame.
+
+    Args:
+        source: a store's folder; a CSV, TSV, xlsx, Parquet or JSON file with a row a run; or "thesis" for the published
+            runs that ship with gensweep. It may be a URI such as "s3://bucket/sweep".
+        all_runs: whether to add a store's results of earlier sweeps to those of the last one.
+
+    Returns:
+        A row for each run of each group, whether it has a result or not. For a store the columns are `run_id`, `group`,
+        the settings, outcomes such as `state` and `gap`, and the measures. The frame remembers which is which, also
+        when you select rows, so `evaluate` needs no more arguments. Notes on what is missing are logged as warnings.
+
+    Raises:
+        gensweep.AnalysisError: if the source does not exist or cannot be read. The message says what to do.
+
+    Example:
+        >>> runs = gensweep.load("runs/demo")
+        >>> runs.groupby("lr").gap.mean()
+    """
     from gensweep.analysis.sources import read_source
     from gensweep.analysis.sources.frame import to_frame
     from gensweep.analysis.sources.location import locate
@@ -37,7 +56,33 @@ def evaluate(
     as_published: bool = False,
     converged_only: bool = False,
 ) -> Findings:
-    """The statistics that `gensweep report` gives for these runs. The arguments are its flags; nothing is written."""
+    """Score how well each measure predicts the gap, as `gensweep report` does, but without writing anything.
+
+    It shows a progress bar in a notebook or a terminal. What it had to assume is logged as warnings.
+
+    Args:
+        runs: a row a run, from `load` or from anywhere else.
+        gap: what the measures should predict: a column, or one minus another, as "train_acc-test_acc".
+        hparams: the hyper-parameters, as names or globs. By default a sweep's axes, or the settings that vary.
+        measures: the columns to score, as names or globs. By default all measures.
+        group: a column whose values are each scored by themselves. By default `group`, if there is one.
+        test_size: a table's number of test examples, for the robust sign error. A store knows its own.
+        as_published: whether to compute NCMI as the thesis did, which depends on the order of the rows.
+        converged_only: whether to leave out runs that missed their milestone.
+
+    Returns:
+        The findings. `statistics` is a DataFrame with a row a group and measure: Kendall's τ against the gap
+        (`tau_gap`), NCMI and others, with intervals and chance levels, and a `reason` for any NaN. `summary` is a list
+        of sentences. The other fields are `rivals`, `by_hparam`, `leaders`, `verdicts`, `capacity_tests` and `tables`.
+
+    Raises:
+        gensweep.AnalysisError: if a name matches no column, a cell that is needed is no number, no run is left, a group
+            mixes gaps that cannot be ranked together, or the study is too large.
+
+    Example:
+        >>> findings = gensweep.evaluate(gensweep.load("thesis"), measures="sotl*")
+        >>> findings.statistics[["group", "measure", "tau_gap"]]
+    """
     from gensweep.analysis.findings import examine
     from gensweep.analysis.sources.frame import from_frame
     from gensweep.analysis.study import make_study
@@ -53,10 +98,16 @@ def evaluate(
     )
     study = make_study(from_frame(runs), options)
     _tell(study.notes)
-    return examine(study)
+    with progress_bar(desc="Statistics", unit="step") as bar:
+
+        def advance(done: int, total: int) -> None:
+            bar.total = total
+            bar.update(done - bar.n)
+
+        return examine(study, advance)
 
 
 def _tell(notes: list[str]) -> None:
     """With no report to hold them, assumptions must still be seen."""
     for note in notes:
-        logging.getLogger(__name__).warning("%s", note)
+        logging.getLogger("analysis").warning("%s", note)  # the name that users' programs know

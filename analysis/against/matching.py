@@ -39,6 +39,7 @@ _DESIGNS: dict[str, dict[str, object]] = {
 # Under other values a measure is another quantity.
 _MEASURED_WITH = {"ema_gamma": _GAMMA, "pac_bayes_error": 0.1, "pac_bayes_target": "rise", "sensitivity_sigma": 0.01}
 _TRAINED_WITH = {"batch_size": 32, "momentum": 0, "weight_decay": 0}  # gensweep's choices: the thesis states none
+_TRAINED_WITH |= {"label_smoothing": 0, "warmup_epochs": 0}
 
 
 def match(study: Study) -> tuple[pd.DataFrame, list[str]]:

@@ -1,11 +1,16 @@
-"""Figures from *An Empirical Investigation of Training Speed and Generalisation* (MSc thesis, Oxford, 2021).
+"""Tables that ship with the package.
 
+measure_traits.csv is what the built-in measures declare, since their registry cannot be loaded without torch.
+`python -m tests.analysis.test_traits` writes it.
+
+The others are from *An Empirical Investigation of Training Speed and Generalisation* (MSc thesis, Oxford, 2021).
 thesis_runs.csv has the 270 runs of Appendix A, in its order and its scales, and thesis_statistics.csv its NCMI and
 Kendall tables.
 """
 
 from pathlib import Path
 
+MEASURE_TRAITS = Path(__file__).with_name("measure_traits.csv")
 THESIS_RUNS = Path(__file__).with_name("thesis_runs.csv")
 THESIS_STATISTICS = Path(__file__).with_name("thesis_statistics.csv")
 THESIS_TRAIN_EXAMPLES, THESIS_TEST_EXAMPLES = 50_000, 10_000

@@ -21,6 +21,8 @@ def against_control(study: Study) -> Iterator[ThesisTable]:
     for number, group in enumerate(study.groups, 1):
         if control is None or group is control or set(group.raw_hparams) != set(control.raw_hparams):
             continue
+        if group.gap_is_loss != control.gap_is_loss:
+            continue
         ours, theirs = _configurations(group), _configurations(control)
         shared = [key for key in ours if key in theirs]
         if not shared or group.raw_hparams.columns.empty:

@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gensweep.analysis.sources.cells import numbers
+from gensweep.analysis.sources.cells import is_missing, numbers
 from gensweep.analysis.sources.trackers import without_prefix
 from gensweep.analysis.statistics import kendall_tau
 from gensweep.analysis.statistics.uncertainty import LEVEL
 from gensweep.analysis.study import Group, Study
 from gensweep.analysis.wording import first_few
+from gensweep.traits import Traits
 
 RISE = 0.1
 JOINT = f"kl_at_sharpness_{RISE}"  # the KL where noise raises the error by RISE: the two judged together
@@ -22,7 +23,6 @@ RULES = {
     "confusion": "A measure passes if it rises with the test error (τ > 0, one-sided p ≤ 0.05).",
     "hidden-units": "A measure passes if it falls as the layer grows (τ < 0, one-sided p ≤ 0.05).",
 }
-INVERSE = ("margin", "condition_mu")  # a capacity is divided by these
 Outcome = tuple[bool | None, str]  # whether it passes, and the evidence
 
 
@@ -38,6 +38,8 @@ class Experiment:
 def experiments(study: Study) -> Iterator[Experiment]:
     for group in study.groups:
         runs = study.runs.loc[group.gap.index]
+        if group.gap_is_loss and all(map(is_missing, runs.get("test_accuracy", []))):
+            continue  # the tests speak of errors and labels
         counts = group.raw_hparams.nunique(dropna=False)
         varies = {without_prefix(name) for name in counts.index[counts > 1]}
         applies = {
@@ -52,12 +54,13 @@ def experiments(study: Study) -> Iterator[Experiment]:
 
 def judge_capacity(study: Study) -> Iterator[dict[str, Any]]:
     """Only runs that reached their milestone count."""
+    traits = study.traits | {JOINT: Traits("rises")}
     for experiment in experiments(study):
         runs, test = experiment.runs[experiment.runs.fits], experiment.test
         unmet = _unmet_premise(test, runs)
         for measure, values in experiment.measures.items():
             known = runs.assign(value=values[runs.index]).dropna(subset="value")
-            passes, evidence = (None, unmet) if unmet else _judge(test, without_prefix(measure), known)
+            passes, evidence = (None, unmet) if unmet else _judge(test, traits.get(str(measure)), known)
             row = {"group": experiment.group.name, "test": test, "measure": measure, "runs": len(known)}
             yield row | {"passes": passes, "evidence": evidence}
 
@@ -103,11 +106,11 @@ def _unmet_premise(test: str, runs: pd.DataFrame) -> str | None:
     return None
 
 
-def _judge(test: str, measure: str, runs: pd.DataFrame) -> Outcome:
-    if measure.partition("[")[0] in INVERSE:
+def _judge(test: str, traits: Traits | None, runs: pd.DataFrame) -> Outcome:
+    if traits and traits.direction == "falls":
         return None, "it is no capacity: the larger, the simpler the network"
     if test == "random-labels":
-        return _tells_labels_apart(runs, is_log=measure.startswith("log_"))
+        return _tells_labels_apart(runs, traits)
     return _rises(runs.value, runs.test_error, 1) if test == "confusion" else _rises(runs.value, runs.x, -1)
 
 
@@ -122,16 +125,21 @@ def _rises(values: pd.Series, against: pd.Series, sign: int) -> Outcome:
     return bool(p <= LEVEL), f"τ = {kendall_tau(values.to_numpy(), against.to_numpy()):.2f}, p = {p:.2g}"
 
 
-def _tells_labels_apart(runs: pd.DataFrame, is_log: bool) -> Outcome:
+def _tells_labels_apart(runs: pd.DataFrame, traits: Traits | None) -> Outcome:
     """By the medians over seeds, for the least and the greatest share of random labels."""
     medians = runs.groupby(["x", "noise"]).value.median().unstack()
     if medians.shape[1] < 2 or len(both := medians.iloc[:, [0, -1]].dropna().to_numpy()) < 2:
         return None, "under two sizes have a value for both kinds of label"
     larger = int((both[:, 1] > both[:, 0]).sum())
-    capacities = np.exp(both - both.max()) if is_log else both  # growth is that of the capacity, not of its log
-    true, random = capacities[-1] - capacities[0]
-    is_faster = random > max(true, 0)
+    is_larger = larger == len(both)
+    unlogged = np.exp(both - both.max())  # growth is that of the capacity, not of its log
+    is_faster = _grows_faster(unlogged if traits and traits.is_logarithm else both)
     growth = "grows faster there" if is_faster else "does not grow faster there"
-    return bool(
-        larger == len(both) and is_faster
-    ), f"larger for random labels at {larger} of {len(both)} sizes; {growth}"
+    if traits is None and is_larger and not is_faster and _grows_faster(unlogged):
+        growth += ", unless it is a logarithm, which it does not declare"
+    return is_larger and is_faster, f"larger for random labels at {larger} of {len(both)} sizes; {growth}"
+
+
+def _grows_faster(capacities: np.ndarray) -> bool:
+    true, random = capacities[-1] - capacities[0]
+    return bool(random > max(true, 0))

@@ -19,6 +19,8 @@ from gensweep.analysis.findings.summary import summarise
 from gensweep.analysis.findings.verdicts import column_of, judge
 from gensweep.analysis.statistics.uncertainty import LEVEL, holm
 from gensweep.analysis.study import Group, Study
+from gensweep.format.columns import OUTCOMES
+from gensweep.traits import Traits
 
 RowsByField = dict[str, list[dict[str, Any]]]  # by field of Findings
 
@@ -41,6 +43,7 @@ def examine(study: Study, progress: Callable[[int, int], None] | None = None) ->
             report(done, total)
 
     statistics, verdicts = frame(rows["statistics"], STATISTICS), frame(rows["verdicts"], VERDICTS)
+    statistics = _with_traits(statistics, study)
     compared, capacity_tests = frame(rows["leaders"], LEADERS), frame(list(judge_capacity(study)), CAPACITY_TESTS)
     return Findings(
         statistics=statistics,
@@ -55,7 +58,7 @@ def examine(study: Study, progress: Callable[[int, int], None] | None = None) ->
         ],
         verdicts=verdicts,
         capacity_tests=capacity_tests,
-        summary=[*summarise_capacity(capacity_tests), *summarise(statistics, compared, verdicts)],
+        summary=[*summarise_capacity(capacity_tests), *summarise(statistics, compared, verdicts, study.options.gap)],
     )
 
 
@@ -96,6 +99,18 @@ def _examine_group(
     yield
 
 
+def _with_traits(statistics: pd.DataFrame, study: Study) -> pd.DataFrame:
+    traits = [study.traits.get(name, Traits()) for name in statistics.measure]
+    direction = pd.Series([each.direction or "" for each in traits], dtype=statistics.direction.dtype)
+    is_reversed = np.where(statistics.tau_gap > 0, direction == "falls", direction == "rises")
+    is_gap = study.options.gap == "gap" or study.options.gap not in OUTCOMES  # no direction speaks of `epochs`, say
+    return statistics.assign(
+        direction=direction,
+        against_direction=statistics.beats_chance & is_reversed & is_gap,
+        sees_test_set=np.array([each.sees_test_set for each in traits], bool),
+    )
+
+
 def _varying(group: Group) -> list[str]:
     return [str(name) for name, values in group.raw_hparams.items() if values.nunique(dropna=False) > 1]
 
@@ -118,7 +133,7 @@ def _unordered(group: Group) -> Estimates:
 def _finish(scored: dict[str, Estimates], group: Group, as_published: bool, groups: int) -> list[dict[str, Any]]:
     adjusted = holm(np.array([row.values.get("tau_gap_p", np.nan) for row in scored.values()], dtype=float))
     adjusted = np.minimum(1, adjusted * groups)  # each group is one more chance to be lucky
-    shared = {"group": group.name, "ncmi_method": "as_published" if as_published else "ordered_pairs"}
+    shared = {"group": group.name, "ncmi_method": "as_published" if as_published else "ordered_pairs", "direction": ""}
     return [
         row.finished() | shared | {"measure": name, "tau_gap_p_adjusted": p, "beats_chance": bool(p <= LEVEL + 1e-12)}
         for (name, row), p in zip(scored.items(), adjusted, strict=True)

@@ -26,6 +26,7 @@ class GroupArrays:
     configurations: np.ndarray
     test_examples: np.ndarray | None
     seed: int = SEED
+    gap_is_loss: bool = False
 
     @classmethod
     def of(cls, group: Group) -> "GroupArrays":
@@ -35,6 +36,7 @@ class GroupArrays:
             settings=[_codes(values) for _, values in group.raw_hparams.items()],
             configurations=group.configurations.to_numpy(int),
             test_examples=None if group.test_examples is None else group.test_examples.to_numpy(float),
+            gap_is_loss=group.gap_is_loss,
         )
 
     @cached_property

@@ -42,6 +42,9 @@ STATISTICS: Columns = {
     "hparams": ("str", "the hyper-parameters that vary among the runs, joined by commas"),
     "reason": ("str", "why a number is null or not to be trusted, as `topic: why; topic: why`"),
     "ncmi_method": ("str", "`ordered_pairs` or `as_published`"),
+    "direction": ("str", "`rises` or `falls`, as the measure is declared to when the gap grows; empty if it is not"),
+    "against_direction": ("bool", "whether it beats chance with a τ of the other sign"),
+    "sees_test_set": ("bool", "whether it is declared to read test examples"),
 }
 
 BY_HPARAM: Columns = {

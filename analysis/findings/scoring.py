@@ -124,6 +124,8 @@ def _against_speed(
 
 def _sign_error(row: Estimates, sample: Sample) -> None:
     arrays, rows = sample.arrays, sample.rows
+    if arrays.gap_is_loss:
+        raise UndefinedStatistic("it allows for the noise in a test accuracy, and this gap is one of losses")
     if sample.configurations == sample.runs:
         raise UndefinedStatistic("no configuration has several seeds")
     if arrays.test_examples is None:

@@ -1,5 +1,6 @@
 """The findings in a few plain sentences."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 import pandas as pd
@@ -7,12 +8,17 @@ import pandas as pd
 from gensweep.analysis.wording import counted, first_few
 
 
-def summarise(statistics: pd.DataFrame, leaders: pd.DataFrame, verdicts: pd.DataFrame) -> list[str]:
+def summarise(statistics: pd.DataFrame, leaders: pd.DataFrame, verdicts: pd.DataFrame, gap: str) -> list[str]:
     scored = statistics.dropna(subset="tau_gap")
     if scored.empty:
         return ["No measure could be scored: that takes two runs that differ in it and in the gap."]
     real = scored[scored.beats_chance]
-    return [*_beyond_chance(scored, real), *_leads(leaders[leaders.group.isin(real.group)]), *_verdicts(verdicts)]
+    return [
+        *_beyond_chance(scored, real),
+        *_against_direction(scored, gap),
+        *_leads(leaders[leaders.group.isin(real.group)]),
+        *_verdicts(verdicts),
+    ]
 
 
 def _beyond_chance(scored: pd.DataFrame, real: pd.DataFrame) -> Iterator[str]:
@@ -45,6 +51,20 @@ def _across(scored: pd.DataFrame, real: pd.DataFrame) -> str:
     sentence = f"Beyond chance with one sign in the most groups, {agreeing.max()} of {scored.group.nunique()}: "
     barren = [group for group in scored.group.unique() if group not in set(real.group)]
     return f"{sentence}{steadiest}." + (f" No measure beats chance in {first_few(barren, 4)}." if barren else "")
+
+
+def _against_direction(scored: pd.DataFrame, gap: str) -> Iterator[str]:
+    """Measures that go the wrong way in the same groups share a sentence."""
+    alike: dict[tuple[str, tuple[str, ...]], list[str]] = defaultdict(list)
+    for measure, rows in scored[scored.against_direction].groupby("measure", sort=False):
+        alike[rows.direction.iloc[0], tuple(rows.group)].append(str(measure))
+    target = "the gap" if gap == "gap" else f"the gap (here {gap})"
+    for (direction, groups), measures in alike.items():
+        meant, found = ("rise", "falling") if direction == "rises" else ("fall", "rising")
+        are, beat = ("is", "beats") if len(measures) == 1 else ("are", "beat")
+        where = f" in {first_few(groups, 6)}" if scored.group.nunique() > 1 else ""
+        names = first_few(measures, 12)
+        yield f"{names} {are} meant to {meant} as {target} grows, but {beat} chance by {found}{where}."
 
 
 def _leads(leaders: pd.DataFrame) -> Iterator[str]:

@@ -1,6 +1,6 @@
 """The tables and figures of a report, by section."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pandas as pd
 
@@ -8,7 +8,7 @@ from gensweep.analysis.against import Comparison
 from gensweep.analysis.findings import Findings
 from gensweep.analysis.findings.capacity_tests import JOINT, RISE, RULES, Experiment, experiments
 from gensweep.analysis.output.figures.curves import curves
-from gensweep.analysis.output.figures.drawing import Drawing
+from gensweep.analysis.output.figures.drawing import GREY, Drawing, Label, text_width
 from gensweep.analysis.output.figures.experiment import against_axis, sharpness_against_kl
 from gensweep.analysis.output.figures.heat_map import TITLES, heat_map
 from gensweep.analysis.output.figures.intervals import intervals
@@ -19,7 +19,7 @@ from gensweep.analysis.output.tables.against import comparison_table, scores_tab
 from gensweep.analysis.output.tables.runs import describe_group
 from gensweep.analysis.output.tables.scores import by_hparam_table, footnotes, group_table, sign_error_table
 from gensweep.analysis.output.tables.table import Table, plain_table
-from gensweep.analysis.study import Group, Study
+from gensweep.analysis.study import Group, Study, describe_loss_gaps
 
 
 @dataclass(frozen=True)
@@ -73,14 +73,17 @@ class Contents:
 
 def gather(study: Study, findings: Findings, comparison: Comparison | None) -> Contents:
     stems = file_stems(group.name for group in study.groups)
-    heat_maps = [_figure(f"heat-map-{statistic}", heat_map(findings.statistics, statistic)) for statistic in TITLES]
+    remark = " ".join(describe_loss_gaps(study.groups))
+    heat_maps = [_figure(f"heat-map-{name}", heat_map(findings.statistics, name), remark) for name in TITLES]
+    verdicts = _verdicts(findings.verdicts)
+    thesis = [plain_table(f"thesis-{t.name}", t.title, t.reading, t.frame) for t in findings.tables]
     stem_of = {group.name: stem for group, stem in zip(study.groups, stems, strict=True)}
     return Contents(
         capacity=[_capacity(study, findings, each, stem_of[each.group.name]) for each in experiments(study)],
         heat_maps=[figure for figure in heat_maps if figure],
         groups=[_section(study, findings, group, stem) for group, stem in zip(study.groups, stems, strict=True)],
-        verdicts=_verdicts(findings.verdicts),
-        thesis=[plain_table(f"thesis-{t.name}", t.title, t.reading, t.frame) for t in findings.tables],
+        verdicts=_remarked(verdicts, remark) if verdicts else None,
+        thesis=[_remarked(table, remark) for table in thesis],
         comparison=[comparison_table(comparison), *scores_tables(comparison)] if comparison else [],
         rerun=Figure("against-thesis", rerun(comparison.runs)) if comparison else None,
     )
@@ -97,15 +100,17 @@ def _section(study: Study, findings: Findings, group: Group, stem: str) -> Group
         by_hparam_table(f"by-hparam-{stem}", group.name, of_group(findings.by_hparam, group)),
         sign_error_table(f"sign-error-{stem}", group.name, statistics),
     ]
+    remark = " ".join(describe_loss_gaps([group]))
+    gap_name = "test loss − train loss" if group.gap_is_loss else study.options.gap
     return GroupSection(
         name=group.name,
         stem=stem,
         facts=describe_group(study, group),
         leaders=of_group(findings.leaders, group)["sentence"].tolist(),
         footnotes=list(footnotes(statistics, hidden=["tau_tse_ema"] if group.tse_ema.columns.empty else [])),
-        tables=[table for table in tables if table],
-        intervals=_figure(f"intervals-{stem}", intervals(group.name, statistics, rivals)),
-        scatter=_figure(f"scatter-{stem}", scatter(group, study.options.gap)),
+        tables=[_remarked(table, remark) for table in tables if table],
+        intervals=_figure(f"intervals-{stem}", intervals(group.name, statistics, rivals), remark),
+        scatter=_figure(f"scatter-{stem}", scatter(group, gap_name)),
         curves=_figure(f"curves-{stem}", curves(study, group)),
     )
 
@@ -125,8 +130,16 @@ def _capacity(study: Study, findings: Findings, experiment: Experiment, stem: st
     )
 
 
-def _figure(name: str, drawing: Drawing | None) -> Figure | None:
+def _figure(name: str, drawing: Drawing | None, remark: str = "") -> Figure | None:
+    """The remark goes below the drawing, since its file is used without the page."""
+    if drawing and remark:
+        drawing.marks.append(Label(4, drawing.height + 7, remark, colour=GREY, size=7))
+        drawing.width, drawing.height = max(drawing.width, text_width(remark, 7) + 8), drawing.height + 12
     return Figure(name, drawing) if drawing else None
+
+
+def _remarked(table: Table, remark: str) -> Table:
+    return replace(table, sentence=f"{table.sentence} {remark}") if remark else table
 
 
 def _answer(holds: object, opposite_sign: bool) -> str | None:

@@ -5,6 +5,8 @@ from typing import Any
 
 import pandas as pd
 
+from gensweep.traits import Traits
+
 STANDARD_ERROR = "_standard_error"  # follows a measure's name
 UNGROUPED = "all"  # the one group of a table that names none
 
@@ -26,8 +28,9 @@ class Source:
     provenance: dict[str, str] = field(default_factory=dict)  # what made the runs, as headings and plain text
     curves: pd.DataFrame = field(default_factory=no_curves)  # run_id, epoch, loss
     noise_curves: pd.DataFrame = field(default_factory=pd.DataFrame)  # run_id, sigma, kl, error_rise, and others
-    settings: list[str] = field(default_factory=list)  # the columns known to shape a run, other than its seed
+    settings: list[str] = field(default_factory=list)  # the columns known to shape a run, other than its seeds
     measure_settings: dict[str, dict[str, Any]] = field(default_factory=dict)  # by column; a store's only
+    traits: dict[str, Traits | None] = field(default_factory=dict)  # likewise; None if the measure declares none
     in_appendix_scales: bool = False  # true of the published runs alone
     seeds: list[str] = field(default_factory=lambda: ["seed"])  # these and `states` may name a column that is absent
     states: list[str] = field(default_factory=lambda: ["state"])

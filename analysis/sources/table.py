@@ -21,6 +21,7 @@ from gensweep.analysis.sources.notation import respell
 from gensweep.analysis.sources.records import read_records
 from gensweep.analysis.sources.roles import Role, assign_roles
 from gensweep.analysis.sources.source import STANDARD_ERROR, UNGROUPED, Source
+from gensweep.analysis.sources.store.settings import seed_columns
 from gensweep.analysis.sources.summaries import without_summaries
 from gensweep.analysis.sources.trackers import without_prefix
 from gensweep.analysis.sources.typed import keep_text, python_cells, with_plain_header
@@ -108,21 +109,22 @@ def _with_group(runs: pd.DataFrame) -> pd.DataFrame:
 
 
 def _sweep_settings(columns: list[str]) -> list[str]:
-    """In the runs.csv of a store's report, the settings stand between `group` and the outcomes."""
+    """In the runs.csv of a store's report, the settings and seeds stand between `group` and the outcomes."""
     if columns[:2] != ["run_id", "group"] or not {*OUTCOMES, *CIRCUMSTANCES} <= set(columns):
         return []
-    return [column for column in columns[2 : columns.index("state")] if column != "seed"]
+    return columns[2 : columns.index("state")]
 
 
 def _as_reported(source: Source, swept: list[str]) -> Source:
     """The runs.csv of a store's report, with the roles that its columns had in the store."""
-    runs = source.runs
+    runs, seeds = source.runs, seed_columns(swept)
+    settings = [column for column in swept if column not in seeds]
     axes = {
-        str(group): [column for column in swept if members[column].map(level).nunique() > 1]
+        str(group): [column for column in settings if members[column].map(level).nunique() > 1]
         for group, members in runs.groupby(runs["group"].map(label))
     }
     others = [column for column in runs if column not in swept]
-    return replace(source, axes=axes, measures=measures_among(runs[others]), settings=swept)
+    return replace(source, axes=axes, measures=measures_among(runs[others]), settings=settings, seeds=seeds)
 
 
 def measures_among(runs: pd.DataFrame) -> list[str]:

@@ -13,16 +13,20 @@ from gensweep.analysis.sources.cells import is_numeric, label, level, levels, nu
 from gensweep.analysis.sources.columns import choose, find, require, variants
 from gensweep.analysis.sources.source import Source
 from gensweep.analysis.sources.trackers import without_prefix
+from gensweep.analysis.sources.traits import traits_of_column
 from gensweep.analysis.statistics import restore_ties
 from gensweep.analysis.study.design import configurations, drawn_at_random, quantile_bins, raw_values
 from gensweep.analysis.study.gaps import gap_columns, gap_values
-from gensweep.analysis.study.notes import binned, choices, columns_taken, doubts, table_doubts
+from gensweep.analysis.study.loss_gaps import describe_loss_gaps, has_loss_gap
+from gensweep.analysis.study.notes import binned, choices, columns_taken, doubts, held_out, table_doubts
 from gensweep.analysis.study.pooling import pool_groups_of_seeds
 from gensweep.analysis.study.repeats import EARLIER_STEP, earlier_steps, names_each_run, revise_settings
 from gensweep.analysis.study.scales import check_scales
 from gensweep.analysis.study.schema import Group, Study
 from gensweep.analysis.study.states import NO_GAP, describe_states, reasons_by_state
 from gensweep.analysis.wording import first_few
+from gensweep.format.states import IMPORTED
+from gensweep.traits import Traits
 
 _LOOKED_UP = (
     *THESIS_HPARAMS,
@@ -61,12 +65,21 @@ def make_study(source: Source, options: ReportOptions) -> Study:
     values = pd.DataFrame({name: _results(runs[name], by_state) for name in measures + tse_ema}, index=runs.index)
     sizes = _test_examples(runs, source, options)
 
-    assumptions = list(check_scales(parts[reasons == ""], values[measures], counting.values())) if is_foreign else []
+    is_sweeps_gap = operands == ["gap"] and bool(source.is_store or source.axes)
+    by_loss = {
+        name: has_loss_gap(str(name), runs.loc[used], gap[used], is_sweeps_gap) for name, used in counting.items()
+    }
+    assumptions: list[str] = []
+    if is_foreign:
+        assumptions += check_scales(
+            parts[reasons == ""], values[measures], [(used, by_loss[name]) for name, used in counting.items()]
+        )
+    # A sweep's axes are grids, however many values they have. Imported networks may come from a random search.
+    on_grid = source.settings if source.is_store and IMPORTED not in set(runs.get("state", [])) else []
     groups = []
     for name, used in counting.items():
         cells = pd.DataFrame({hparam: levels(runs.loc[used, hparam]) for hparam in hparams[name]}, index=used)
-        # A sweep's axes are grids, however many values they have.
-        drawn = [hparam for hparam in drawn_at_random(cells) if not (source.is_store and hparam in source.settings)]
+        drawn = [hparam for hparam in drawn_at_random(cells) if hparam not in on_grid]
         codes, assumed = configurations(runs.loc[used], hparams[name], source.settings, source.seeds, source.is_store)
         groups.append(
             Group(
@@ -79,14 +92,16 @@ def make_study(source: Source, options: ReportOptions) -> Study:
                 raw_hparams=raw_values(cells),
                 configurations=codes,
                 test_examples=sizes[used] if len(used) and sizes[used].notna().all() else None,
+                gap_is_loss=by_loss[name],
             )
         )
         assumptions += [*assumed, *(binned(cells[hparam], groups[-1].hparams[hparam]) for hparam in drawn)]
-    notes = [*source.notes, *left_out_notes]
+    traits = _traits(source, measures)
+    notes = [*source.notes, *left_out_notes, *describe_loss_gaps(groups)]
     if is_foreign:
         notes += [*columns_taken(source, options, groups, operands), *table_doubts(source, options, groups)]
     notes += [*choices(options, groups, gap), *dict.fromkeys(assumptions)]
-    notes += doubts(runs, options, groups, gap, measures)
+    notes += [*doubts(runs, options, groups, gap), *held_out(options, measures, traits)]
     return Study(
         runs,
         groups,
@@ -97,6 +112,7 @@ def make_study(source: Source, options: ReportOptions) -> Study:
         source.provenance,
         source.in_appendix_scales,
         source.measure_settings,
+        traits,
         source.noise_curves,
         copies=[name for name in _LOOKED_UP if name in runs and name not in source.runs],
     )
@@ -137,6 +153,11 @@ def _measures(source: Source, options: ReportOptions, taken: set[str]) -> list[s
     if not candidates and not source.is_store:
         raise AnalysisError("The table has no other column of numbers to score; name some with --measures.")
     return candidates
+
+
+def _traits(source: Source, measures: list[str]) -> dict[str, Traits]:
+    found = {name: source.traits.get(name, traits_of_column(name)) for name in measures}
+    return {name: traits for name, traits in found.items() if traits}
 
 
 def _test_examples(runs: pd.DataFrame, source: Source, options: ReportOptions) -> pd.Series:

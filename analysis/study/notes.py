@@ -14,6 +14,7 @@ from gensweep.analysis.study.design import counts_up
 from gensweep.analysis.study.schema import Group
 from gensweep.analysis.study.states import NO_GAP, describe_flag
 from gensweep.analysis.wording import counted, first_few
+from gensweep.traits import Traits
 
 _MOST_NAMES = 40
 _HELD_OUT = re.compile(r"(?<![a-z])(test|val|valid|validation|gap)(?![a-z])")
@@ -98,16 +99,20 @@ def choices(options: ReportOptions, groups: list[Group], gap: pd.Series) -> Iter
         yield "NCMI is computed as published, so it depends on the order of the rows."
 
 
-def doubts(
-    runs: pd.DataFrame, options: ReportOptions, groups: list[Group], gap: pd.Series, measures: list[str]
-) -> list[str]:
+def held_out(options: ReportOptions, measures: list[str], traits: dict[str, Traits]) -> Iterable[str]:
+    declared = [name for name in measures if name in traits and traits[name].sees_test_set]
+    if declared:
+        yield f"These see the test set, and so cannot predict the gap without it: {first_few(declared, 12)}."
+    suspects = [name for name in measures if name not in declared and _HELD_OUT.search(folded(name))]
+    if suspects and not options.measures:
+        yield f"Scored as measures, though their names suggest held-out data: {first_few(suspects, 8)}."
+
+
+def doubts(runs: pd.DataFrame, options: ReportOptions, groups: list[Group], gap: pd.Series) -> list[str]:
     """What may be meant, but is more often a slip."""
     found = []
     if (gap < 0).sum() > (gap > 0).sum():
         found.append(f"{options.gap} is mostly negative; if it is the wrong way round, so is the sign of every τ.")
-    held_out = [name for name in measures if _HELD_OUT.search(folded(name))]
-    if held_out and not options.measures:
-        found.append(f"Scored as measures, though their names suggest held-out data: {first_few(held_out, 8)}.")
     spellings = pd.Series([group.name for group in groups], dtype=object)
     if len(alike := spellings[spellings.map(folded).duplicated(keep=False)]):
         found.append(f"Separate groups, though their names are nearly the same: {first_few(alike, 8)}.")

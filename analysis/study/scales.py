@@ -19,15 +19,21 @@ _SPLIT = re.compile(r"train|test|val", re.IGNORECASE)
 _REMEDY = "write them all as fractions (or, in CSV or xlsx, all with a % sign)"
 
 
-def check_scales(operands: pd.DataFrame, measures: pd.DataFrame, groups: Iterable[pd.Index]) -> Iterator[str]:
-    """Refuse a mixture among these runs, and give a note where there may be one. `operands` make the gap."""
+def check_scales(
+    operands: pd.DataFrame, measures: pd.DataFrame, groups: Iterable[tuple[pd.Index, bool]]
+) -> Iterator[str]:
+    """Refuse a mixture among these runs, and give a note where there may be one.
+
+    `operands` make the gap. Each group is its rows, and whether its gap is known to be one of losses.
+    """
     operands = operands[[name for name in operands if not _LOSS.search(name)]]
     accuracies = [name for name in operands if _is_accuracy(name)]
     yield from _check_accuracies(operands[accuracies])
-    for rows in groups:  # an error or a gap can be a hundred times larger on another data set
-        if len(rows) and operands.shape[1] == 2:
+    for rows, gap_is_loss in groups:  # an error or a gap can be a hundred times larger on another data set
+        may_be_shares = len(rows) > 0 and not gap_is_loss
+        if may_be_shares and operands.shape[1] == 2:
             yield from _check_difference(operands.loc[rows])
-        if len(rows) and operands.shape[1] > len(accuracies):
+        if may_be_shares and operands.shape[1] > len(accuracies):
             # Of two errors the larger tells: a training error in per cent is often on both sides of 1.
             yield from _check_clusters(operands.loc[rows, operands.loc[rows].abs().median().idxmax()])
         for name in measures:

@@ -6,6 +6,9 @@ from typing import Any
 import pandas as pd
 
 from gensweep.analysis.options import ReportOptions
+from gensweep.traits import Traits
+
+LOSS_GAP = "test loss minus training loss"
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,7 @@ class Group:
     raw_hparams: pd.DataFrame  # before binning: floats where a column has only numbers (NaN if empty), else text
     configurations: pd.Series  # integer codes, equal for runs that differ only in seed
     test_examples: pd.Series | None  # None unless it is known for every run
+    gap_is_loss: bool  # whether the gap is LOSS_GAP
 
 
 @dataclass(frozen=True)
@@ -34,5 +38,6 @@ class Study:
     provenance: dict[str, str]
     in_appendix_scales: bool = False  # true of the published runs alone
     measure_settings: dict[str, dict[str, Any]] = field(default_factory=dict)  # by column, where the source says
+    traits: dict[str, Traits] = field(default_factory=dict)  # of the measures that declare any
     noise_curves: pd.DataFrame = field(default_factory=pd.DataFrame)  # as the source has them
     copies: list[str] = field(default_factory=list)  # columns of `runs` such as `lr`, made from `config/lr`

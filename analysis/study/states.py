@@ -10,12 +10,12 @@ from gensweep.analysis.sources.cells import label, level
 from gensweep.analysis.sources.columns import folded
 from gensweep.analysis.sources.trackers import FAILURE_FLAGS, FINISHED, SUCCESS_FLAGS, UNFINISHED, without_prefix
 from gensweep.analysis.wording import counted, first_few
-from gensweep.format.states import NO_RESULT, TRAINED
+from gensweep.format.states import IMPORTED, NO_RESULT, TRAINED
 
 NO_GAP = "without a gap"
 _NO_RESULT = (*NO_RESULT, "unreadable")
-_COUNTING = {"converged", "max_epochs", *FINISHED}
-_KNOWN = {*TRAINED, *_NO_RESULT, *FINISHED, *UNFINISHED}
+_COUNTING = {"converged", "max_epochs", IMPORTED, *FINISHED}
+_KNOWN = {*TRAINED, IMPORTED, *_NO_RESULT, *FINISHED, *UNFINISHED}
 
 
 def reasons_by_state(states: pd.DataFrame, converged_only: bool) -> pd.Series:
@@ -37,13 +37,15 @@ def describe_states(cells: pd.Series, reasons: pd.Series, is_store: bool, conver
     counts = Counter(states)
     if not any(counts):
         return
-    if is_store or counts.keys() & set(TRAINED):
+    if (is_store and not counts[IMPORTED]) or counts.keys() & set(TRAINED):
         kept = "left out (--converged-only)" if converged_only else "kept (--converged-only leaves them out)"
         yield f"Converged: {counted(counts['converged'], 'run')}."
         yield f"Missed the milestone (max_epochs): {counted(counts['max_epochs'], 'run')}, {kept}."
         yield f"Diverged: {counted(counts['diverged'], 'run')}, left out."
+    caveat = ", taken as converged, though that state does not say so" if converged_only else ""
+    if counts[IMPORTED]:
+        yield f"Trained elsewhere and imported: {counted(counts[IMPORTED], 'run')}{caveat}."
     if finished := sum(counts[state] for state in FINISHED):
-        caveat = ", taken as converged, though that state does not say so" if converged_only else ""
         yield f"Finished: {counted(finished, 'run')}{caveat}."
     without_result = dict.fromkeys([*_NO_RESULT, *sorted(UNFINISHED)])
     missing = ", ".join(f"{counts[state]} {state}" for state in without_result if counts[state])
@@ -85,7 +87,7 @@ def _state(cell: object) -> str:
 
 def _is_left_out(state: str, present: Collection[str], converged_only: bool) -> bool:
     if converged_only:
-        return state != "converged" and state not in FINISHED
+        return state not in ("converged", IMPORTED, *FINISHED)
     if state in _KNOWN:
         return state not in _COUNTING
     # Where the table says which runs finished, one in an unknown state is not among them.

@@ -29,13 +29,15 @@ class Store:
         self.manifest["runs"].append(run)
         self.save()
 
-    def finish(self, number, gap, group="control", state="converged", **settings):
+    def finish(self, number, gap, group="control", state="converged", outcomes=(), **settings):
         row = {"run_id": run_id(number), "group": group, "state": state, "settings": json.dumps(settings)}
-        row |= {"epochs": 7, "test_accuracy": None if gap is None else 1 - gap, "gap": gap}
+        row |= {"epochs": 7, "test_accuracy": None if gap is None else 1 - gap, "gap": gap} | dict(outcomes)
         pq.write_table(pa.Table.from_pylist([row]), self.file(f"runs/{run_id(number)}.parquet"))
 
     def measure(self, number, *rows):
         blank = {"run_id": run_id(number), "settings": {}, "value": None, "standard_error": None, "reason": None}
+        if any("traits" in row for row in rows):  # older files lack the column
+            blank["traits"] = None
         filled = [blank | row | {"settings": json.dumps(row.get("settings", {}))} for row in rows]
         pq.write_table(pa.Table.from_pylist(filled), self.file(f"measures/{run_id(number)}.parquet"))
 

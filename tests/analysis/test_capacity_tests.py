@@ -22,6 +22,9 @@ def report(folder, axes, runs):
         store.finish(number, error, "all", settings.pop("state", "converged"), **settings)
         curve = [{"kl": values["norm"] * math.exp(-k), "error_rise": k / 10} for k in (0, 0.5, 2, 8)]
         rows = [{"measure": name, "value": value, "curve": None} for name, value in values.items()]
+        for row in rows:
+            if row["measure"] == "log_norm":
+                row |= {"settings": {"code": "ab"}, "traits": json.dumps({"is_logarithm": True})}
         store.measure(number, *rows, {"measure": "pac_bayes_bound", "value": 1.0, "curve": json.dumps(curve)})
     write_report(str(folder), None, Console(file=(said := StringIO()), width=500))
     passes = pd.read_csv(folder / "report/capacity_tests.csv", dtype={"passes": "boolean"}).set_index("measure").passes
@@ -32,7 +35,9 @@ def test_random_labels(tmp_path):
     def values(noise, size):
         return {
             "norm": size * (1 + noise),
-            "log_norm": math.log(size * (1 + noise)),  # its log grows no faster, but the capacity does
+            "log_norm": math.log(size + noise * (size + 50)),  # the log grows less, but the capacity more
+            "log_undeclared": math.log(size + noise * (size + 50)),
+            "log_l2_capacity": math.log(size + noise * (size + 50)),
             "slower": size + noise * (5000 - size / 2),
             "smaller_at_first": size * (1 + noise) - 150 * noise,
             "unknown": None if noise else size,
@@ -42,9 +47,11 @@ def test_random_labels(tmp_path):
         ({"random_labels": n, "train_size": s}, 0.5 + 0.4 * n, values(n, s)) for n in (0, 1) for s in (100, 200, 900)
     ]
     passes, said = report(tmp_path, ["random_labels", "train_size"], runs)
-    assert {name for name, verdict in passes.items() if verdict} == {"norm", "log_norm", JOINT}
+    assert {name for name, verdict in passes.items() if verdict} == {"norm", "log_norm", "log_l2_capacity", JOINT}
     assert passes["unknown"] is None and not passes["slower"]
-    assert f"The random-labels test is passed by 3 of 6: norm, log_norm, {JOINT}." in said
+    assert f"The random-labels test is passed by 4 of 8: norm, log_norm, log_l2_capacity, {JOINT}." in said
+    evidence = pd.read_csv(tmp_path / "report/capacity_tests.csv").set_index("measure").evidence
+    assert "unless it is a logarithm" in evidence["log_undeclared"]
     page = (tmp_path / "report/report.html").read_text()
     assert "each measure against train_size" in page and "expected sharpness against KL" in page
 

@@ -2,6 +2,7 @@
 
 import io
 import json
+import sys
 from dataclasses import fields
 from itertools import product
 
@@ -67,3 +68,23 @@ def test_a_loaded_store_can_be_split_joined_and_saved(tmp_path):
 def test_groups_of_a_setting_with_empty_cells_are_named_as_in_the_report(tmp_path):
     runs = load(planted(tmp_path, *SHAPES["random-labels"]).path)
     assert evaluate(runs, group="train_size", measures="runtime").statistics.group.tolist() == ["100", "200", "(none)"]
+
+
+class Terminal(io.StringIO):
+    def isatty(self):
+        return True
+
+
+@pytest.mark.parametrize(("stream", "shows"), [(Terminal, True), (io.StringIO, False)])
+def test_a_progress_bar_shows_in_a_terminal_and_not_in_a_log(tmp_path, monkeypatch, stream, shows):
+    runs = load(planted(tmp_path, *SHAPES["confusion"]).path)
+    monkeypatch.delitem(sys.modules, "ipykernel", raising=False)
+    monkeypatch.setattr(sys, "stderr", stream())
+    evaluate(runs, measures="runtime")
+    assert ("Statistics" in sys.stderr.getvalue()) == shows
+
+
+def test_notes_go_to_the_logger_of_the_first_release(tmp_path, caplog):
+    load(planted(tmp_path, *SHAPES["confusion"]).path)
+    assert {record.name for record in caplog.records} == {"analysis"}
+    assert "as last launched" not in caplog.text

@@ -38,7 +38,7 @@ def test_diverged_runs_are_left_out_and_slow_ones_kept_unless_asked(store, repor
 
 def test_a_measure_that_sees_the_test_set_is_pointed_out(store, report):
     store.measure(0, *({"measure": f"sign_stiffness_train_{name}", "value": 1.0} for name in ("train", "test")))
-    assert "held-out data: sign_stiffness_train_test." in " ".join(report(store.path).text.split())
+    assert "cannot predict the gap without it: sign_stiffness_train_test." in " ".join(report(store.path).text.split())
 
 
 def test_an_unfinished_store_says_what_is_missing(store, report):

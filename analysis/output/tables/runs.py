@@ -7,8 +7,9 @@ import pandas as pd
 from gensweep.analysis.output.tables.table import Cell, Table, cell, is_missing
 from gensweep.analysis.sources.cells import level
 from gensweep.analysis.sources.source import UNGROUPED
-from gensweep.analysis.study import Group, Study
+from gensweep.analysis.study import LOSS_GAP, Group, Study
 from gensweep.analysis.wording import counted, printable
+from gensweep.format.settings import SEEDS
 
 
 def all_runs(study: Study) -> pd.DataFrame:
@@ -34,7 +35,8 @@ def run_tables(study: Study, runs: pd.DataFrame) -> tuple[Table, Table]:
     """The runs that were left out or missed their milestone, and all of them."""
     hparams = [name for group in study.groups for name in group.hparams]
     measures = [name for group in study.groups for name in group.measures]
-    wanted = ["run_id", "group", *hparams, "seed", "state", "left_out", "epochs", "test_accuracy", "gap"]
+    losses = ["train_loss", "test_loss"] if any(group.gap_is_loss for group in study.groups) else []
+    wanted = ["run_id", "group", *hparams, *SEEDS, "state", "left_out", "epochs", "test_accuracy", *losses, "gap"]
     troubled = runs[(runs["left_out"] != "") | (runs["state"] == "max_epochs")]
     return (
         _table("Runs that were left out or missed their milestone", troubled, [*wanted, "error"]),
@@ -66,4 +68,6 @@ def describe_group(study: Study, group: Group) -> str:
         accuracies = study.runs.loc[group.gap.index, "test_accuracy"].map(level)
         if all(isinstance(accuracy, float) for accuracy in accuracies):
             facts.append(f"mean test accuracy {accuracies.mean():.3f}")
+    if group.gap_is_loss:
+        facts.append(f"the gap is {LOSS_GAP}")
     return "; ".join(facts)

@@ -14,6 +14,7 @@ from pyarrow.fs import FileType
 
 from gensweep.analysis.errors import AnalysisError
 from gensweep.analysis.sources.location import Location
+from gensweep.analysis.sources.traits import parse_traits
 from gensweep.format import layout
 from gensweep.format.checksum import verified
 from gensweep.format.states import RESULTS, SILENCE_SECONDS
@@ -69,7 +70,7 @@ def finished_runs(store: Location) -> set[str]:
 
 
 def read_rows(store: Location, data_set: str, run_ids: Collection[str]) -> tuple[dict[str, list[Record]], list[str]]:
-    """Each run's rows in `runs` or `measures`, with `settings` parsed, and the runs whose file cannot be read."""
+    """Each run's rows in `runs` or `measures`, with their JSON parsed, and the runs whose file cannot be read."""
 
     def read(run_id: str) -> list[Record] | None:
         try:
@@ -142,7 +143,12 @@ def _checked_rows(data: bytes, data_set: str, run_id: str) -> list[Record]:
         raise ValueError("another run's rows")
     if data_set == "runs" and (len(rows) != 1 or rows[0]["state"] not in RESULTS):
         raise ValueError("not one result")
-    return [
-        {**row, "settings": dict(json.loads(row["settings"])), "curve": json.loads(row.get("curve") or "[]")}
-        for row in rows
-    ]
+    return [row | _parsed(row) for row in rows]
+
+
+def _parsed(row: Record) -> Record:
+    return {
+        "settings": dict(json.loads(row["settings"])),
+        "curve": json.loads(row.get("curve") or "[]"),
+        "traits": parse_traits(row.get("traits")),
+    }

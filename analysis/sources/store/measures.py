@@ -11,7 +11,9 @@ import pandas as pd
 
 from gensweep.analysis.sources.source import STANDARD_ERROR
 from gensweep.analysis.sources.store.files import Record
+from gensweep.analysis.sources.traits import built_in_traits
 from gensweep.analysis.wording import counted, first_few, first_line
+from gensweep.traits import Traits
 
 
 def measure_columns(
@@ -42,6 +44,16 @@ def measure_columns(
         for name in sorted(columns)
     }
     return settings, cells, column_of
+
+
+def measure_traits(taken: dict[str, list[Record]], column_of: Callable[[Record], str]) -> dict[str, Traits | None]:
+    """By column. A user's measure has `code` among its settings, and only the traits that it declared."""
+    traits: dict[str, Traits | None] = {}
+    for row in (row for rows in taken.values() for row in rows):
+        column = column_of(row)
+        found = row["traits"] if "code" in row["settings"] else built_in_traits().get(row["measure"])
+        traits[column] = found or traits.get(column)  # a file of the first release has no traits
+    return traits
 
 
 def missing_values(

@@ -1,12 +1,12 @@
 """A store as one table: a row for each run of each group, whether it has a result or not."""
 
-import json
 from collections import defaultdict
 from collections.abc import Iterable
 
 import pandas as pd
 
 from gensweep.analysis.sources.location import Location
+from gensweep.analysis.sources.roles import is_named_like_a_seed
 from gensweep.analysis.sources.source import STANDARD_ERROR, Source
 from gensweep.analysis.sources.store.files import (
     Record,
@@ -16,12 +16,14 @@ from gensweep.analysis.sources.store.files import (
     read_progress,
     read_rows,
 )
-from gensweep.analysis.sources.store.measures import measure_columns, missing_values, noise_curves
+from gensweep.analysis.sources.store.measures import measure_columns, measure_traits, missing_values, noise_curves
 from gensweep.analysis.sources.store.remarks import remarks, versions
+from gensweep.analysis.sources.store.settings import seed_columns, setting_column, spelt_out
 from gensweep.analysis.wording import counted, first_few, first_line
 from gensweep.format.columns import CIRCUMSTANCES, OUTCOMES
 from gensweep.format.layout import table_file
-from gensweep.format.settings import AT_DEFAULT, LATER_SETTINGS
+from gensweep.format.settings import SEEDS
+from gensweep.format.states import IMPORTED
 
 
 def read_store(store: Location, all_runs: bool) -> Source:
@@ -44,23 +46,28 @@ def read_store(store: Location, all_runs: bool) -> Source:
     earlier = [result for run_id, result in results.items() if run_id not in planned]
     settings, cells, column_of = measure_columns(taken, _distinct(name for names in planned.values() for name in names))
     measures = list(settings)
-    every = listed + earlier
-    listed, earlier = _spelt_out(_lists_as_levels(listed, every), _lists_as_levels(earlier, every), measures)
-    declared = {group: [_column(name, measures) for name in names] for group, names in manifest["axes"].items()}
+    imported = {run_id for run_id, result in results.items() if result["state"] == IMPORTED}
+    is_imported = bool(results) and len(imported) == len(results)
+    every = spelt_out(listed + earlier, measures, outcomes.keys() if is_imported else imported)
+    listed, earlier = every[: len(listed)], every[len(listed) :]
+    named = _distinct(name for run in every for name in run["settings"])
+    seeds = seed_columns(named)
+    declared = {group: [setting_column(name, measures) for name in names] for group, names in manifest["axes"].items()}
     trained = {run_id: rows for run_id, rows in taken.items() if results[run_id]["state"] != "diverged"}
     unreadable = [table_file("runs", run_id) for run_id in bad_runs]
     unreadable += [table_file("measures", run_id) for run_id in bad_measures]
     unreadable += [table_file("curves", run_id) for run_id in bad_curves]
     return Source(
         runs=_table(listed + earlier, outcomes, measures, cells),
-        axes=_axes(declared, listed, earlier),
+        axes=_axes(declared, listed, earlier, seeds),
         measures=measures,
-        heading=_heading(store, manifest["name"], len(planned), len(earlier)),
+        heading=_heading(store, manifest["name"], len(planned), len(earlier), is_imported),
         notes=[
             *_coverage(len(listed) - len(planned), len(earlier if all_runs else finished - planned.keys()), all_runs),
-            *_unreadable(unreadable),
+            *_unreadable(unreadable, is_imported),
             *_failures("Failed", progress),
             *remarks(results),
+            *_hints(measures, named, seeds, is_imported),
             *missing_values(trained, planned, column_of),
             *_failures("The last try at measuring failed", read_progress(store, results.keys())),
         ],
@@ -69,44 +76,10 @@ def read_store(store: Location, all_runs: bool) -> Source:
         curves=curves,
         noise_curves=noise_curves(taken),
         measure_settings=settings,
-        settings=_distinct(name for run in listed + earlier for name in run["settings"] if name != "seed"),
+        traits=measure_traits(taken, column_of),
+        settings=[name for name in named if name not in seeds],
+        seeds=seeds,
     )
-
-
-def _spelt_out(listed: list[Record], earlier: list[Record], measures: list[str]) -> tuple[list[Record], list[Record]]:
-    """The runs with their settings by column. Those from before a setting existed had its default."""
-    named = {name for run in listed + earlier for name in run["settings"]}
-
-    def spelt_out(run: Record) -> Record:
-        lacking = {name: LATER_SETTINGS[name] for name in named & LATER_SETTINGS.keys() - run["settings"].keys()}
-        settings = run["settings"] | lacking
-        return run | {"settings": {_column(name, measures): value for name, value in settings.items()}}
-
-    return list(map(spelt_out, listed)), list(map(spelt_out, earlier))
-
-
-def _lists_as_levels(runs: list[Record], every: list[Record]) -> list[Record]:
-    """A list becomes text, as "[16, 8]". A run that left one at its default takes it from a run that wrote it down."""
-    defaults = {
-        (code, settings[code], key): settings[key]
-        for settings in (run["settings"] for run in every)
-        for key in settings.get(AT_DEFAULT, [])
-        if (code := f"{key.partition('.')[0]}.code") in settings
-    }
-
-    def levels(settings: Record) -> Record:
-        its_defaults = {key: value for (code, digest, key), value in defaults.items() if settings.get(code) == digest}
-        return {
-            key: json.dumps(value) if isinstance(value, list) else value
-            for key, value in (settings | its_defaults | settings).items()
-            if key != AT_DEFAULT
-        }
-
-    return [run | {"settings": levels(run["settings"])} for run in runs]
-
-
-def _column(setting: str, measures: list[str]) -> str:
-    return f"training_{setting}" if setting in LATER_SETTINGS and setting in measures else setting
 
 
 def _provenance(store: Location, manifest: Record, results: list[Record]) -> dict[str, str]:
@@ -142,13 +115,16 @@ def _table(
     return pd.DataFrame(cells_in_order, index=range(1, len(rows) + 1), columns=columns, dtype=object)
 
 
-def _axes(declared: dict[str, list[str]], listed: list[Record], earlier: list[Record]) -> dict[str, list[str]]:
-    """Each group's axes, and the settings that vary in it only because earlier sweeps were added."""
+def _axes(
+    declared: dict[str, list[str]], listed: list[Record], earlier: list[Record], seeds: list[str]
+) -> dict[str, list[str]]:
+    """Each group's axes, and the settings that vary in it only because earlier sweeps were added. No seed is one."""
     before, after = _varying(listed), _varying(listed + earlier)
-    return {
-        group: _distinct([*declared.get(group, []), *(name for name in names if name not in before.get(group, []))])
-        for group, names in after.items()
-    }
+    axes = {}
+    for group, names in after.items():
+        added = [name for name in names if name not in before.get(group, [])]
+        axes[group] = [name for name in _distinct([*declared.get(group, []), *added]) if name not in seeds]
+    return axes
 
 
 def _varying(runs: list[Record]) -> dict[str, list[str]]:
@@ -159,22 +135,35 @@ def _varying(runs: list[Record]) -> dict[str, list[str]]:
         group: [
             name
             for name in _distinct(name for settings in members for name in settings)
-            if name != "seed" and any(settings.get(name) != members[0].get(name) for settings in members)
+            if any(settings.get(name) != members[0].get(name) for settings in members)
         ]
         for group, members in groups.items()
     }
 
 
-def _heading(store: Location, sweep: str, planned: int, earlier: int) -> str:
+def _heading(store: Location, sweep: str, planned: int, earlier: int, is_imported: bool) -> str:
+    if is_imported:
+        return f"Store {store}: {counted(planned + earlier, 'imported network')}."
     launched = f"sweep {sweep!r}, as last launched"
     if earlier:
         return f"Store {store}: {planned + earlier:,} runs, {planned:,} of {launched}, and {earlier:,} of earlier ones."
     return f"Store {store}: the {counted(planned, 'run')} of {launched}."
 
 
-def _unreadable(files: list[str]) -> Iterable[str]:
+def _hints(measures: list[str], settings: list[str], seeds: list[str], is_imported: bool) -> Iterable[str]:
+    if is_imported and not measures:
+        yield "No measure has been taken yet; `gensweep measure` takes them."
+    if is_imported and (doubtful := [name for name in settings if name not in seeds and is_named_like_a_seed(name)]):
+        yield (
+            f"Taken as hyper-parameters, though named like seeds: {first_few(doubtful, 8)}. Repeats then count as "
+            f"separate evidence; only columns named {', '.join(SEEDS)} are seeds."
+        )
+
+
+def _unreadable(files: list[str], is_imported: bool) -> Iterable[str]:
     if files:
-        yield f"Unreadable, and left out: {', '.join(files)}. Launching the sweep again mends damaged files."
+        remedy = "Importing and measuring" if is_imported else "Launching the sweep"
+        yield f"Unreadable, and left out: {', '.join(files)}. {remedy} again mends damaged files."
 
 
 def _coverage(repeats: int, earlier: int, all_runs: bool) -> Iterable[str]:

@@ -1,0 +1,30 @@
+"""What the measures declare about themselves: the built-in ones by name, and the user's own in a store."""
+
+import json
+from collections.abc import Mapping
+from functools import cache
+
+import pandas as pd
+
+from gensweep.analysis.data import MEASURE_TRAITS
+from gensweep.analysis.sources.trackers import without_prefix
+from gensweep.traits import Traits
+
+
+@cache
+def built_in_traits() -> Mapping[str, Traits]:
+    rows = pd.read_csv(MEASURE_TRAITS, index_col="measure").to_dict("index")
+    return {str(name): Traits(**row) for name, row in rows.items()}
+
+
+def traits_of_column(column: str) -> Traits | None:
+    """Those of the built-in measure that a column such as `margin`, `metrics.margin` or `margin[x=1]` holds."""
+    return built_in_traits().get(without_prefix(column).partition("[")[0])
+
+
+def parse_traits(text: str | None) -> Traits | None:
+    """A cell of a store's `traits` column. What a later gensweep may have added to it is passed over."""
+    if not text:
+        return None
+    declared = dict(json.loads(text))
+    return Traits(**{name: declared[name] for name in Traits._fields if name in declared})
