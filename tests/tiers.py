@@ -1,16 +1,17 @@
 """Which tests are `slow`, and so left out of the quick tier, besides those that say so themselves."""
 
+import ast
 import inspect
 import re
 from functools import cache
 
-# Ray, a browser and a wheel.
-COSTLY_FIXTURES = {"cluster", "browser", "wheel"}
+COSTLY_FIXTURES = {"cluster", "wheel"}
 COSTLY_CODE = re.compile(
     r"""
       \bsubprocess\.\w+\( | \blab\.start\( | \bmultiprocessing\. | \bNotebookClient\(  # a new interpreter
     | \blab\.run\(\s*"(launch|measure)"(?!.*"--(no-ray|dry-run)") | \bcluster_for\(    # Ray
     | \bfrom_pretrained\( | \bpretrained=True                                          # a download
+    | \bsync_playwright\(                                                              # a browser
     """,
     re.VERBOSE,
 )
@@ -28,7 +29,7 @@ def _is_costly(module, name):
     waiting, met = {name}, set()
     while waiting:
         met.add(name := waiting.pop())
-        source = _source(module, name)
+        source = _definitions(module).get(name, "")
         if COSTLY_CODE.search(source):
             return True
         waiting |= set(re.findall(r"(?<![.\w])(\w+)\(", source)) - met
@@ -36,7 +37,8 @@ def _is_costly(module, name):
 
 
 @cache
-def _source(module, name):
-    """Of a function that the module defines."""
-    function = inspect.unwrap(vars(module).get(name))
-    return inspect.getsource(function) if inspect.isfunction(function) and function.__globals__ is vars(module) else ""
+def _definitions(module):
+    """The source of each function, fixture and class, by name."""
+    lines = inspect.getsource(module).splitlines(keepends=True)
+    nodes = (node for node in ast.parse("".join(lines)).body if isinstance(node, ast.FunctionDef | ast.ClassDef))
+    return {node.name: "".join(lines[node.lineno - 1 : node.end_lineno]) for node in nodes}

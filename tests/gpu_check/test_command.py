@@ -25,7 +25,7 @@ runpy.run_module("scripts.gpu_check", run_name="__main__")
 def check(*words):
     environment = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
     words = [sys.executable, "-c", BARE, *map(str, words)]
-    return subprocess.run(words, cwd=ROOT, env=environment, capture_output=True, text=True, timeout=300)
+    return subprocess.run(words, cwd=ROOT.parent, env=environment, capture_output=True, text=True, timeout=300)
 
 
 def test_without_a_gpu_it_ends_with_status_2(data, tmp_path):
