@@ -105,5 +105,8 @@ def _argument(cell: Any, default: Any, key: str) -> Any:
     return value
 
 
-def _is_plain(value: object) -> bool:
+def _is_plain(value: Any) -> bool:
+    """Whether JSON can hold it, and a function gets it back as it was."""
+    if type(value) in (list, tuple):
+        return all(map(_is_plain, value))
     return value is None or type(value) in (bool, int, str) or (type(value) is float and math.isfinite(value))

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,9 +11,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from gensweep.analysis.wording import first_few
 from gensweep.errors import InputError
 from gensweep.orchestrator.importing.manifest import Manifest, ManifestRow
-from gensweep.orchestrator.view.wording import counted
 from gensweep.worker.config import MEASURING_SLOTS, RunConfig
 from gensweep.worker.data.cache import describe
 from gensweep.worker.data.examples import Examples
@@ -24,6 +25,8 @@ from gensweep.worker.networks import CPU, build_network
 from gensweep.worker.networks.checkpoints import load_checkpoint
 from gensweep.worker.tracebacks import describe_error
 from gensweep.worker.training.rebuilding import lost_in_rebuilding
+
+ROWS_SHOWN = 8
 
 Weights = dict[str, Tensor]
 
@@ -37,7 +40,8 @@ class CheckedRun:
 
 def check_rows(manifest: Manifest, data: str | None, say: Callable[[str], None]) -> list[CheckedRun]:
     """The manifest's runs. If any checkpoint is bad, the error names all that are."""
-    checked, faults = [], []
+    checked = []
+    faults: dict[str, list[int]] = defaultdict(list)  # the rows with each, since a fault in the code is in all
     tried: set[RunConfig] = set()
     for row in manifest.rows:
         config = config_of(row.settings)
@@ -47,7 +51,7 @@ def check_rows(manifest: Manifest, data: str | None, say: Callable[[str], None])
             try:
                 network = load_network(config, info, address, manifest.path.parent)
             except InputError as error:
-                faults.append(f"Row {row.number}: {error}")
+                faults[str(error)].append(row.number)
                 continue
             digests[moment] = digest_of(network.state_dict())
             if (kind := replace(config, seed=0)) not in tried:
@@ -59,8 +63,11 @@ def check_rows(manifest: Manifest, data: str | None, say: Callable[[str], None])
             run = ImportedRun.from_entry({"run_id": name, "group": row.group, "settings": row.settings, **files})
             checked.append(CheckedRun(run, row, digests))
     if faults:
-        heading = f"Nothing was imported, because of {counted(len(faults), 'checkpoint')} in {manifest.path.name}."
-        raise InputError("\n".join([heading, *faults]))
+        lines = [
+            f"{'Row' if len(rows) == 1 else 'Rows'} {first_few(map(str, rows), ROWS_SHOWN)}: {fault}"
+            for fault, rows in faults.items()
+        ]
+        raise InputError("\n".join([f"Nothing was imported, because of these rows of {manifest.path.name}.", *lines]))
     return _without_copies(checked, say)
 
 

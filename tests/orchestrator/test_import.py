@@ -302,3 +302,15 @@ def test_every_bad_checkpoint_is_told_before_anything_is_written(folder):
     ):
         assert words in output
     assert not folder.store.exists()
+
+
+def test_a_network_counts_once_in_each_of_its_groups(folder):
+    output = folder.imports("checkpoint,group,lr\na.pt,x,1\na.pt,x,1.0\na.pt,y,1\nb.pt,y,2\nb.pt,y,3\n")
+    assert "Row 3 has the weights and settings of row 2" in output and "row 6 has the very weights of row 5" in output
+    assert list(gensweep.load(folder.store).group) == ["x", "y", "y", "y"] and len(set(folder.ids)) == 3
+
+
+def test_a_default_that_is_written_down_is_the_same_run(folder):
+    Path("parts.py").write_text(PARTS.replace('activation="relu"', 'activation="relu", gains=(1.0, 0.5)'))
+    folder.imports("checkpoint\na.pt\n")
+    assert "Imported 0 runs" in folder.imports('checkpoint,model.width,model.gains\na.pt,5,"(1, 0.5)"\n')
