@@ -19,6 +19,7 @@ def test_noise_that_seeds_share_is_significant_as_often_as_the_level_says():
     assert 0.02 <= np.mean(significant) <= 0.085
 
 
+@pytest.mark.slow
 def test_noise_in_a_table_beats_chance_as_often_as_the_level_says_whatever_its_seed_is_called():
     significant = []
     for trial, spelling in enumerate(list(SPELLINGS) * 4):

@@ -134,6 +134,7 @@ SAVE = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ending", SAVE)
 @pytest.mark.parametrize("shape", SHAPES)
 def test_an_export_gives_the_clean_result(report, clean, tmp_path, shape, ending):

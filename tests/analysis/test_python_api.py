@@ -40,6 +40,7 @@ def planted(folder, groups, grid, seeds):
     return store
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shape", SHAPES)
 def test_every_table_is_the_reports(tmp_path, monkeypatch, shape):
     store, shown = planted(tmp_path, *SHAPES[shape]), []

@@ -19,6 +19,7 @@ def scored_three_ways(store, report, tmp_path, measure="sotl"):
     return [table.iloc[0] for table in tables]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", ["data_seed", "order_seed"])
 @pytest.mark.parametrize("is_measures_name", [False, True])
 def test_runs_that_differ_in_a_seed_are_one_configuration(tmp_path, report, seed, is_measures_name):

@@ -21,6 +21,7 @@ def assert_close(found, expected, tolerance):
     pd.testing.assert_frame_equal(found, expected, rtol=0, atol=tolerance)
 
 
+@pytest.mark.slow
 def test_the_shipped_runs_give_the_expected_statistics(report):
     made = report(THESIS_RUNS)
     assert_close(indexed(made.statistics)[STATISTICS], EXPECTED[STATISTICS], 1e-5)
@@ -30,12 +31,14 @@ def test_the_shipped_runs_give_the_expected_statistics(report):
     assert "sgld: 45 of 45 runs; over lr, width, depth; mean test accuracy 0.784" in made.text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "save"), [("t.csv", pd.DataFrame.to_csv), ("t.parquet", pd.DataFrame.to_parquet)])
 def test_row_order_and_a_saved_index_change_nothing(report, tmp_path, name, save):
     save(pd.read_csv(THESIS_RUNS).sample(frac=1, random_state=0), tmp_path / name)
     assert_close(indexed(report(name).statistics)[STATISTICS], EXPECTED[STATISTICS], 1e-5)
 
 
+@pytest.mark.slow
 def test_as_published_gives_the_thesis_tables(report):
     made = report(THESIS_RUNS, "--as-published")
     found = indexed(made.statistics)

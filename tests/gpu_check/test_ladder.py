@@ -31,6 +31,7 @@ def test_stacked_runs_have_the_losses_of_runs_by_themselves(group):
     torch.testing.assert_close(Loop(stacked).fit_one_batch(REHEARSAL), expected, rtol=1e-6, atol=0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name", ["tf32", "bf16 stacked", "float32 streams", "float32 processes", "bf16 channels first"]
 )
@@ -41,6 +42,7 @@ def test_a_rung_takes_the_graph_and_has_the_right_losses(setup, rows, name):
     assert len(row["loss_errors"]) == len(rung.learning_rates) and row["step_seconds"] > 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("network", NETWORKS)
 def test_each_run_that_is_given_its_neighbours_learning_rate_fails(setup, rows, monkeypatch, network):
     def swapped(config, rates, examples):
@@ -53,6 +55,7 @@ def test_each_run_that_is_given_its_neighbours_learning_rate_fails(setup, rows, 
     assert [error > ladder.TOLERANCE["bf16"] for error in row["loss_errors"]] == [True, True, False, True, True]
 
 
+@pytest.mark.slow
 def test_one_process_that_fails_does_not_leave_the_others_waiting(setup, rows, monkeypatch):
     def failing(config, device):
         return 1 / 0 if config.lr == 0.003 else build_network(config, device)

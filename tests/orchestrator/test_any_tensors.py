@@ -25,6 +25,7 @@ grid: {lr: [0.01, 0.03, 0.1], width: [4, 8]}
 """
 
 
+@pytest.mark.slow
 def test_the_modular_addition_example_stores_a_plain_loops_accuracies(lab):
     example = shutil.copytree(ROOT / "examples/modular_addition", lab.folder / "example")
     words = [example / "sweep.yaml", "--set", "max_epochs=30", "--set", "dataset.p=11", "--only", "weight_decay=0.1,3"]
@@ -43,6 +44,7 @@ def test_the_modular_addition_example_stores_a_plain_loops_accuracies(lab):
     assert pd.read_csv(store / "report/statistics.csv").tau_gap.notna().any()
 
 
+@pytest.mark.slow
 def test_a_regression_goes_from_its_function_to_a_report_on_the_gap_of_losses(lab):
     (lab.folder / "waves.py").write_text(REGRESSION)
     (lab.folder / "waves.yaml").write_text(SWEEP)

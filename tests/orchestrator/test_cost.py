@@ -68,6 +68,7 @@ def test_disk_is_near_what_a_run_leaves(unbroken_store):
     assert sum(disk_bytes(run.config) for run in runs) == pytest.approx(sum(f.stat().st_size for f in files), rel=0.5)
 
 
+@pytest.mark.slow
 def test_a_dry_run_gives_the_basis_of_its_estimate(finished):
     words, hours = ["launch", "tiny.yaml", "--dry-run", "--set", "seeds=[0,1]"], r"Time: \d+ s to \d+ s of one device"
     stored = finished.run(*words, "--only", "seed=1")

@@ -45,6 +45,7 @@ def typed(capsys):
     return run
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("words", [["train", "tiny.yaml"], ["launch", "tiny.yaml"]])
 def test_a_report_that_cannot_be_written_is_an_error_that_says_where_the_results_are(finished, words):
     shutil.rmtree(finished.store / "report")
@@ -54,6 +55,7 @@ def test_a_report_that_cannot_be_written_is_an_error_that_says_where_the_results
     assert f"`gensweep report {finished.store} --out DIR`" in output and "Traceback" not in output
 
 
+@pytest.mark.slow
 def test_launching_again_makes_lost_weights_anew(finished, unbroken, typed):
     lab = finished
     deleted, damaged, _ = sorted(lab.store.glob("weights/*"))
@@ -70,6 +72,7 @@ def test_launching_again_makes_lost_weights_anew(finished, unbroken, typed):
     assert "3 of 3 runs done" in lab.run("measure", lab.store, "margin", "--no-ray")
 
 
+@pytest.mark.slow
 def test_a_flipped_bit_in_a_gap_is_named_by_every_reader_and_mended_without_training(finished, unbroken, typed):
     lab, copy = finished, finished.folder / "copy"
     typed("fetch", lab.store, copy)
@@ -127,6 +130,7 @@ def test_a_measure_that_raises_is_shown_once_and_stops_early_but_not_for_ever(la
     assert "6 of 6 runs done" in typed("status", lab.store)
 
 
+@pytest.mark.slow
 def test_runs_that_a_measure_fails_on_do_not_keep_it_from_the_others(lab):
     (lab.folder / "mine.py").write_text(MEASURES)
     lab.run("train", "tiny.yaml", *SIX)

@@ -75,6 +75,7 @@ COMMON = ["W = V = 0", "SIZES = []", "class Block:\n    width = 0", "def helper(
 RESULTS = ["W", "V", "SIZES", "Block.width", "helper()"]
 
 
+@pytest.mark.slow
 def test_random_edits_of_random_programs(run):
     generator, changed, kept = random.Random(0), 0, 0
     may_import = {"main": "abc", "a": "c", "b": "c", "c": "d", "d": ""}

@@ -15,6 +15,7 @@ from tests.worker.samples import CPU, random_images
 from tests.worker.test_memory import peak_bytes
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "changes",
     [{}, {"model": "resnet", "views": 2}, {"model": "mlp", "width": 512, "optimizer": "adam"}],
@@ -26,6 +27,7 @@ def test_the_estimate_is_near_what_torchs_allocator_gives_a_step(changes):
     assert run_bytes(config, None) - 4 * 50_000 * 3072 == pytest.approx(taken, rel=0.2)
 
 
+@pytest.mark.slow
 def test_bf16_about_halves_what_a_step_keeps():
     """Apart from the allocator's count, in which a CPU without bf16 kernels shows their scratch space."""
     network, images = build_network(RunConfig(), CPU), torch.ones(256, 32, 32, 3).movedim(-1, 1)

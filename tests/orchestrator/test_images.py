@@ -39,6 +39,7 @@ def nowhere():
         yield url
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["train", "launch"])
 def test_one_machine_shows_its_download_and_keeps_no_copy_in_the_store(lab, site, command):
     site.breaks_after = len(small_cifar()[0]) // 2 + 1
@@ -49,6 +50,7 @@ def test_one_machine_shows_its_download_and_keeps_no_copy_in_the_store(lab, site
     assert not (lab.store / "images").exists()
 
 
+@pytest.mark.slow
 def test_a_stores_images_serve_measure_are_mended_and_are_left_out_of_fetch(lab, site, nowhere):
     lab.run("train", *SWEEP)
     stored = StoredImages(Store(str(lab.store)), "cifar10")

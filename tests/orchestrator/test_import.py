@@ -145,6 +145,7 @@ def test_other_weights_under_the_same_name_are_another_run(folder):
     assert folder.stored_scores()[1] == folder.scores(retrained)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("writes", [2, 5, 9, 14])
 def test_an_import_that_is_cut_short_is_finished_by_the_next(folder, writes):
     def cut(frame, event, _):

@@ -90,6 +90,7 @@ def test_a_larger_grid_trains_only_the_new_runs_and_a_smaller_one_loses_none(fin
     assert len(pd.read_csv(lab.store / "report" / "runs.csv")) == 2
 
 
+@pytest.mark.slow
 def test_more_measures_are_added_without_training(lab, unbroken):
     lab.run("train", "tiny.yaml", "--set", "measures=[sotl,final_grad_variance]")
     assert set(pd.read_parquet(lab.store / "measures").measure) == {"sotl", "final_grad_variance"}

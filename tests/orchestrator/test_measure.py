@@ -15,6 +15,7 @@ from tests.orchestrator.lab import ROOT, results, snapshot
 MEASURE = "def last_loss(run, scale=1):\n    return scale * run.losses[-1]\n"
 
 
+@pytest.mark.slow
 def test_measuring_afterwards_gives_what_training_does_and_changes_nothing_else(finished):
     lab, weights = finished, snapshot(finished.store / "weights")
     before = pd.read_parquet(lab.store / "measures")
@@ -56,6 +57,7 @@ def test_what_cannot_be_measured_is_refused(finished, names, changes, cause):
         with_finished_runs(make_measure_job(names, str(finished.store), changes=changes))
 
 
+@pytest.mark.slow
 def test_the_manuals_example_ranks_a_measure_of_ones_own(lab):
     page, example = (ROOT / "docs/extending.md").read_text(), ROOT / "examples/resnet18"
     assert (example / "sweep.yaml").read_text() in page

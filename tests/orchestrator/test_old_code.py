@@ -128,6 +128,7 @@ def test_a_sweep_of_other_runs_takes_the_old_digest_too():
     assert launched() == IDS
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("store", ["store", "new"])
 @pytest.mark.parametrize("lost", [None, "digests.json", "store.json"])
 @pytest.mark.parametrize(("first", "second"), [("", UNSEEN), (UNSEEN, "")])

@@ -106,6 +106,7 @@ def run_with(tmp_path, monkeypatch):
     use_repeatable_float32()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", WAYS, ids=["allow_tf32", "matmul_precision", "fp32_precision"])
 @pytest.mark.parametrize("place", PLACES)
 def test_tf32_that_a_users_code_turns_on_is_used_nowhere(run_with, place, way):

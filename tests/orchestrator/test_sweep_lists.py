@@ -144,6 +144,7 @@ def test_a_list_that_cannot_be_meant_is_refused(sweep, text, cause):
         sweep(text, model="")
 
 
+@pytest.mark.slow
 def test_lists_from_the_sweep_to_the_report(lab):
     (lab.folder / "parts.py").write_text(PARTS)
     (lab.folder / "tiny.yaml").write_text(

@@ -139,6 +139,7 @@ def test_what_cannot_work_is_refused_with_the_sweep(sweep, base, message):
         sweep(f"base: {{{base}}}")
 
 
+@pytest.mark.slow
 def test_measuring_later_needs_the_loss_but_not_the_objective_or_schedule(lab):
     for name in ("losses", "steps"):
         (lab.folder / f"{name}.py").write_text(MANUAL)
@@ -156,6 +157,7 @@ def test_measuring_later_needs_the_loss_but_not_the_objective_or_schedule(lab):
     assert (row["loss"], row["loss_function"]) == (pd.read_parquet(lab.store / "runs").train_loss[0], "losses.py:focal")
 
 
+@pytest.mark.slow
 def test_the_example_compares_sam_with_sgd(lab):
     shutil.copytree(ROOT / "examples/sam", lab.folder / "examples/sam")
     lab.run("train", "examples/sam/sweep.yaml")

@@ -38,6 +38,7 @@ def same_noise(monkeypatch):
     monkeypatch.setattr(torch, "randn", draw)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", MEASURES)
 def test_a_measure_on_a_gpu_is_the_cpus(name, on_cpu, cuda, is_real_gpu, same_noise):
     trainer, rows = on_cpu

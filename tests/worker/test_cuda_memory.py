@@ -42,6 +42,7 @@ def repeated(examples):
 ON_RESNET = ("value_sensitivity", "final_grad_variance", "adversarial_sharpness", "gradient_confusion")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("model", "name"), [*product(["mlp"], MEASURES), *product(["resnet"], ON_RESNET)])
 def test_a_measure_has_the_same_value(model, name, with_less_memory):
     trainer, sets = fitted(model), list(map(repeated, digits(device=torch.device("cuda"))))

@@ -93,6 +93,7 @@ GRAPHED = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", GRAPHED)
 def test_a_run_replays_a_graph_and_ends_as_eager_steps_do(case, cuda, is_real_gpu, execute, monkeypatch):
     graphed = execute(GRAPHED[case], "graphed")
@@ -110,6 +111,7 @@ def test_every_full_batch_is_a_replay(pretend_gpu):
     assert in_the_self_check > 0 and pretend_gpu.replays - in_the_self_check == 72 // 16
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", EVERY_OPTIMIZER)
 def test_an_optimiser_trains_as_on_the_cpu(case, cuda, is_real_gpu, execute, monkeypatch):
     config = replace(EVERY_OPTIMIZER[case], temperature=0)  # SGLD's noise is the device's own
@@ -147,6 +149,7 @@ def resume(execute, config, store):
     return stored
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", EVERY_OPTIMIZER | PRECISIONS)
 def test_an_interrupted_run_resumes_bit_for_bit(case, cuda, execute):
     config = replace((EVERY_OPTIMIZER | PRECISIONS)[case], augment=True, dropout=0.2)
@@ -156,6 +159,7 @@ def test_an_interrupted_run_resumes_bit_for_bit(case, cuda, execute):
     same(resumed.weights, unbroken.weights)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", EVERY_OPTIMIZER)
 def test_a_gpus_checkpoint_resumes_on_the_cpu(case, cuda, is_real_gpu, execute, monkeypatch):
     config = replace(EVERY_OPTIMIZER[case], temperature=0)
@@ -168,6 +172,7 @@ def test_a_gpus_checkpoint_resumes_on_the_cpu(case, cuda, is_real_gpu, execute, 
     assert_alike(resumed, unbroken, 1e-2 if is_real_gpu else 1e-4)
 
 
+@pytest.mark.slow
 def test_a_users_network_and_measure_give_on_a_gpu_what_its_weights_give_on_the_cpu(
     cuda, is_real_gpu, execute, monkeypatch, tmp_path
 ):

@@ -174,6 +174,7 @@ BAD_CAPTURES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", BAD_CAPTURES)
 def test_a_capture_that_differs_is_not_used(case):
     config, capture = BAD_CAPTURES[case]
@@ -189,6 +190,7 @@ def test_devices_are_set_up_for_repeatable_float32():
     assert cudnn.deterministic and not (cudnn.benchmark or cudnn.allow_tf32 or matmul.allow_tf32)
 
 
+@pytest.mark.slow
 @every_group
 def test_the_graph_is_used_and_trains_as_eager_steps_do(group, cuda):
     trainer = Trainer(small(group), digits(72, cuda)[0])

@@ -36,6 +36,7 @@ def faithful(steps):
     return steps.step
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_noise_in_the_last_bits_of_the_studys_resnet_does_not_cost_it_the_graph(seed):
     draws = torch.Generator().manual_seed(seed)
@@ -65,6 +66,7 @@ def test_a_replay_may_not_be_noisier_than_that():
     assert use_graph(steps_of(small("resnet")), noisy) == "replayed steps did not match eager ones"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [2e-7, 0.3])
 @pytest.mark.parametrize("case", BAD_CAPTURES)
 def test_no_noise_hides_a_faulty_graph(case, size):

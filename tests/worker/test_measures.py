@@ -95,6 +95,7 @@ def cpu_trainer(request):
     return trained(request.param, 25, digits(200)[0])
 
 
+@pytest.mark.slow
 def test_measures_on_a_gpu_are_the_cpus(cpu_trainer, cuda, is_real_gpu):
     trainer, draws = cpu_trainer, 100 if is_real_gpu else 10
     on_cpu, on_gpu = (

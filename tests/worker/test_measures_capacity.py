@@ -116,6 +116,7 @@ def test_path_sums_fold_in_batch_norm_and_weigh_an_average():
     assert_path_capacities(RunOf(network, pixels(3, 3, 2)), listed)
 
 
+@pytest.mark.slow
 def test_products_past_the_range_of_float64_have_their_logs():
     network = chain(2, *[2] * 1200)
     for weight in network.parameters():

@@ -27,6 +27,7 @@ def test_value_sensitivity_takes_a_standard_deviation_of_a_hundredth_by_default(
     assert_near(measured("value_sensitivity", run), run.expected_loss(0.01), 0.002)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("scale", "wrong"), [(1, 0), (1e-4, 0), (1, 0.2)])
 def test_pac_bayes_sharpness_is_where_a_linear_models_error_has_risen_by_a_tenth(scale, wrong):
     run = LinearRun(scale=scale, wrong=wrong)
@@ -41,12 +42,14 @@ def test_the_pac_bayes_target_can_be_absolute():
     assert row["value"] is None and row["reason"] == "the training error is over 0.1 with no noise"
 
 
+@pytest.mark.slow
 def test_value_sensitivitys_standard_error_is_its_spread_over_seeds():
     runs = [LinearRun(seed, count=5000) for seed in range(100)]
     rows = [measured("value_sensitivity", run, sensitivity_sigma=0.5, noise_draws=20) for run in runs]
     assert_calibrated(rows, runs[0].expected_loss(0.5))
 
 
+@pytest.mark.slow
 def test_pac_bayes_sharpnesss_standard_error_is_its_spread_over_seeds():
     rows = [measured("pac_bayes_sharpness", LinearRun(seed), noise_draws=25) for seed in range(60)]
     assert_calibrated(rows, LinearRun().sharpness(0.1))
@@ -69,6 +72,7 @@ def test_value_sensitivity_agrees_with_plain_draws_on_the_whole_set(both):
     assert abs(row["value"] - losses.mean()) < allowed < losses.mean() - run.train_scores.losses.mean()
 
 
+@pytest.mark.slow
 def test_pac_bayes_sigma_agrees_with_the_plain_search(both):
     run, plain = both
     sigma = measured("pac_bayes_sharpness", run)["value"] ** -0.5

@@ -98,6 +98,7 @@ def test_the_mean_over_all_samples_is_the_whole_sets_variance(size, monkeypatch)
     assert np.mean(values) == pytest.approx(run.gradient_variance(), rel=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("size", "model"),
     [(64, {"wrong": 0.3}), (192, {"wrong": 0.3}), (64, {"scale": 1e-3, "offset": 3.0, "wrong": 0.1})],

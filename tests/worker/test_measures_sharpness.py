@@ -56,6 +56,7 @@ def test_expected_sharpness_of_a_quadratic_is_half_its_trace():
     assert abs(row["value"] - 0.2**2 * 13.5 / 2) < 3.5 * row["standard_error"] < row["value"] / 3
 
 
+@pytest.mark.slow
 def test_the_ascent_beats_every_sampled_corner_and_a_sample_has_its_error():
     run, draws = finished(fitted("resnet"), *digits()), torch.Generator().manual_seed(0)
     rises = []

@@ -86,6 +86,7 @@ def test_an_example_that_is_fitted_past_float32_keeps_its_direction():
     assert value("cosine_stiffness_train_train", run) == pytest.approx(cosines.mean(), rel=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["cosine_stiffness_train_train", "sign_stiffness_train_test"])
 @pytest.mark.parametrize("offset", [0.0, 0.5])
 def test_a_samples_standard_error_is_its_spread_over_seeds(name, offset):

@@ -42,6 +42,7 @@ def test_sizing_draws_no_random_numbers():
     assert torch.equal(torch.get_rng_state(), before)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["milestone", "value_sensitivity", "final_grad_variance", "adversarial_sharpness"])
 @pytest.mark.parametrize("model", ["skipinit", "resnet"])
 def test_large_images_stay_near_the_budget(model, name, monkeypatch):
@@ -114,6 +115,7 @@ def test_another_error_is_not_tried_again():
     assert calls == [2, 40]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [name for name, measure in MEASURES.items() if measure.passes])
 def test_a_measure_has_the_same_value_in_halved_batches(name, monkeypatch):
     trainer, refused = fitted("mlp" if name in ("condition_mu", "sharpness_bound") else "resnet"), []

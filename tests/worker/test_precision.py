@@ -63,6 +63,7 @@ def test_bf16_trains_as_torchs_recipe_for_mixed_precision_does(group):
     torch.testing.assert_close(steps.network.state_dict(), network.state_dict(), rtol=0, atol=1e-6)
 
 
+@pytest.mark.slow
 @every_group
 def test_bf16_follows_the_loss_curve_of_float32(group):
     configs = (small(group, width=8, lr=0.003, precision=name) for name in ("float32", "bf16"))

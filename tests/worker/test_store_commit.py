@@ -130,6 +130,7 @@ def authors(folder):
     return {row["epochs"], int(tables["measures"][0]["value"]), tables["curves"][0]["epoch"], weights}
 
 
+@pytest.mark.slow
 def test_however_copies_of_a_run_interleave_all_of_the_result_is_from_one(tmp_path, monkeypatch):
     monkeypatch.setattr(os, "fsync", lambda _: None)
     winners = set()

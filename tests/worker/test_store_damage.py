@@ -71,6 +71,7 @@ def test_no_damage_changes_what_a_table_or_a_record_says(store, pattern):
     assert set(readings(parse, damaged_copies(content, bits=1))) - {repr(parse(content))} == {"refused"}
 
 
+@pytest.mark.slow
 def test_no_damage_changes_weights():
     def parse(content):
         return {name: tensor.tolist() for name, tensor in parse_tensors(content).items()}

@@ -53,6 +53,7 @@ def failing(number):
         yield failed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("images_from", ["the store", "--data"])
 def test_whichever_request_fails_a_run_is_trained_and_measured_afterwards(tmp_path, images_from):
     def train_then_measure(folder, number):

@@ -169,6 +169,7 @@ def test_a_resumed_run_ends_bit_for_bit_like_an_unbroken_one(config, stop):
     assert_resumes_exactly(config, stop, CPU)
 
 
+@pytest.mark.slow
 @every_stop
 @every_state
 def test_a_resumed_run_ends_bit_for_bit_on_a_gpu_too(config, stop, cuda):

@@ -173,6 +173,7 @@ EAGER = {
 }
 
 
+@pytest.mark.slow
 @every_method
 def test_on_a_gpu_a_step_is_captured_where_that_is_right_and_trains_as_eager_steps_do(method, cuda):
     config = METHODS[method][0]

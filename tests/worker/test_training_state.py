@@ -130,6 +130,7 @@ def test_weights_that_would_be_merged_twice_are_refused():
         check_runs([own(BASE, model=lambda: Merging())], device="cpu")
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*is deprecated")
 @pytest.mark.parametrize("name", HARMLESS)
 def test_other_networks_pass_and_keep_their_numbers(name):
