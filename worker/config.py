@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple
 
 from gensweep.format.settings import AT_DEFAULT, LATER_SETTINGS
 from gensweep.worker.plugins import Plugin
+from gensweep.worker.values import Value, as_lists, as_tuples, canonical
 
 THESIS_MEASURES = (
     "sotl",
@@ -33,24 +34,6 @@ OFFERED: dict[str, tuple[str, ...]] = {
 MEASURING_SLOTS = ("dataset", "model", "loss")  # whose code is needed to measure a trained run
 # At their defaults these stay out of a run's id, which keeps the ids from before they existed.
 _ADDED = ("train_size", "random_labels", "confusion_size", "dropout", "schedule", "stop_on", *LATER_SETTINGS)
-
-Scalar = bool | int | float | str | None
-Value = Scalar | tuple[Any, ...]  # a list is kept as a tuple, which can be hashed
-
-
-def as_tuples(value: Any) -> Any:
-    return tuple(map(as_tuples, value)) if isinstance(value, list | tuple) else value
-
-
-def as_lists(value: Any) -> Any:
-    return list(map(as_lists, value)) if isinstance(value, list | tuple) else value
-
-
-def canonical(value: Any) -> Any:
-    """The one spelling of equal values: 1.0 is 1."""
-    if isinstance(value, list | tuple):
-        return list(map(canonical, value))
-    return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 def _bounded(default: Any, **bounds: float) -> Any:

@@ -12,8 +12,8 @@ from gensweep.analysis.sources.cells import is_missing, label, level
 from gensweep.analysis.sources.columns import folded
 from gensweep.errors import InputError
 from gensweep.orchestrator.plugins.arguments import FIRST, SUPPLIED
-from gensweep.worker.config import canonical
 from gensweep.worker.plugins import Plugin, load
+from gensweep.worker.values import canonical
 
 REQUIRED = inspect.Parameter.empty
 

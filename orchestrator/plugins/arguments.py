@@ -9,8 +9,9 @@ from typing import Any
 
 from gensweep.errors import InputError
 from gensweep.worker import plugins
-from gensweep.worker.config import OFFERED, RunConfig, Value, as_tuples, canonical
+from gensweep.worker.config import OFFERED, RunConfig
 from gensweep.worker.plugins import Plugin
+from gensweep.worker.values import Value, as_tuples, canonical
 
 # What a plugin is called with, besides its settings: first these, in this order,
 FIRST = {

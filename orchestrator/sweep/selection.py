@@ -10,7 +10,8 @@ from gensweep.errors import InputError
 from gensweep.orchestrator.sweep.document import parse, quoted, unknown_key
 from gensweep.orchestrator.sweep.grid import Sweep
 from gensweep.orchestrator.sweep.settings import RUN_SETTINGS, SETTINGS, Keys, is_own, read_value, typed
-from gensweep.worker.config import OFFERED, MeasureRequest, Run, as_tuples
+from gensweep.worker.config import OFFERED, MeasureRequest, Run
+from gensweep.worker.values import as_tuples
 
 _KEYS = Keys(["group", "run_id", *SETTINGS])
 _MOST_LISTED = 30

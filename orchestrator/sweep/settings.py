@@ -16,10 +16,11 @@ from gensweep.format.settings import LATER_SETTINGS
 from gensweep.orchestrator.plugins import name_plugin
 from gensweep.orchestrator.sweep.document import Node, quoted
 from gensweep.orchestrator.sweep.ranges import check_number
-from gensweep.worker.config import OFFERED, RunConfig, Scalar, as_lists
+from gensweep.worker.config import OFFERED, RunConfig
 from gensweep.worker.measures import MEASURES, MeasureConfig
 from gensweep.worker.measures.choosing import matching
 from gensweep.worker.plugins import Plugin
+from gensweep.worker.values import Scalar, as_lists
 
 RUN_SETTINGS = {field.name: field for field in dataclasses.fields(RunConfig) if field.name != "own"}
 SETTINGS = RUN_SETTINGS | {field.name: field for field in dataclasses.fields(MeasureConfig)}
