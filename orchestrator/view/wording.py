@@ -14,7 +14,7 @@ def plain_console(soft_wrap: bool = True, **options: Any) -> Console:
 
 
 def label(group: str, settings: Mapping[str, Any], axes: Mapping[str, Sequence[str]]) -> str:
-    keys = [*axes.get(group, []), *(["seed"] if settings["seed"] else [])]
+    keys = [*axes.get(group, []), *(["seed"] if settings["seed"] else []), "data_seed", "order_seed"]
     return " ".join([group, *(f"{key}={settings[key]}" for key in keys if key in settings)])
 
 

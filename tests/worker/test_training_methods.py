@@ -22,7 +22,7 @@ from gensweep.worker.training.steps import Steps
 from gensweep.worker.training.trainer import Trainer
 from tests.worker import own_optimizers as mine
 from tests.worker.own_optimizers import own
-from tests.worker.samples import CPU, digits, same, small, trained
+from tests.worker.samples import CPU, digits, finished, same, small, trained, value
 from tests.worker.test_training_own import stored
 
 
@@ -121,8 +121,8 @@ def plain_step(config, network, objective, *batch):
     """Leaves the gradients. SAM's come from a copy that is moved uphill, under the same draws."""
     draws = np.random.get_state(), torch.get_rng_state()
     network.zero_grad()
-    value = objective(network, *batch)
-    value.backward()
+    before = objective(network, *batch)
+    before.backward()
     if config.optimizer == "sam":
         uphill, norm = copy.deepcopy(network), torch.cat([w.grad.flatten() for w in network.parameters()]).norm()
         for moved, weight in zip(uphill.parameters(), network.parameters(), strict=True):
@@ -131,7 +131,7 @@ def plain_step(config, network, objective, *batch):
         gradients = torch.autograd.grad(objective(uphill, *batch), list(uphill.parameters()))
         for weight, gradient in zip(network.parameters(), gradients, strict=True):
             weight.grad = gradient
-    return value.item()
+    return before.item()
 
 
 @every_method
@@ -315,6 +315,18 @@ def test_bias_adds_one_to_every_layer_and_leaves_the_weights(model, init):
         assert 0 < layer.bias.abs().max() <= bound if init == "torch" else not layer.bias.any()
     added = count_parameters(config) - count_parameters(replace(config, bias=False))
     assert added == sum(len(layer.weight) for layer in layers)
+
+
+@pytest.mark.parametrize("model", ["mlp", "resnet"])
+def test_gradient_variance_counts_the_biases(model):
+    examples = digits()[0]
+    trainer = trained(small(model=model, bias=True), 1, examples)
+    network, gradients = trainer.network.eval(), []
+    for image, label in zip(examples.inputs.movedim(3, 1), examples.targets, strict=True):
+        loss = F.cross_entropy(network(image[None]), label[None])
+        gradients.append(torch.cat([g.flatten() for g in torch.autograd.grad(loss, list(network.parameters()))]))
+    expected = torch.stack(gradients).var(0, correction=0).sum().item()
+    assert value("final_grad_variance", finished(trainer, examples, examples)) == pytest.approx(expected, rel=1e-4)
 
 
 def test_order_seed_gives_all_that_is_drawn_in_training_and_seed_the_initial_weights():

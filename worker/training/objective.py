@@ -17,12 +17,9 @@ from gensweep.worker.task import Task, are_labels, cross_entropy
 from gensweep.worker.training.blame import blaming
 
 Objective = Callable[[Inputs, Tensor], Tensor]  # of a batch, as `Examples.batch` gives it
-CLASSIFICATION = Task()
 
 
-def batch_loss(
-    config: RunConfig, network: Network, inputs: Inputs, targets: Tensor, task: Task = CLASSIFICATION
-) -> Tensor:
+def batch_loss(config: RunConfig, network: Network, inputs: Inputs, targets: Tensor, task: Task) -> Tensor:
     """The mean loss, with the run's label smoothing."""
     dtype = _loss_dtype(config, inputs)
 
@@ -32,7 +29,10 @@ def batch_loss(
 
     outputs = averaged_outputs(forward, inputs)
     if task.loss is not cross_entropy:
-        return _losses(config, task, outputs, targets).mean()
+        losses = _losses(config, task, outputs, targets)
+        if outputs.requires_grad:  # or else it is the network's fault
+            _check_gradient("loss", config.loss, losses)
+        return losses.mean()
     if are_labels(targets):  # torch's own mean is one operation fewer, and rounds otherwise
         return F.cross_entropy(outputs, targets, label_smoothing=config.label_smoothing)
     return cross_entropy(outputs, targets, config.label_smoothing).mean()
@@ -65,10 +65,7 @@ def _losses(config: RunConfig, task: Task, outputs: Tensor, targets: Tensor) -> 
     if task.has_built_in_loss:
         return task.losses(outputs, targets)
     with blaming("loss", config.loss):
-        losses = task.losses(outputs, targets.clone())
-    if outputs.requires_grad:
-        _check_gradient("loss", config.loss, losses)
-    return losses
+        return task.losses(outputs, targets.clone())
 
 
 def _check_gradient(slot: str, name: str | None, value: Tensor) -> None:
