@@ -111,7 +111,7 @@ def held_out(options: ReportOptions, measures: list[str], traits: dict[str, Trai
 def doubts(runs: pd.DataFrame, options: ReportOptions, groups: list[Group], gap: pd.Series) -> list[str]:
     """What may be meant, but is more often a slip."""
     found = []
-    if (gap < 0).sum() > (gap > 0).sum():
+    if (gap < 0).sum() > (gap > 0).sum() and not any(group.gap_is_loss for group in groups):
         found.append(f"{options.gap} is mostly negative; if it is the wrong way round, so is the sign of every τ.")
     spellings = pd.Series([group.name for group in groups], dtype=object)
     if len(alike := spellings[spellings.map(folded).duplicated(keep=False)]):

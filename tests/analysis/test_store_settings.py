@@ -59,8 +59,9 @@ def test_imported_networks_count_whatever_their_hyper_parameters_are_called(tmp_
     store = imported(tmp_path / "store", [dict(zip(names, point, strict=True)) for point in product([5, 9], repeat=3)])
     for row in scored_three_ways(store, report, tmp_path):
         assert (row.runs, row.tau_gap, row.hparams.lower()) == (8, 1, "training_epochs,lr,training_sotl")
+    store.add(8, None, None, "all", "diverged", epochs=5, LR=50)
     said = " ".join(command(store.path).output.split())
-    assert "8 imported networks" in said
+    assert "9 imported networks" in said and "Diverged: 1 run" in said
     assert not any(word in said for word in ("launched", "Converged", "milestone", "Unknown"))
     assert "Training curves" not in (store.path / "report/report.html").read_text()
     assert report(store.path, "--converged-only").row("all", "sotl").runs == 8

@@ -46,9 +46,8 @@ def read_store(store: Location, all_runs: bool) -> Source:
     earlier = [result for run_id, result in results.items() if run_id not in planned]
     settings, cells, column_of = measure_columns(taken, _distinct(name for names in planned.values() for name in names))
     measures = list(settings)
-    imported = {run_id for run_id, result in results.items() if result["state"] == IMPORTED}
-    is_imported = bool(results) and len(imported) == len(results)
-    every = spelt_out(listed + earlier, measures, outcomes.keys() if is_imported else imported)
+    is_imported = any(result["state"] == IMPORTED for result in results.values())  # then it holds no sweep's runs
+    every = spelt_out(listed + earlier, measures, is_imported)
     listed, earlier = every[: len(listed)], every[len(listed) :]
     named = _distinct(name for run in every for name in run["settings"])
     seeds = seed_columns(named)

@@ -21,7 +21,7 @@ def seed_columns(columns: Container[str]) -> list[str]:
     return [name for name in names if name == "seed" or name in columns]
 
 
-def spelt_out(runs: list[Record], measures: Collection[str], imported: Container[str]) -> list[Record]:
+def spelt_out(runs: list[Record], measures: Collection[str], is_imported: bool) -> list[Record]:
     """The runs with their settings by column, and with the value that they had of each one that they leave out."""
     runs = _lists_as_levels(runs)
     named = {name for run in runs for name in run["settings"]}
@@ -29,7 +29,7 @@ def spelt_out(runs: list[Record], measures: Collection[str], imported: Container
     def columns(run: Record) -> Record:
         settings = run["settings"]
         implied = dict.fromkeys(SEEDS, settings.get("seed"))
-        if run["run_id"] not in imported:  # our defaults say nothing of a network that was trained elsewhere
+        if not is_imported:  # our defaults say nothing of a network that was trained elsewhere
             implied |= LATER_SETTINGS
         lacking = {name: value for name, value in implied.items() if name in named and name not in settings}
         return {setting_column(name, measures): value for name, value in (settings | lacking).items()}
