@@ -68,11 +68,10 @@ def misfit(returned: Any, count: int, info: DatasetInfo) -> str | None:
         return None
     if info.sample is not None and shape in ((count,), (count, 1)):
         hint = ", or for regression give the targets as floats"
-    things = f"{count} {'image' if info.has_images else 'example'}{'' if count == 1 else 's'}"
-    return (
-        f"gives {shape} for {things} of {info.classes} classes; make it give {(count, info.classes)}, "
-        f"a logit for each example and class{hint}"
-    )
+    found = str(shape)
+    if count > 1:
+        found += f" for {count} {'images' if info.has_images else 'examples'} of {info.classes} classes"
+    return f"gives {found}; make it give {(count, info.classes)}, a logit for each example and class{hint}"
 
 
 def is_refusal(error: BaseException) -> bool:
