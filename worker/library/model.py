@@ -43,7 +43,7 @@ def float_type_of(model: nn.Module) -> torch.dtype:
 
 def copies_of(model: nn.Module, initial: Any) -> Callable[[str], nn.Module]:
     """What `TrainedRun` takes as its networks."""
-    first_weights = unwrapped(initial).state_dict() if isinstance(initial, nn.Module) else initial
+    first_weights: Any = unwrapped(initial).state_dict() if isinstance(initial, nn.Module) else initial
     if first_weights is not None and not isinstance(first_weights, Mapping):
         raise InputError(f"`initial` is a {type(initial).__name__}; give a state dict or a module.")
 

@@ -50,8 +50,8 @@ def measure_model(
     with _as_in_a_sweep(device_of(model)):
         networks = copies_of(model, initial)
         data = {"train": train} if test is None else {"train": train, "test": test}
-        splits = read_splits(networks("final"), data, loss, known["seed"])
-        run = TrainedRun(networks, **splits, losses=losses, settings=known, seed=known["seed"], reasons=REASONS)
+        splits = read_splits(networks("final"), data, loss, known["seed"]).values()
+        run = TrainedRun(networks, *splits, losses=losses, settings=known, seed=known["seed"], reasons=REASONS)
         rows = _measure_each(chosen, run)
     notes = [f"{note[0].upper()}{note[1:]}." for note in sorted(run.notes)]
     for note in notes:
