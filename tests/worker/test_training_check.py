@@ -90,6 +90,10 @@ REFUSED = {
         own(BASE, loss=lambda outputs, targets: F.cross_entropy(outputs, targets)),
         "one loss an example.* The loss mine.py:loss was tried",
     ),
+    "a loss that broadcasts": (
+        own(BASE, loss=lambda outputs, targets: (outputs[:, :1] - targets).square().mean(1)),
+        "depends on the others in its batch.* The loss mine.py:loss was tried",
+    ),
     "a loss with no gradient": (own(BASE, loss=errors), "^The loss mine.py:loss .* has no gradient"),
     "an objective that raises": (
         own(BASE, loss=plain_loss, objective=lambda network, inputs, targets: 1 / 0, optimizer=mine.rmsprop),

@@ -21,6 +21,7 @@ from gensweep.worker.networks import build_network
 from gensweep.worker.networks.user_network import misfit
 from gensweep.worker.precision import autocast, training_arithmetic, use_repeatable_float32
 from gensweep.worker.seeds import generator
+from gensweep.worker.task import check_loss
 from gensweep.worker.tracebacks import describe_error
 from gensweep.worker.training.optimizers import OPTIMIZERS
 from gensweep.worker.training.rebuilding import lost_in_rebuilding
@@ -171,7 +172,9 @@ class Trial:
         self.network.train()
         inputs, targets = self._batch(size)
         with torch.enable_grad(), training_arithmetic(self.config.precision):
-            losses = task_of(self.config, self.info).losses(self._outputs(inputs), targets)
+            task, outputs = task_of(self.config, self.info), self._outputs(inputs)
+            check_loss(task, outputs.detach(), targets)
+            losses = task.losses(outputs, targets)
             if not self.config.objective:  # beside one, the loss is only evaluated
                 if not losses.requires_grad:
                     raise _Unfit("it has no gradient; compute it with torch, or give an `objective` to train on")
