@@ -63,7 +63,7 @@ def root_of(top: str, folders: list[Path]) -> Path | None:
 
 def _users_root(top: str, folders: list[Path]) -> Path | None:
     """For a name that gensweep has too. A clone or an installed gensweep is passed over."""
-    roots = (Path(folder).absolute() for folder in (*folders, *sys.path))
+    roots = (folder.absolute() for folder in (*folders, *map(Path, sys.path)))
     others = (root for root in roots if not (is_installed(root) or _is_clone(root)))
     found = {root: file for root in others if (file := file_of(root, top))}
     return min(found, key=lambda root: not found[root].is_file(), default=None)  # a bare folder comes last
