@@ -6,8 +6,8 @@ from typing import Literal
 
 from rich.table import Table
 
+from gensweep.orchestrator.commands.forecast import forecast
 from gensweep.orchestrator.commands.summary import opening_line
-from gensweep.orchestrator.costs.forecast import forecast
 from gensweep.orchestrator.jobs.job import Job
 from gensweep.orchestrator.jobs.plan import make_plan
 from gensweep.orchestrator.view.wording import plain_console

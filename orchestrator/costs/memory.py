@@ -9,9 +9,8 @@ import torch
 from rich.filesize import decimal
 
 from gensweep.orchestrator.costs.runtime import trained_on
-from gensweep.orchestrator.jobs.job import Job
 from gensweep.orchestrator.view.wording import counted
-from gensweep.worker.config import Run, RunConfig
+from gensweep.worker.config import Options, Run, RunConfig
 from gensweep.worker.data.cache import describe, load_tensors
 from gensweep.worker.data.examples import RESIDENT_SHARE
 from gensweep.worker.data.info import DatasetInfo
@@ -24,13 +23,13 @@ from gensweep.worker.networks import NETWORKS, architecture, build_network, coun
 OPTIMIZER_COPIES = {"adam": 4, "adamw": 4, "sgld": 4}
 
 
-def memory_forecast(job: Job, runs: Sequence[Run]) -> Iterator[str]:
+def memory_forecast(options: Options, runs: Sequence[Run]) -> Iterator[str]:
     torch.set_num_threads(1)  # on a busy machine, more would spend seconds waiting for each other
-    gpu_bytes = torch.cuda.get_device_properties(0).total_memory if _is_on_gpu(job) else math.inf
-    needs = {run.config: run_bytes(run.config, job.options.data, gpu_bytes) for run in runs}
+    gpu_bytes = torch.cuda.get_device_properties(0).total_memory if _is_on_gpu(options) else math.inf
+    needs = {run.config: run_bytes(run.config, options.data, gpu_bytes) for run in runs}
     largest = max(needs, key=needs.__getitem__)
     yield f"Memory: about {decimal(needs[largest])} on its device for the largest run ({_size(largest)})."
-    room, place = _room(job)
+    room, place = _room(options)
     if too_large := sum(need > room for need in needs.values()):
         yield (
             f"Warning: {counted(too_large, 'run')} cannot fit in the {decimal(room)} of {place}; train on a device "
@@ -76,16 +75,16 @@ def _activation_bytes(config: RunConfig, info: DatasetInfo) -> int:
         return example_bytes(network, map_inputs(lambda tensor: tensor.to(device), inputs), backward=True)
 
 
-def _is_on_gpu(job: Job) -> bool:
-    return job.options.device != "cpu" and torch.cuda.is_available()
+def _is_on_gpu(options: Options) -> bool:
+    return options.device != "cpu" and torch.cuda.is_available()
 
 
-def _room(job: Job) -> tuple[int, str]:
-    if not _is_on_gpu(job):
+def _room(options: Options) -> tuple[int, str]:
+    if not _is_on_gpu(options):
         return psutil.virtual_memory().total, "this machine's memory"
     gpu = torch.cuda.get_device_properties(0)
-    share = f"1/{job.options.runs_per_gpu} of " if job.options.runs_per_gpu > 1 else ""
-    return gpu.total_memory // job.options.runs_per_gpu, f"{share}this machine's {gpu.name}"
+    share = f"1/{options.runs_per_gpu} of " if options.runs_per_gpu > 1 else ""
+    return gpu.total_memory // options.runs_per_gpu, f"{share}this machine's {gpu.name}"
 
 
 def _size(config: RunConfig) -> str:

@@ -40,7 +40,9 @@ def circle_in(folder, package):
     return None
 
 
-@pytest.mark.parametrize("package", ["gensweep", "gensweep.analysis", "gensweep.analysis.study"])
+@pytest.mark.parametrize(
+    "package", ["gensweep", "gensweep.analysis", "gensweep.analysis.study", "gensweep.orchestrator", "gensweep.worker"]
+)
 def test_there_is_no_import_circle(package):
     assert circle_in(ROOT.joinpath(*package.split(".")), package) is None
 

@@ -30,7 +30,7 @@ def forecast(plan: Plan, with_probe: bool) -> Iterator[str]:
     disk = sum(disk_bytes(run.config, data) for run in plan.missing if not plan.states[run.run_id].row)
     yield f"Disk: about {decimal(disk)} more, and a checkpoint for each run while it trains."
     if untrained := [run for run in plan.missing if not plan.states[run.run_id].is_trained]:
-        yield from memory_forecast(plan.job, untrained)
+        yield from memory_forecast(plan.job.options, untrained)
 
 
 def _stored(plan: Plan) -> tuple[list[Timing], str]:
