@@ -1,16 +1,12 @@
-"""The memory that a run cannot do without, for --dry-run to warn of one that cannot fit."""
+"""The memory that a run cannot do without."""
 
 import math
-from collections.abc import Iterator, Sequence
 from functools import cache
 
-import psutil
 import torch
-from rich.filesize import decimal
 
 from gensweep.orchestrator.costs.runtime import trained_on
-from gensweep.orchestrator.view.wording import counted
-from gensweep.worker.config import Options, Run, RunConfig
+from gensweep.worker.config import RunConfig
 from gensweep.worker.data.cache import describe, load_tensors
 from gensweep.worker.data.examples import RESIDENT_SHARE
 from gensweep.worker.data.info import DatasetInfo
@@ -21,20 +17,6 @@ from gensweep.worker.networks import NETWORKS, architecture, build_network, coun
 
 # Beside the weights and their gradient, in tensors as large. A user's optimiser may keep none.
 OPTIMIZER_COPIES = {"adam": 4, "adamw": 4, "sgld": 4}
-
-
-def memory_forecast(options: Options, runs: Sequence[Run]) -> Iterator[str]:
-    torch.set_num_threads(1)  # on a busy machine, more would spend seconds waiting for each other
-    gpu_bytes = torch.cuda.get_device_properties(0).total_memory if _is_on_gpu(options) else math.inf
-    needs = {run.config: run_bytes(run.config, options.data, gpu_bytes) for run in runs}
-    largest = max(needs, key=needs.__getitem__)
-    yield f"Memory: about {decimal(needs[largest])} on its device for the largest run ({_size(largest)})."
-    room, place = _room(options)
-    if too_large := sum(need > room for need in needs.values()):
-        yield (
-            f"Warning: {counted(too_large, 'run')} cannot fit in the {decimal(room)} of {place}; train on a device "
-            "with more memory, or lower `batch_size`, `views`, `image_size` or the network's size."
-        )
 
 
 def run_bytes(config: RunConfig, data: str | None, gpu_bytes: float = math.inf) -> int:
@@ -73,21 +55,3 @@ def _activation_bytes(config: RunConfig, info: DatasetInfo) -> int:
     with torch.device("meta" if is_large and config.model in NETWORKS else "cpu") as device:
         network = build_network(config, device, info)
         return example_bytes(network, map_inputs(lambda tensor: tensor.to(device), inputs), backward=True)
-
-
-def _is_on_gpu(options: Options) -> bool:
-    return options.device != "cpu" and torch.cuda.is_available()
-
-
-def _room(options: Options) -> tuple[int, str]:
-    if not _is_on_gpu(options):
-        return psutil.virtual_memory().total, "this machine's memory"
-    gpu = torch.cuda.get_device_properties(0)
-    share = f"1/{options.runs_per_gpu} of " if options.runs_per_gpu > 1 else ""
-    return gpu.total_memory // options.runs_per_gpu, f"{share}this machine's {gpu.name}"
-
-
-def _size(config: RunConfig) -> str:
-    settings = config.settings()
-    sizes = (f"{name} {settings[name]}" for name in ("width", "depth", "batch_size") if name in settings)
-    return ", ".join([config.model, *sizes])

@@ -46,6 +46,7 @@ def test_earlier_runs_had_the_defaults_and_their_seeds_make_no_axis(tmp_path, re
 
 def imported(folder, settings, measured=True):
     store = Store(folder, {"all": list(settings[0])})
+    store.manifest["imported"] = True
     for number, each in enumerate(settings):
         store.plan(number, "all", [], **each)
         store.finish(number, number / 100, "all", "imported", {"epochs": None}, **each)

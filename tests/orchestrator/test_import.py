@@ -40,7 +40,7 @@ def test_the_examples_checkpoints_show_their_loops_own_accuracies(lab):
     lab.run("fetch", "store", "copy")
     lab.run("report", "copy", "--out", "report")
     saved, runs = (pd.read_csv(lab.folder / name) for name in ("saved/manifest.csv", "report/runs.csv"))
-    both = saved.merge(runs, on=["model.width", "lr", "seed"], suffixes=("", "_here"))
+    both = saved.merge(runs, on=["checkpoint", "model.width", "lr", "seed"], suffixes=("", "_here"))
     assert len(both) == 12 and saved.test_accuracy.nunique() > 6
     for name in ("train_accuracy", "test_accuracy"):
         assert list(both[f"{name}_here"]) == pytest.approx(list(both[name]), abs=1e-12)

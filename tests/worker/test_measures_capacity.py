@@ -154,6 +154,13 @@ def test_folding_leaves_the_outputs_as_they_were(model):
     assert not torch.equal(next(network.blocks[0].conv2.parameters()), trainer.network.blocks[0].conv2.weight)
 
 
+def test_alpha_is_folded_into_a_bias_too():
+    network, images = fitted("skipinit", bias=True).network.eval(), torch.randn(5, 1, 8, 8)
+    torch.testing.assert_close(
+        fold(copy.deepcopy(network), images).network(images), network(images), rtol=1e-3, atol=1e-3
+    )
+
+
 def test_torchvisions_resnet_can_be_folded():
     network = torchvision.models.resnet18(num_classes=10).eval()
     assert len(fold(network, torch.randn(2, 3, 16, 16)).inputs) == 21

@@ -62,7 +62,8 @@ def fold(network: nn.Module, batch: Inputs, unused: Collection[str] = ()) -> Fol
             _fold_norm(makers[id(a)], norm)
     for block in network.modules():
         if isinstance(block, SkipInitBlock):
-            block.conv2.weight.mul_(block.alpha)
+            for weight in block.conv2.parameters():
+                weight.mul_(block.alpha)
             block.alpha.fill_(1)
     with _Operations() as operations:
         after = outputs_of(network, copy_of(batch))
