@@ -100,8 +100,8 @@ def test_pac_bayes_sharpness_is_undefined_within_a_tenth_of_chance(wrong, depth)
 class OverflowingRun(LinearRun):
     """Its logits are not finite once any weight has moved by 1."""
 
-    def network(self, moment="final"):
-        network = super().network(moment)
+    def build(self, moment):
+        network = super().build(moment)
         clean = network[1].weight.detach().clone()
         network[1].register_forward_hook(lambda layer, _, logits: logits / ((layer.weight - clean).abs().max() < 1))
         return network

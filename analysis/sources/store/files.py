@@ -46,6 +46,7 @@ def read_manifest(store: Location) -> Record:
         verified(content)
         return {
             "name": manifest.get("name", ""),
+            "imported": bool(manifest.get("imported")),
             "fingerprints": dict(manifest.get("fingerprints", {})),
             "axes": {group: list(axes) for group, axes in manifest.get("axes", {}).items()},
             "runs": [
@@ -54,6 +55,7 @@ def read_manifest(store: Location) -> Record:
                     "group": str(run["group"]),
                     "settings": dict(run["settings"]),
                     "measures": list(run.get("measures", [])),
+                    "checkpoint": run.get("checkpoint"),
                 }
                 for run in manifest.get("runs", [])
             ],

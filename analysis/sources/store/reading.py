@@ -45,7 +45,7 @@ def read_store(store: Location, all_runs: bool) -> Source:
     earlier = [result for run_id, result in results.items() if run_id not in planned]
     settings, cells, column_of = measure_columns(taken, _distinct(name for names in planned.values() for name in names))
     measures = list(settings)
-    is_imported = bool(manifest.get("imported"))  # then it holds no sweep's runs
+    is_imported = manifest["imported"]  # then it holds no sweep's runs
     every = spelt_out(listed + earlier, measures, is_imported)
     listed, earlier = every[: len(listed)], every[len(listed) :]
     named = _distinct(name for run in every for name in run["settings"])
@@ -102,14 +102,14 @@ def _table(
             **cells.get(run["run_id"], {}),
             "run_id": run["run_id"],
             "group": run["group"],
-            **({"checkpoint": run["checkpoint"]} if "checkpoint" in run else {}),
+            **({"checkpoint": run["checkpoint"]} if run.get("checkpoint") else {}),
         }
         for run in runs
     ]
     settings = [name for run in runs for name in run["settings"]]
     errors = [name + STANDARD_ERROR for name in measures if any(name + STANDARD_ERROR in row for row in rows)]
     columns = _distinct(["run_id", "group", *settings, *OUTCOMES, *measures, *errors, *reported])
-    if any("checkpoint" in run for run in runs):
+    if any(run.get("checkpoint") for run in runs):
         columns = _distinct([*columns, "checkpoint"])
     cells_in_order = [[row.get(name) for name in columns] for row in rows]
     # As objects, whole numbers stay whole beside empty cells.
