@@ -26,6 +26,7 @@ from typing import Any
 
 import gensweep
 from gensweep.errors import InputError
+from gensweep.traits import Traits
 from gensweep.worker.tracebacks import describe_error
 
 PACKAGE_FOLDER = Path(gensweep.__file__).parent
@@ -67,7 +68,8 @@ class Plugin:
     name: str  # `file.py:function`, with no folder
     digest: str  # of the code that the function reaches
     code: Code
-    slot: str = ""  # dataset, model or optimizer; none for a measure
+    slot: str = ""  # the setting that names it, such as model; none for a measure
+    traits: Traits | None = None  # what a measure declares, which is no part of its digest
 
     @property
     def function(self) -> str:

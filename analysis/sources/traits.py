@@ -1,6 +1,5 @@
-"""What the measures declare about themselves: the built-in ones by name, and the user's own in a store."""
+"""What the built-in measures declare about themselves."""
 
-import json
 from collections.abc import Mapping
 from functools import cache
 
@@ -20,11 +19,3 @@ def built_in_traits() -> Mapping[str, Traits]:
 def traits_of_column(column: str) -> Traits | None:
     """Those of the built-in measure that a column such as `margin`, `metrics.margin` or `margin[x=1]` holds."""
     return built_in_traits().get(without_prefix(column).partition("[")[0])
-
-
-def parse_traits(text: str | None) -> Traits | None:
-    """A cell of a store's `traits` column. What a later gensweep may have added to it is passed over."""
-    if not text:
-        return None
-    declared = dict(json.loads(text))
-    return Traits(**{name: declared[name] for name in Traits._fields if name in declared})

@@ -3,7 +3,7 @@
 import pyarrow as pa
 
 FORMAT = 1
-MANIFEST, DIGESTS = "store.json", "digests.json"
+MANIFEST, DIGESTS, TRAITS = "store.json", "digests.json", "traits.json"
 ATTEMPTS, WEIGHTS, LEASES, DAMAGED, REPORT = "attempts", "weights", "leases", "damaged", "report"
 IMAGES, REPLACED = "images", "replaced"
 STATUS, CHECKPOINT, SEAL = "status.json", "checkpoint.pt", "result.json"
@@ -60,7 +60,6 @@ SCHEMAS = {
     "measures": pa.schema(
         dict.fromkeys(["run_id", "measure", "settings"], _TEXT)
         | {"value": _REAL, "standard_error": _REAL, "reason": _TEXT, "curve": _TEXT, "seconds": _REAL}
-        | {"traits": _TEXT}
     ),
     "curves": pa.schema({"run_id": _TEXT, "epoch": _WHOLE, "loss": _REAL, "seconds": _REAL}),
     "runs": pa.schema(

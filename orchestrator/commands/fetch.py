@@ -17,7 +17,7 @@ from gensweep.worker.store.store import Damaged, parse_object, parse_rows
 
 Files = Iterator[tuple[str, bytes]]
 _WANTED = re.compile(
-    rf"{layout.MANIFEST}|({'|'.join(layout.SCHEMAS)})/\w+\.parquet"
+    rf"{layout.MANIFEST}|{layout.TRAITS}|({'|'.join(layout.SCHEMAS)})/\w+\.parquet"
     rf"|{layout.ATTEMPTS}/\w+/{layout.ATTEMPT_NAME}\.{layout.STATUS}"
 )
 
@@ -27,7 +27,11 @@ def analysis_files(location: str) -> Files:
     store = Store(location)
     require_manifest(store)
     finished = list(store.entries("runs"))
-    paths = [layout.MANIFEST, *(f"{data_set}/{name}" for name in finished for data_set in layout.SCHEMAS)]
+    paths = [
+        layout.MANIFEST,
+        layout.TRAITS,
+        *(f"{data_set}/{name}" for name in finished for data_set in layout.SCHEMAS),
+    ]
     paths += [f"{layout.ATTEMPTS}/{path}" for path in store.entries(layout.ATTEMPTS, recursive=True)]
     paths = list(filter(_WANTED.fullmatch, paths))
     with ThreadPoolExecutor(16) as threads:

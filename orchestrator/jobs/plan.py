@@ -16,7 +16,14 @@ from gensweep.worker.data.training_set import clean_size
 from gensweep.worker.store import layout
 from gensweep.worker.store.attempt import Attempt
 from gensweep.worker.store.heartbeat import retry
-from gensweep.worker.store.manifest import check_fingerprints, check_kind, read_manifest, record_digests, write_manifest
+from gensweep.worker.store.manifest import (
+    check_fingerprints,
+    check_kind,
+    read_manifest,
+    record_digests,
+    record_traits,
+    write_manifest,
+)
 from gensweep.worker.store.store import Damaged
 from gensweep.worker.store.survey import RunState, survey
 from gensweep.worker.training.check import check_runs
@@ -82,6 +89,7 @@ class Plan:
         if self.job.options.may_train:
             check_kind(store, imported=False)  # an import may have come since the plan was made
         record_digests(store, self.job.digests)
+        record_traits(store, self.job.options.plugins)
         if self.job.options.may_train:
             known = dict(self.recorded) | dict(fingerprints)
             write_manifest(store, sweep.name, sweep.axes, sweep.runs, known, self.job.options.data)

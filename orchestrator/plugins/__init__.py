@@ -10,6 +10,7 @@ from gensweep.errors import InputError
 from gensweep.orchestrator.plugins.bundle import bundle
 from gensweep.orchestrator.plugins.by_path import CHANGES_PATH
 from gensweep.orchestrator.plugins.digest import digest, doubts
+from gensweep.traits import traits_of
 from gensweep.worker import plugins
 from gensweep.worker.debugger import quit_as_interrupt
 
@@ -22,10 +23,10 @@ def name_plugin(reference: str, folder: Path, slot: str = "") -> plugins.Plugin:
     code = find_code(place, folder, slot)
     plugin = plugins.Plugin(f"{Path(place).name}:{function}", digest(code, function), code, slot)
     plugins.admit([plugin])
-    plugins.load(plugin.digest)
+    traits = traits_of(plugins.load(plugin.digest))
     for warning in doubts(code, function):
         _say_once(warning)
-    return plugin
+    return replace(plugin, traits=traits)
 
 
 @cache

@@ -36,10 +36,11 @@ class Store:
 
     def measure(self, number, *rows):
         blank = {"run_id": run_id(number), "settings": {}, "value": None, "standard_error": None, "reason": None}
-        if any("traits" in row for row in rows):  # older files lack the column
-            blank["traits"] = None
         filled = [blank | row | {"settings": json.dumps(row.get("settings", {}))} for row in rows]
         pq.write_table(pa.Table.from_pylist(filled), self.file(f"measures/{run_id(number)}.parquet"))
+
+    def declare(self, **traits_by_digest):
+        self.file("traits.json").write_text(json.dumps(traits_by_digest))
 
     def add(self, number, gap, sotl, group="control", state="converged", listed=True, **settings):
         if listed:

@@ -17,6 +17,7 @@ JOINT = "kl_at_sharpness_0.1"
 def report(folder, axes, runs):
     """`runs` has each one's settings, test error and measures. Under noise its error rises by ln(norm/KL)/10."""
     store = Store(folder, {"all": axes})
+    store.declare(ab={"is_logarithm": True})
     for number, (settings, error, values) in enumerate(runs):
         store.plan(number, "all", values, **settings)
         store.finish(number, error, "all", settings.pop("state", "converged"), **settings)
@@ -24,7 +25,7 @@ def report(folder, axes, runs):
         rows = [{"measure": name, "value": value, "curve": None} for name, value in values.items()]
         for row in rows:
             if row["measure"] == "log_norm":
-                row |= {"settings": {"code": "ab"}, "traits": json.dumps({"is_logarithm": True})}
+                row |= {"settings": {"code": "ab"}}
         store.measure(number, *rows, {"measure": "pac_bayes_bound", "value": 1.0, "curve": json.dumps(curve)})
     write_report(str(folder), None, Console(file=(said := StringIO()), width=500))
     passes = pd.read_csv(folder / "report/capacity_tests.csv", dtype={"passes": "boolean"}).set_index("measure").passes

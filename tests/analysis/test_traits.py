@@ -1,7 +1,5 @@
 """What measures declare. `python -m tests.analysis.test_traits` writes the analysis's table of the built-in ones."""
 
-import json
-
 import pandas as pd
 import pytest
 
@@ -16,27 +14,24 @@ def test_the_table_of_traits_is_the_registrys():
     assert built_in_traits() == {name: measure.traits for name, measure in MEASURES.items()}, __doc__
 
 
-def own(name, value, **traits):
-    return {
-        "measure": name,
-        "value": value,
-        "settings": {"code": "ab"},
-        "traits": json.dumps(traits) if traits else None,
-    }
+def own(name, value):
+    return {"measure": name, "value": value, "settings": {"code": name}}
 
 
 @pytest.fixture
 def store(tmp_path):
     """Every measure rises with the gap, but for `lucky`, which is noise."""
     store = Store(tmp_path / "store", {"control": ["lr"]})
+    falls = {"direction": "falls"}
+    store.declare(peek={"direction": "rises", "sees_test_set": True, "of_a_later_release": 1}, wrong=falls, lucky=falls)
     for number in range(10):
         store.plan(number, measures=[], lr=number)
         store.finish(number, number / 100, lr=number)
         store.measure(
             number,
-            own("peek", number, direction="rises", sees_test_set=True, from_a_later_release=1),
-            own("wrong", number, direction="falls"),
-            own("lucky", 7 * number % 10, direction="falls"),
+            own("peek", number),
+            own("wrong", number),
+            own("lucky", 7 * number % 10),
             own("condition_mu", number),  # the user's, and not the built-in measure of that name
             {"measure": "margin", "value": number, "settings": {}},
             {"measure": "sotl", "value": number, "settings": {}},

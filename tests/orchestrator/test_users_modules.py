@@ -181,3 +181,17 @@ def test_gensweep_starts_beside_such_files_and_a_clone_of_its_name(tmp_path, way
     }
     environment = os.environ | {"PYTHONPATH": str(ROOT)}  # as an editable install has it
     assert "sotl" in subprocess.check_output(program[way], cwd=tmp_path, env=environment, text=True)
+
+
+def test_a_declaration_holds_for_the_values_that_were_taken_before_it(finished):
+    def measure(decorator):
+        (finished.folder / "mine.py").write_text(f"import gensweep\n{decorator}\ndef peek(run): return run.losses[0]")
+        return " ".join(finished.run("measure", finished.store, "mine.py:peek", "--no-ray").split())
+
+    said = "cannot predict the gap without it: peek"
+    assert said not in measure("")
+    declared = measure("@gensweep.declare(sees_test_set=True)")
+    assert "3 done, 0 to go" in declared and said in declared
+    finished.run("fetch", finished.store, "copy")
+    assert said in " ".join(finished.run("report", "copy").split())
+    assert said not in measure("")

@@ -11,7 +11,6 @@ import torch
 from torch import Tensor
 
 from gensweep.errors import Undefined
-from gensweep.traits import traits_of
 from gensweep.worker import plugins
 from gensweep.worker.config import MeasureRequest
 from gensweep.worker.measures.estimate import Estimate, WithCurve
@@ -30,8 +29,8 @@ def compute_measure(
     started, settings = time.perf_counter(), json.loads(request.settings)
     row: dict[str, Any] = {"measure": request.name, "settings": request.settings}
     if "code" in settings:
-        function, traits = partial(plugins.call, settings), traits_of(plugins.load(settings["code"]))
-        row["traits"] = traits and json.dumps(traits._asdict())
+        plugins.load(settings["code"])  # first, as importing it may set torch's switches
+        function = partial(plugins.call, settings)
     use_repeatable_float32()  # whatever the user's code has chosen by now
     try:
         if run.diverged:

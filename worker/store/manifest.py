@@ -7,6 +7,7 @@ from contextlib import suppress
 from gensweep.errors import InputError
 from gensweep.format import layout
 from gensweep.worker.config import Run
+from gensweep.worker.plugins import Plugin
 from gensweep.worker.store.store import Damaged, Row, Store, is_imported, parse_object, parse_rows
 
 
@@ -100,6 +101,14 @@ def record_digests(store: Store, digests: Mapping[str, str]) -> None:
         raise InputError(f"Another launch has just used {store.location} with other code; run the command again.")
     if merged and merged != store.salvage(layout.DIGESTS, _parse_digests):
         store.write_json(layout.DIGESTS, {"digests": merged})
+
+
+def record_traits(store: Store, plugins: Iterable[Plugin]) -> None:
+    """What the user's measures declare now, by digest. It holds for the values that they gave earlier too."""
+    known = store.salvage(layout.TRAITS, parse_object) or {}
+    declared = known | {plugin.digest: plugin.traits and plugin.traits._asdict() for plugin in plugins}
+    if (declared := {digest: traits for digest, traits in declared.items() if traits}) != known:
+        store.write_json(layout.TRAITS, declared)
 
 
 def write_manifest(

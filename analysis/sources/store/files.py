@@ -14,10 +14,10 @@ from pyarrow.fs import FileType
 
 from gensweep.analysis.errors import AnalysisError
 from gensweep.analysis.sources.location import Location
-from gensweep.analysis.sources.traits import parse_traits
 from gensweep.format import layout
 from gensweep.format.checksum import verified
 from gensweep.format.states import RESULTS, SILENCE_SECONDS
+from gensweep.traits import Traits
 
 Record = dict[str, Any]
 
@@ -64,6 +64,24 @@ def read_manifest(store: Location) -> Record:
         raise AnalysisError(
             f"{file} is damaged; launch the sweep again, which writes it anew and keeps every result, "
             "or if this is a copy, fetch it again."
+        ) from error
+
+
+def read_traits(store: Location) -> dict[str, Traits]:
+    """What the user's measures declare, by digest. What a later gensweep may have added is passed over."""
+    file = store / layout.TRAITS
+    try:
+        declared = json.loads(verified(file.read()))
+        declared.pop("checksum", None)
+        return {
+            digest: Traits(**{name: traits[name] for name in Traits._fields if name in traits})
+            for digest, traits in declared.items()
+        }
+    except FileNotFoundError:
+        return {}
+    except (ValueError, TypeError, AttributeError) as error:
+        raise AnalysisError(
+            f"{file} is damaged; launch or measure again, which writes it anew, or delete it."
         ) from error
 
 
@@ -152,5 +170,4 @@ def _parsed(row: Record) -> Record:
     return {
         "settings": dict(json.loads(row["settings"])),
         "curve": json.loads(row.get("curve") or "[]"),
-        "traits": parse_traits(row.get("traits")),
     }

@@ -46,13 +46,14 @@ def measure_columns(
     return settings, cells, column_of
 
 
-def measure_traits(taken: dict[str, list[Record]], column_of: Callable[[Record], str]) -> dict[str, Traits | None]:
+def measure_traits(
+    taken: dict[str, list[Record]], column_of: Callable[[Record], str], declared: dict[str, Traits]
+) -> dict[str, Traits | None]:
     """By column. A user's measure has `code` among its settings, and only the traits that it declared."""
     traits: dict[str, Traits | None] = {}
     for row in (row for rows in taken.values() for row in rows):
-        column = column_of(row)
-        found = row["traits"] if "code" in row["settings"] else built_in_traits().get(row["measure"])
-        traits[column] = found or traits.get(column)  # a file of the first release has no traits
+        digest = row["settings"].get("code")
+        traits[column_of(row)] = declared.get(digest) if digest else built_in_traits().get(row["measure"])
     return traits
 
 

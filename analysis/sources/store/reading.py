@@ -15,6 +15,7 @@ from gensweep.analysis.sources.store.files import (
     read_manifest,
     read_progress,
     read_rows,
+    read_traits,
 )
 from gensweep.analysis.sources.store.measures import measure_columns, measure_traits, missing_values, noise_curves
 from gensweep.analysis.sources.store.remarks import remarks, versions
@@ -74,7 +75,7 @@ def read_store(store: Location, all_runs: bool) -> Source:
         curves=curves,
         noise_curves=noise_curves(taken),
         measure_settings=settings,
-        traits=measure_traits(taken, column_of),
+        traits=measure_traits(taken, column_of, read_traits(store)),
         settings=[name for name in named if name not in seeds],
         seeds=seeds,
     )
