@@ -11,7 +11,7 @@ from gensweep.worker.config import RunConfig
 from gensweep.worker.data.examples import Examples
 from gensweep.worker.data.info import DatasetInfo
 from gensweep.worker.measures.trained_run import TrainedRun
-from gensweep.worker.networks import NETWORKS, build_network
+from gensweep.worker.networks import build_network
 from gensweep.worker.seeds import generator
 
 
@@ -45,5 +45,4 @@ def sweep_run(
         settings=config.settings(),
         seed=config.seed,
         has_diverged=state == "diverged",
-        is_built_in=config.model in NETWORKS,
     )

@@ -36,10 +36,10 @@ def try_network(make_copy: Callable[[], nn.Module], inputs: Inputs) -> Behaviour
     """At its weights, and near them: a branch that is shut still has a gradient, and weight noise opens it."""
     network = make_copy()
     here = _try(network, inputs)
-    with _with_noise(network):
+    with with_noise(network):
         of_used_copy = _outputs(network, inputs)
     network = make_copy()
-    with _with_noise(network):
+    with with_noise(network):
         of_new_copy = _outputs(network, inputs)
         near = _try(network, inputs)
     found = Behaviour(*(first or second for first, second in zip(here, near, strict=True)))
@@ -80,7 +80,7 @@ def noise_like(tensor: Tensor, draws: torch.Generator) -> Tensor:
     return torch.randn(tensor.shape, generator=draws).to(tensor)
 
 
-def _with_noise(network: nn.Module) -> AbstractContextManager[None]:
+def with_noise(network: nn.Module) -> AbstractContextManager[None]:
     weights, draws = trainable(network), torch.Generator().manual_seed(1)
     return changed(weights, (weight + GATE_NOISE * noise_like(weight, draws) for weight in weights))
 

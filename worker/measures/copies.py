@@ -62,7 +62,7 @@ def unused_weights(run: TrainedRun) -> tuple[str, ...]:
 
 @shared
 def _usage(run: TrainedRun, moment: str) -> Usage:
-    return Usage() if run.is_built_in else find_usage(_differentiable_copy(run, moment), *run.splits.values())
+    return Usage() if run.is_plain(moment) else find_usage(_differentiable_copy(run, moment), *run.splits.values())
 
 
 def _require_repeatable(run: TrainedRun, moment: str) -> None:

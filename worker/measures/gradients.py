@@ -47,41 +47,36 @@ def implicit_regulariser(run: TrainedRun) -> Estimate:
     if run.behaviour().depends_on_batch:
         return _over_drawn_batches(run, size)
     shrinking = (total - size) / size / max(total - 1, 1)
-    of_the_mean = (_sums(run, "final", None).total / total).square().sum().item()
+    of_the_mean = (gradient_sums(run, "final", None).total / total).square().sum().item()
     return Estimate(of_the_mean + shrinking * _variance(run, "final", None).value)
 
 
 @measure("transfer", "Liang et al. 2019", passes=4)
 def fisher_rao_norm(run: TrainedRun) -> float:
     """√(mean (θ·gᵢ)²) over the training set."""
-    return _sums(run, "final", None).along.square().mean().sqrt().item()
+    return gradient_sums(run, "final", None).along.square().mean().sqrt().item()
 
 
 @shared
 def needs_loop(run: TrainedRun, moment: str) -> bool:
-    why = None if run.is_built_in else why_not_vectorised(copy_for_example_gradients(run, moment), run.train)
+    why = why_not_vectorised(copy_for_example_gradients(run, moment), run.train)
     if why is not None:
         run.notes.add(f"its gradients are taken an example at a time, which is slower: it cannot be vectorised ({why})")
     return why is not None
 
 
 @shared
-def is_layerwise(run: TrainedRun, moment: str) -> bool:
-    index = run.sample(run.train, None, "layerwise trial")
-    return why_not_layerwise(copy_for_example_gradients(run, moment), run.train, index) is None
-
-
-@shared
-def _sums(run: TrainedRun, moment: str, sample: int | None) -> Sums:
+def gradient_sums(run: TrainedRun, moment: str, sample: int | None) -> Sums:
     network, index = copy_for_example_gradients(run, moment), run.sample(run.train, sample, "gradient examples")
-    if is_layerwise(run, moment):
+    if why_not_layerwise(network, run.train, index) is None:
         with suppress(NotLayerwise):
             return joined(layerwise_sums(network, run.train, index))
+    network = copy_for_example_gradients(run, moment)  # a failed pass may have left the other unusable
     return joined(per_example_sums(network, run.train, index, needs_loop(run, moment)))
 
 
 def _variance(run: TrainedRun, moment: str, sample: int | None) -> Estimate:
-    sums = _sums(run, moment, sample)
+    sums = gradient_sums(run, moment, sample)
     count, total = len(sums.squares), len(run.train)
     mean = sums.total / count
     variance = (sums.squares.mean() - mean.square().sum()).item()

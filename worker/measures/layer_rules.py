@@ -16,6 +16,7 @@ from torch.nn import functional as F
 
 FORMED_NUMBERS = 1 << 24  # of a linear layer's gᵢ at a time
 FORMING_COST = 32  # of writing and reading one of those numbers, in multiplications
+LARGE_KERNEL, FEW_POSITIONS = 1 << 19, 16  # where a convolution's gᵢ cost far more to form than to do without
 
 
 class Sums(NamedTuple):
@@ -61,12 +62,15 @@ def _linear(call: Call, input: Tensor, weight: Tensor, bias: Tensor | None = Non
             step = max(1, FORMED_NUMBERS // weight.numel())
             pairs = zip(deltas.split(step), inputs.split(step), strict=True)
             return joined(_of_gradients(weight, d.mT @ a) for d, a in pairs)
-        # ‖gᵢ‖² = Σ (δ·δ′)(a·a′) over pairs of rows, so gᵢ is never formed.
-        squares = (_gram(deltas, call.views) * _gram(inputs, call.views)).sum((1, 2))
-        total = deltas.flatten(0, 1).T @ inputs.flatten(0, 1)
-        return Sums(squares, total, (delta * products).reshape(call.count, -1).sum(1))
+        return Sums(*_unformed(deltas, inputs, call.views), (delta * products).reshape(call.count, -1).sum(1))
 
     return [(weight, of_weight), (bias, partial(_broadcast, call.count, bias))]
+
+
+def _unformed(deltas: Tensor, inputs: Tensor, views: int) -> tuple[Tensor, Tensor]:
+    """Each ‖gᵢ‖², as Σ (δ·δ′)(a·a′) over pairs of its rows, and Σgᵢ. No gᵢ is formed."""
+    squares = (_gram(deltas, views) * _gram(inputs, views)).sum((1, 2))
+    return squares, deltas.flatten(0, 1).T @ inputs.flatten(0, 1)
 
 
 def _gram(rows: Tensor, views: int) -> Tensor:
@@ -92,10 +96,17 @@ def _convolution(
     """gᵢ = Σ δ·patchᵀ over the positions and views, in any number of dimensions."""
     if input.ndim != weight.ndim:
         raise NotLayerwise("a convolution gets no batch")
+    products = None
+    if groups == 1 and weight.numel() > LARGE_KERNEL and call.output[:, 0].numel() <= FEW_POSITIONS * call.count:
+        products = call.output.movedim(1, -1) - (0 if bias is None else bias)
 
     def of_weight(delta: Tensor) -> Sums:
         patches = _patches(input, weight.shape[2:], stride, padding, dilation)
         deltas = delta.movedim(1, -1).reshape(call.count, -1, len(weight))
+        if products is not None:
+            squares, total = _unformed(deltas, patches.reshape(*deltas.shape[:2], -1), call.views)
+            along = (deltas * products.reshape(deltas.shape)).sum((1, 2))
+            return Sums(squares, total.view(weight.movedim(1, -1).shape).movedim(-1, 1), along)
         if groups == 1:
             gradients = deltas.mT @ patches.reshape(*deltas.shape[:2], -1)
         else:
@@ -139,12 +150,13 @@ def _embedding(
     """gᵢ has a row for each of an example's tokens: the sum of δ over that token's places."""
     if not input.ndim or max_norm is not None or scale_grad_by_freq:
         raise NotLayerwise("an embedding gets no batch, or rescales")
+    tokens = input.reshape(call.count, -1).long()
+    keys = tokens + len(weight) * torch.arange(call.count, device=tokens.device)[:, None]
 
     def of_weight(delta: Tensor) -> Sums:
-        tokens, deltas = input.reshape(call.count, -1).long(), delta.reshape(call.count, -1, weight.shape[1])
+        deltas = delta.reshape(call.count, -1, weight.shape[1])
         if padding_idx is not None:
             deltas = deltas.masked_fill((tokens == padding_idx % len(weight))[..., None], 0)
-        keys = tokens + len(weight) * torch.arange(call.count, device=tokens.device)[:, None]
         distinct, rows, repeats = keys.unique(return_inverse=True, return_counts=True)
         squares = _added_up(deltas, rows, len(distinct)).norm(dim=1).double().square() / repeats
         return Sums(squares[rows].sum(1), _added_up(deltas, tokens, len(weight)), (deltas * weight[tokens]).sum((1, 2)))

@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 from torch.overrides import TorchFunctionMode
 
 from gensweep.worker.data.examples import Examples
@@ -19,6 +20,7 @@ from gensweep.worker.measures.layer_rules import RULES, Call, NotLayerwise, Sums
 from gensweep.worker.measures.usage import gradients_of
 from gensweep.worker.memory import fitting_batch
 from gensweep.worker.networks import trainable
+from gensweep.worker.networks.plain import is_plain
 from gensweep.worker.networks.user_network import is_refusal
 from gensweep.worker.task import Loss
 from gensweep.worker.tracebacks import describe_error
@@ -48,8 +50,11 @@ def why_not_layerwise(network: nn.Module, examples: Examples, index: Tensor) -> 
     parts = [few, few[:2].flip(0)]
     try:
         for part, found in zip(parts, _sums_by_weight(network, map(examples.batch, parts), _probe), strict=True):
-            if not _agree(found, _plain_sums(network, *examples.batch(part)), trainable(network)):
+            expected = _looped_sums(network, *examples.batch(part))
+            if not _agree(found, expected, trainable(network)):
                 return "the rules give other gradients than a backward pass"
+            if part is few and not is_plain(network) and not all(sums.squares.any() for sums in expected):
+                return "a weight's gradient is zero on the examples tried, so they confirm nothing"
     except NotLayerwise as reason:
         return str(reason)
     return None
@@ -77,12 +82,9 @@ def _sums_by_weight(network: nn.Module, batches: Iterable[tuple[Inputs, Tensor]]
             raise NotLayerwise(describe_error(error)) from error
         if any(gradient is not None for gradient in missed):
             raise NotLayerwise("a weight is used in a way that has no rule")
-        del outputs  # whose graph holds the layers' inputs
-        yield [rules.sums.get(weight) or _zeros(weight, count) for weight in weights]
-
-
-def _zeros(weight: Tensor, count: int) -> Sums:
-    return Sums(weight.new_zeros(count, dtype=torch.float64), torch.zeros_like(weight), weight.new_zeros(count))
+        if len(rules.sums) < len(weights):  # other examples may reach it, in a way that the trial has not seen
+            raise NotLayerwise("no gradient reaches a weight")
+        yield [rules.sums[weight] for weight in weights]
 
 
 class _ApplyingRules(TorchFunctionMode):
@@ -102,6 +104,9 @@ class _ApplyingRules(TorchFunctionMode):
         tensors = [value for value in (*args, *kwargs.values()) if isinstance(value, Tensor)]
         if self.weights.isdisjoint(tensors):
             return function(*args, **kwargs)
+        if function is F.embedding and args[0].ndim > 1 and len(args[0]) == 1:
+            # One row of positions for the whole batch, as in BERT. Each example needs its own δ.
+            args = (args[0].expand(self.count * self.views, *args[0].shape[1:]), *args[1:])
         output = function(*map(self._detached, args), **{name: self._detached(x) for name, x in kwargs.items()})
         with torch.no_grad():
             named = RULES[function](Call(output, self.count, self.views), *args, **kwargs)
@@ -151,10 +156,11 @@ def _probe(outputs: Tensor, targets: Tensor) -> Tensor:
     return (rows * noise_like(rows, torch.Generator().manual_seed(0))).sum(1)
 
 
-def _plain_sums(network: nn.Module, inputs: Inputs, targets: Tensor) -> list[Sums]:
+def _looped_sums(network: nn.Module, inputs: Inputs, targets: Tensor) -> list[Sums]:
     """By a backward pass for each example. The batch is the same, or other rounding could tip a ReLU."""
     weights, losses = trainable(network), _probe(averaged_outputs(network, inputs), targets)
-    sums = [_zeros(weight, len(targets)) for weight in weights]
+    zeros = losses.new_zeros(len(losses), dtype=torch.float64)
+    sums = [Sums(zeros.clone(), torch.zeros_like(weight), zeros.clone()) for weight in weights]
     for place, loss in enumerate(losses):
         gradients = gradients_of(loss, weights, retain_graph=True)
         for weight, gradient, (squares, total, along) in zip(weights, gradients, sums, strict=True):

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
@@ -14,8 +14,10 @@ from gensweep.worker.data.examples import Examples
 from gensweep.worker.evaluation import evaluation_batch, for_each_example
 from gensweep.worker.inputs import Inputs, map_inputs, outputs_of
 from gensweep.worker.measures.behaviour import LEAST_EXAMPLES, MOST_EXAMPLES, Behaviour, pair_lone_examples, try_network
+from gensweep.worker.measures.layout_trial import fastest_layout
 from gensweep.worker.memory import fitting_batch, halving_batches
-from gensweep.worker.networks.layouts import in_torchs_layout
+from gensweep.worker.networks.layouts import Layout, as_built, in_torchs_layout, is_channels_last
+from gensweep.worker.networks.plain import is_plain
 from gensweep.worker.seeds import derived_seed, generator, seeded
 from gensweep.worker.task import Scores
 
@@ -27,6 +29,11 @@ class Reasons(NamedTuple):
     no_losses: str = "it needs each epoch's training loss"
     no_batch_size: str = "it needs the batch size of training"
     not_finite: str = "the run diverged"
+
+
+class _Makeup(NamedTuple):
+    is_plain: bool
+    is_channels_last: bool
 
 
 class TrainedRun:
@@ -45,16 +52,17 @@ class TrainedRun:
         settings: Mapping[str, Any] | None = None,
         seed: int = 0,
         has_diverged: bool = False,
-        is_built_in: bool = False,
         reasons: Reasons | None = None,
     ) -> None:
         """`networks` gives a new copy in evaluation mode for a moment, or raises Undefined if it has none for it."""
-        self.train, self.seed, self.is_built_in, self.reasons = train, seed, is_built_in, reasons or Reasons()
+        self.train, self.seed, self.reasons = train, seed, reasons or Reasons()
         self.notes: set[str] = set()  # for the user, on slow paths and on what the numbers depend on
         self.shared: dict[tuple[Any, ...], Any] = {}  # see `sharing`
         self._networks, self._test, self._has_diverged = networks, test, has_diverged
         self._losses, self._settings = losses, dict(settings or {})
-        self._behaviours: dict[Hashable, Behaviour] = {}
+        self._makeups: dict[str, _Makeup] = {}
+        self._behaviours: dict[str, Behaviour] = {}
+        self._layouts: dict[str, Layout] = {}
 
     def network(self, moment: str = "final") -> nn.Module:
         """A new copy of the network, in evaluation mode, with the weights of "initial", "epoch1" or "final".
@@ -116,14 +124,16 @@ class TrainedRun:
 
     def working_copy(self, moment: str = "final") -> nn.Module:
         """As `network`, but in whichever layout is fastest, and able to take a batch of one."""
-        fails_alone, network = self.behaviour(moment).fails_alone, self._networks(moment)
-        if fails_alone:
-            pair_lone_examples(network)
-        return network
+        if moment not in self._layouts:
+            self._layouts[moment] = self._try_layouts(moment)
+        return self._layouts[moment](self._copy_as_built(moment))
+
+    def is_plain(self, moment: str = "final") -> bool:
+        return self._makeup(moment).is_plain
 
     def behaviour(self, moment: str = "final") -> Behaviour:
         if moment not in self._behaviours:
-            self._behaviours[moment] = Behaviour() if self.is_built_in else self._try_network(moment)
+            self._behaviours[moment] = Behaviour() if self.is_plain(moment) else self._try_network(moment)
         return self._behaviours[moment]
 
     def generator(self, *labels: object, device: torch.device | str = "cpu") -> torch.Generator:
@@ -152,7 +162,7 @@ class TrainedRun:
     def classes(self) -> int:
         self.require_classes()
         with torch.no_grad(), seeded(0, self.train.device):
-            return outputs_of(self.working_copy(), self.train.first_inputs(2)).shape[1]
+            return outputs_of(self._copy_as_built(), self.train.first_inputs(2)).shape[1]
 
     @property
     def diverged(self) -> bool:
@@ -162,6 +172,23 @@ class TrainedRun:
     @cached_property
     def _train_pass(self) -> list[Tensor]:
         return self._evaluate(self.train, "train logits")
+
+    def _makeup(self, moment: str) -> _Makeup:
+        if moment not in self._makeups:
+            network = self._networks(moment)
+            self._makeups[moment] = _Makeup(is_plain(network), is_channels_last(network))
+        return self._makeups[moment]
+
+    def _copy_as_built(self, moment: str = "final") -> nn.Module:
+        fails_alone, network = self.behaviour(moment).fails_alone, self._networks(moment)
+        if fails_alone:
+            pair_lone_examples(network)
+        return network
+
+    def _try_layouts(self, moment: str) -> Layout:
+        if self._makeup(moment).is_channels_last or self.behaviour(moment).is_random:
+            return as_built
+        return fastest_layout(partial(self._copy_as_built, moment), self.train.first_inputs(2))
 
     @halving_batches
     def _try_network(self, moment: str) -> Behaviour:
@@ -179,10 +206,11 @@ class TrainedRun:
             scores = examples.task.loss_and_error(outputs, targets)
             return [*scores, _margins(outputs, targets)] if examples.task.has_classes else [*scores]
 
-        network, behaviour = self.working_copy(), self.behaviour()
+        # Another layout would round otherwise, and a run that is trained again is compared with its earlier result.
+        network, behaviour = self._copy_as_built(), self.behaviour()
         with seeded(derived_seed(self.seed, label), examples.device):
             size = fitting_batch(network, examples, evaluation_batch(examples.device))
-            results = for_each_example(scores_and_margins, network, examples, join_last=not self.is_built_in)
+            results = for_each_example(scores_and_margins, network, examples, join_last=not self.is_plain())
         if behaviour.depends_on_batch:
             self.notes.add(
                 "an example's output depends on its batch, even in evaluation mode, so its accuracies, gap and "
