@@ -215,7 +215,8 @@ GENERAL = {
     "sorted": linear(in_sorted_order),
     "one input for all": linear(lambda net, h: h + net.layer(h.new_ones(6, 6))),
     "positions, repeated": layer(
-        lambda: nn.Embedding(5, 36), middle=lambda n, h: h.flatten(2) + with_positions(n, h[:1] * 0).repeat(len(h), 1, 1)
+        lambda: nn.Embedding(5, 36),
+        middle=lambda n, h: h.flatten(2) + with_positions(n, h[:1] * 0).repeat(len(h), 1, 1),
     ),
     "embedding by frequency": embedding(scale_grad_by_freq=True),
     "no gradient": linear(lambda net, h: h + net.layer(h).detach()),

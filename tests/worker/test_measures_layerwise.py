@@ -10,7 +10,7 @@ from torch import nn
 from torch.nn import functional as F
 
 from gensweep.worker.data.examples import Examples
-from gensweep.worker.measures import TrainedRun, layerwise
+from gensweep.worker.measures import layerwise
 from gensweep.worker.measures.copies import copy_for_example_gradients
 from gensweep.worker.measures.gradients import gradient_sums
 from gensweep.worker.measures.layer_rules import NotLayerwise
