@@ -145,6 +145,5 @@ def _for_a_notebook(run: TrainedRun, losses: list[float] | None, has_diverged: b
         settings=run.settings,
         seed=run.seed,
         has_diverged=has_diverged,
-        is_built_in=run.is_built_in,
         reasons=run.reasons,
     )
