@@ -1,6 +1,7 @@
 import argparse
 import json
 import sys
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +14,13 @@ from scripts.benchmark.cases import GROUPS, SIZES, configure
 from scripts.benchmark.epochs import time_epochs
 from scripts.benchmark.measures import time_measures
 from scripts.benchmark.memory import watch_memory
+from scripts.benchmark.own import time_own
 from scripts.benchmark.sharing import epochs_an_hour
 from scripts.benchmark.sigma import compare_searches
 from scripts.benchmark.tables import tables
 from scripts.benchmark.timing import in_fresh_process, matrix_rate
 
-PARTS = ("epochs", "measures", "sigma", "sharing", "memory")
+PARTS = ("epochs", "measures", "own", "sigma", "sharing", "memory")
 
 
 def read_flags() -> argparse.Namespace:
@@ -45,20 +47,22 @@ def main() -> None:
         "machine": machine | {"operations_a_second": matrix_rate(device)},
         "repeats": flags.repeats,
     }
-    cases = {f"{group} {size}": configure(group, size) for group in flags.groups for size in flags.sizes}
 
     def record(part: str, name: str, value: object) -> None:
         results.setdefault(part, {})[name] = value
         flags.out.write_text(json.dumps(results, indent=1))
         print(f"timed {part}: {name}", file=sys.stderr)
 
-    for name, config in cases.items():
+    for group, size in product(flags.groups, flags.sizes):
+        name, config = f"{group} {size}", configure(group, size)
         if "epochs" in parts:
             record("epochs", name, in_fresh_process(time_epochs, config, flags.data, flags.seconds, flags.repeats))
         if "measures" in parts and not (config.augment or config.optimizer == "sgld"):  # these measure as `control`
             budget = flags.seconds / 2
             record("measures", name, in_fresh_process(time_measures, config, flags.data, budget, flags.repeats))
-        if "sharing" in parts and name.split()[0] in ("control", "mlp"):
+        if "own" in parts and group == "control":
+            record("own", name, in_fresh_process(time_own, config, flags.data, flags.repeats))
+        if "sharing" in parts and group in ("control", "mlp"):
             rates = {str(runs): epochs_an_hour(config, flags.data, runs, 3 * flags.seconds) for runs in (1, 2, 5)}
             record("sharing", name, rates)
     if "sigma" in parts and flags.store:

@@ -15,6 +15,7 @@ from gensweep.worker.device import prepare_device
 from gensweep.worker.evaluation import score
 from gensweep.worker.inputs import averaged_outputs
 from gensweep.worker.measures import MEASURES, MeasureConfig, TrainedRun, compute_measure, requests
+from gensweep.worker.measures.layerwise import why_not_layerwise
 from gensweep.worker.measures.noise import WeightNoise
 from gensweep.worker.sweep_run import sweep_run
 from gensweep.worker.training.trainer import Trainer
@@ -56,8 +57,11 @@ def time_measures(config: RunConfig, data: str | None, budget: float, repeats: i
 
     times: dict[str, list[float]] = {name: [] for name in [*work, "loop"]}
     for _ in range(repeats):
+        # The trial of the layerwise pass is as long for the whole set as for a part, so it is not scaled up.
+        trial = seconds(partial(why_not_layerwise, run.working_copy(), run.train, run.sample(run.train, None, "trial")))
         for name, measure in work.items():
-            times[name].append(seconds(measure) * scales[name])
+            once = trial if name in ("initial_grad_variance", "final_grad_variance") else 0
+            times[name].append((seconds(measure) - once) * scales[name] + once)
         times["loop"].append(seconds(partial(_looped_variance, looped, looped.network())) * total / LOOPED_EXAMPLES)
     return {
         "seconds": {name: spread(values) for name, values in times.items()},

@@ -25,6 +25,10 @@ def tables(results: Results) -> Iterator[str]:
         head = ["network", "PAC-Bayes σ", "value sensitivity", "a gradient variance", "loop over examples", "timed"]
         rows = (_measure_row(name, case, (epochs or {}).get(name)) for name, case in measures.items())
         yield _table([*head, "all seven, in epochs", "peak MB"], rows)
+    for name, case in results.get("own", {}).items():
+        yield f"Seconds on {case['examples']:,} examples, for {name} and for a user's copy of it."
+        head = ["work", "ours", "the user's", "as a multiple of ours", "values differ by"]
+        yield _table(head, (_own_row(work, case) for work in case["seconds"]))
     if searches := results.get("sigma"):
         yield _table(["trained network", "σ", "passes", "plain search's σ", "its passes"], map(_sigma_row, searches))
     if sharing := results.get("sharing"):
@@ -70,6 +74,16 @@ def _measure_row(name: str, case: Results, epochs: Results | None) -> list[str]:
         _share(case["share_timed"]["measures"]),
         f"{sum(times.values()) / epochs['seconds']['ours']['median']:.1f}" if epochs else "",
         f"{case['peak_megabytes']:,.0f}",
+    ]
+
+
+def _own_row(work: str, case: Results) -> list[str]:
+    times, values = case["seconds"][work], case["values"].get(work)
+    return [
+        work,
+        *(f"{_figure(times[whose]['median'])} {_half_range(times[whose])}" for whose in ("ours", "own")),
+        f"{times['own']['median'] / times['ours']['median']:.2f}×",
+        f"{abs(values['own'] - values['ours']) / (abs(values['ours']) or 1):.0e}" if values else "",
     ]
 
 
