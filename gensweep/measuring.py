@@ -34,7 +34,7 @@ def measure(
         loss: "cross_entropy", "mse", or a function of (outputs, targets) that gives one loss an example.
         initial: the weights before training, as a state dict or a module.
         losses: each epoch's mean training loss.
-        seed: of every random draw, including those of a DataLoader that shuffles or augments.
+        seed: of every random draw, also of a DataLoader that shuffles or augments, unless it has its own generator.
         **settings: the measures' settings, such as `noise_draws=20`; keyword arguments of your own functions; and
             `batch_size`, that of training.
 

@@ -6,6 +6,8 @@ import os
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
+from gensweep.errors import InputError
+
 if TYPE_CHECKING:
     import torch
 
@@ -44,6 +46,8 @@ def load_run(
     """
     from gensweep.orchestrator.jobs.open_run import open_run
 
-    places = [code] if isinstance(code, str | os.PathLike) else list(code or [])
+    places = list(code) if isinstance(code, Iterable) and not isinstance(code, str) else [code] if code else []
+    if not all(isinstance(place, str | os.PathLike) for place in places):
+        raise InputError('`code` takes the names of files or modules, as in code="parts.py".')
     folder = None if data is None else os.fspath(data)
     return open_run(os.fspath(store), run_id, [os.fspath(place) for place in places], folder, device)

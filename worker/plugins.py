@@ -14,7 +14,8 @@ import builtins
 import importlib
 import inspect
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cache
 from importlib.abc import ExecutionLoader, MetaPathFinder
@@ -97,6 +98,7 @@ class _Importer(MetaPathFinder, ExecutionLoader):
         self._module_by_slot: dict[str, str] = {}
         self._kept_aside: dict[str, ModuleType] = {}
         self._builtins = dict(vars(builtins))
+        self._is_active = False
 
     def accepts(self, code: Code, slot: str) -> bool:
         """Two networks' files are kept apart, since each may change the modules that both import."""
@@ -115,8 +117,10 @@ class _Importer(MetaPathFinder, ExecutionLoader):
 
     def use(self) -> None:
         """Become the active importer."""
-        if _importers and _importers[0] is not self:
-            _importers[0]._step_aside()
+        if not self._is_active:
+            if _importers:
+                _importers[0].step_aside()
+            self._is_active = True
             for name in self._files:
                 sys.modules.pop(name, None)
             sys.modules.update(self._kept_aside)
@@ -125,14 +129,18 @@ class _Importer(MetaPathFinder, ExecutionLoader):
         if self not in sys.meta_path:
             sys.meta_path.insert(0, self)
 
-    def _step_aside(self) -> None:
+    def step_aside(self) -> None:
+        if not self._is_active:
+            return
+        self._is_active = False
         self._kept_aside = {name: sys.modules.pop(name) for name in self._files if name in sys.modules}
         sys.meta_path[:] = [finder for finder in sys.meta_path if finder is not self]
         self._builtins["__import__"] = self._use_and_import
 
     def _use_and_import(self, *arguments: Any, **named: Any) -> ModuleType:
-        self.use()
-        return builtins.__import__(*arguments, **named)
+        with nullcontext() if _importers[0]._is_active else keeping_modules():
+            self.use()
+            return builtins.__import__(*arguments, **named)
 
     # The rest is what importlib asks of a finder and a loader.
 
@@ -174,6 +182,18 @@ def _imports_in_a_function(file: File) -> bool:
 
 _importers: list[_Importer] = []  # the active one first
 _named: dict[str, Plugin] = {}
+
+
+@contextmanager
+def keeping_modules() -> Iterator[None]:
+    """For work in a process that is the user's, which may have imported a plugin's file itself, and reloads it."""
+    before = dict(sys.modules)
+    try:
+        yield
+    finally:
+        for importer in _importers:
+            importer.step_aside()
+        sys.modules.update({name: module for name, module in before.items() if name not in sys.modules})
 
 
 def admit(plugins: Iterable[Plugin]) -> None:

@@ -29,6 +29,8 @@ def cross_entropy(outputs: Tensor, targets: Tensor, label_smoothing: float = 0.0
             raise _misfit("cross_entropy", outputs, targets, 'give whole numbers for classes, or choose the loss "mse"')
         targets = targets.to(outputs.dtype)
     elif targets.ndim > 1:
+        if targets.shape == outputs.shape:
+            raise _misfit("cross_entropy", outputs, targets, "for one-hot targets, give their `argmax(-1)`")
         classes_second = outputs.movedim(_class_dimension(outputs, targets), 1)
         losses = F.cross_entropy(classes_second, targets, reduction="none", label_smoothing=label_smoothing)
         return losses.flatten(1).sum(1) / (targets != IGNORED).flatten(1).sum(1).clamp_min(1)
@@ -79,20 +81,6 @@ class Task:
             return Scores(losses, torch.full_like(losses, math.nan))
         wrong = (outputs.argmax(1) != targets) | ~outputs.isfinite().all(1)
         return Scores(losses, wrong.double())
-
-
-def check_loss(task: Task, outputs: Tensor, targets: Tensor) -> None:
-    """Refuse a loss that mixes a batch's examples, as one does that broadcasts (n, 1) outputs against (n,) targets."""
-    together = task.losses(outputs.clone(), targets.clone())
-    if task.has_built_in_loss:
-        return
-    pairs = ([place, place] for place in range(len(targets)))  # and not single ones, which a loss may squeeze
-    apart = torch.stack([task.losses(outputs[pair], targets[pair])[0] for pair in pairs])
-    if not torch.allclose(together, apart, rtol=1e-3, atol=1e-6, equal_nan=True):
-        raise InputError(
-            "An example's loss depends on the others in its batch, or on chance; check that it does not broadcast "
-            f"outputs of shape {tuple(outputs.shape)} against targets of shape {tuple(targets.shape)}."
-        )
 
 
 def are_labels(targets: Tensor) -> bool:

@@ -149,6 +149,11 @@ def _doubts(checked: list[CheckedRun], states: dict[str, RunState]) -> Iterator[
     for row, result in rows:
         if result["state"] == "diverged":
             yield f"Warning: the loss of {row.checkpoint} is not finite, so it counts as diverged."
+    if any(result["state"] != "diverged" and result["test_accuracy"] is None for _, result in rows):
+        yield (
+            "There are no accuracies, since the targets are not one whole number an example. "
+            "So the gap is test loss minus training loss."
+        )
     pairs = [(row.checkpoint, row.stated_accuracy, result["test_accuracy"]) for row, result in rows]
     known = [(name, stated, found) for name, stated, found in pairs if stated is not None and found is not None]
     scale = 100 if any(stated > 1 for _, stated, _ in known) else 1

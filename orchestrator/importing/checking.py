@@ -20,9 +20,10 @@ from gensweep.worker.data.examples import Examples
 from gensweep.worker.data.info import DatasetInfo, Targets
 from gensweep.worker.data.loading import task_of
 from gensweep.worker.imported import ImportedRun, config_of, is_argument
-from gensweep.worker.inputs import outputs_of
+from gensweep.worker.inputs import copy_of, outputs_of
 from gensweep.worker.networks import CPU, build_network
 from gensweep.worker.networks.checkpoints import load_checkpoint
+from gensweep.worker.task_checks import check_task
 from gensweep.worker.tracebacks import describe_error
 from gensweep.worker.training.rebuilding import lost_in_rebuilding
 
@@ -41,7 +42,7 @@ class CheckedRun:
 def check_rows(manifest: Manifest, data: str | None, say: Callable[[str], None]) -> list[CheckedRun]:
     """The manifest's runs. If any checkpoint is bad, the error names all that are."""
     checked = []
-    faults: dict[str, list[int]] = defaultdict(list)  # the rows with each, since a fault in the code is in all
+    faults: dict[str, set[int]] = defaultdict(set)  # the rows with each, since a fault in the code is in all
     tried: set[RunConfig] = set()
     for row in manifest.rows:
         config = config_of(row.settings)
@@ -51,7 +52,7 @@ def check_rows(manifest: Manifest, data: str | None, say: Callable[[str], None])
             try:
                 network = load_network(config, info, address, manifest.path.parent)
             except InputError as error:
-                faults[str(error)].append(row.number)
+                faults[str(error)].add(row.number)
                 continue
             digests[moment] = digest_of(network.state_dict())
             if (kind := replace(config, seed=0)) not in tried:
@@ -64,7 +65,7 @@ def check_rows(manifest: Manifest, data: str | None, say: Callable[[str], None])
             checked.append(CheckedRun(run, row, digests))
     if faults:
         lines = [
-            f"{'Row' if len(rows) == 1 else 'Rows'} {first_few(map(str, rows), ROWS_SHOWN)}: {fault}"
+            f"{'Row' if len(rows) == 1 else 'Rows'} {first_few(map(str, sorted(rows)), ROWS_SHOWN)}: {fault}"
             for fault, rows in faults.items()
         ]
         raise InputError("\n".join([f"Nothing was imported, because of these rows of {manifest.path.name}.", *lines]))
@@ -114,7 +115,7 @@ def _try_network(network: nn.Module, config: RunConfig, info: DatasetInfo) -> No
     inputs, targets = examples.plain_batch(torch.arange(len(examples)))
     try:
         with torch.no_grad():
-            examples.task.losses(outputs_of(network, inputs), targets)
+            check_task(examples.task, inputs, outputs_of(network, copy_of(inputs)), targets)
     except InputError:
         raise
     except Exception as error:

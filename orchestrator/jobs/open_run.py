@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from difflib import get_close_matches
 from functools import partial
 from io import BytesIO
@@ -25,7 +26,7 @@ from gensweep.worker.data.stored import is_downloaded
 from gensweep.worker.files import absolute
 from gensweep.worker.imported import config_of, imported_run
 from gensweep.worker.measures import TrainedRun
-from gensweep.worker.plugins import admit
+from gensweep.worker.plugins import admit, keeping_modules
 from gensweep.worker.precision import keeping_switches
 from gensweep.worker.seeds import seeded
 from gensweep.worker.store import Store
@@ -125,22 +126,26 @@ def _usable(device: str | torch.device | None) -> torch.device:
 
 @contextmanager
 def _leaving_no_trace() -> Iterator[None]:
-    """Loading data and building networks seeds every generator, those of all GPUs too, and sets torch's switches."""
-    with keeping_switches(), torch.random.fork_rng(range(torch.cuda.device_count())), seeded(0, torch.device("cpu")):
+    """Loading data and building networks seeds every generator, sets torch's switches, and imports the plugins."""
+    all_gpus = range(torch.cuda.device_count())
+    with keeping_modules(), keeping_switches(), torch.random.fork_rng(all_gpus), seeded(0, torch.device("cpu")):
         yield
 
 
 def _for_a_notebook(run: TrainedRun, losses: list[float] | None, has_diverged: bool) -> TrainedRun:
-    """The same run, but its networks, which are built when they are asked for, leave no trace either."""
+    """The same run, but its loss and its networks, which are built when they are asked for, leave no trace either."""
 
     def network_at(moment: str) -> nn.Module:
         with _leaving_no_trace():
             return run.network(moment)
 
+    task = run.train.task
+    if not task.has_built_in_loss:
+        task = replace(task, loss=keeping_modules()(task.loss))
     return TrainedRun(
         network_at,
-        run.train,
-        run.test,
+        replace(run.train, task=task),
+        replace(run.test, task=task),
         losses=losses,
         settings=run.settings,
         seed=run.seed,

@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
 import torch
-from torch import nn
+from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.utils.data import DataLoader, Dataset, TensorDataset
 
 import gensweep
 from gensweep.worker.measures import MEASURES
-from tests.library.plain import by_a_loop, mean_cosine
+from tests.library.plain import by_a_loop, each_example, mean_cosine
 from tests.library.samples import COUNT, Reader, assert_as_a_loop, features, mlp, seeded, texts, values  # noqa: F401
 
 FEW = {"noise_draws": 2, "ascent_steps": 2, "condition_examples": 4}
@@ -24,6 +24,7 @@ FORMS = {
     "a Dataset": TensorDataset,
     "a list of examples": lambda x, y: list(zip(x, y.tolist(), strict=True)),
     "a DataLoader": lambda x, y: DataLoader(TensorDataset(x, y), 5, shuffle=True),
+    "a DataLoader that drops its last batch": lambda x, y: DataLoader(TensorDataset(x, y), 5, True, drop_last=True),
     "a generator of batches": lambda x, y: zip(x.split(5), y.split(5), strict=True),
 }
 
@@ -81,6 +82,55 @@ def test_a_class_for_each_token_counts_the_positions_that_are_not_ignored():
     model, data = nn.Sequential(nn.Embedding(7, 4), nn.Linear(4, 7)), torch.randint(7, (2, COUNT, 5)).unbind()
     data[1][::2, 3:] = -100
     assert_as_a_loop(model, data, data, lambda outputs, targets: F.cross_entropy(outputs[0], targets[0]))
+
+
+def test_tokens_that_are_their_own_targets_are_refused():
+    tokens = torch.randint(7, (COUNT, 5))
+    with pytest.raises(gensweep.InputError, match="nothing is shifted"):
+        gensweep.measure(nn.Embedding(7, 7), (tokens, tokens.where(tokens > 0, -100)), "margin")
+
+
+def test_one_logit_is_refused_under_cross_entropy():
+    with pytest.raises(gensweep.InputError, match="other floats"):
+        gensweep.measure(mlp(1), (features()[0], torch.ones(COUNT, 1)), "final_grad_variance")
+
+
+WELL_FITTED = {
+    "own cross-entropy": (lambda y: y, nn.CrossEntropyLoss(reduction="none")),
+    "one-hot": (lambda y: F.one_hot(y, 2).float(), "cross_entropy"),
+    "binary": (Tensor.float, lambda o, t: F.binary_cross_entropy_with_logits(o[:, 1] - o[:, 0], t, reduction="none")),
+}
+
+
+@pytest.mark.parametrize("kind", WELL_FITTED)
+def test_stiffness_of_well_fitted_examples_is_right_or_null(kind):
+    """For two classes, a linear model's gᵢ is a positive multiple of ±xᵢ ⊗ (1, −1)."""
+    (as_targets, loss), labels = WELL_FITTED[kind], torch.arange(COUNT) % 2
+    signs, model = 2.0 * labels[:, None] - 1, nn.Linear(4, 2, bias=False)
+    inputs = torch.cat([signs, torch.randn(COUNT, 3)], 1)
+    units, others = F.normalize(signs * inputs), ~torch.eye(COUNT, dtype=torch.bool)
+
+    def table(margin):
+        model.weight.data = torch.tensor([[0.0, 0, 0, 0], [margin, 0, 0, 0]])
+        return gensweep.measure(model, (inputs, as_targets(labels)), "*stiffness_train_train", loss=loss)
+
+    products = (units @ units.T)[others]
+    assert table(25).value.tolist() == pytest.approx([products.sign().mean().item(), products.mean().item()], abs=1e-4)
+    assert table(60).reason.str.contains("lost in rounding").all()
+
+
+def test_gradient_confusion_under_a_loss_with_float32_constants():
+    model, data, weights = mlp(), features(), torch.tensor([1.0, 2, 3])
+    rows = torch.stack([gradient for _, gradient in each_example(model, *data)]) * weights[data[1], None]
+    found = values(model, data, "gradient_confusion", loss=nn.CrossEntropyLoss(weights, reduction="none"))
+    assert found["gradient_confusion"] == pytest.approx(-(rows @ rows.T).min().item(), rel=1e-4)
+
+
+def test_stiffness_is_null_where_a_test_example_is_not_finite():
+    test = features()
+    test[0][0] = torch.nan
+    table = gensweep.measure(mlp(), features(), "sign_stiffness*", test)
+    assert table.value.isna().tolist() == [False, True, True]
 
 
 def test_sharpness_of_a_linear_regression_has_its_closed_form():
@@ -157,6 +207,9 @@ def ragged():
         (lambda x, y: {"train": DataLoader(TensorDataset(x, y, y))}, "gives 3 things"),
         (lambda x, y: {"train": (x, ["cat"] * COUNT)}, "Cannot make a tensor of the targets"),
         (lambda x, y: {"train": iter(ragged())}, "differ in shape"),
+        (lambda x, y: {"train": list(DataLoader(TensorDataset(x, y), 4))}, "may hold batches or examples"),
+        (lambda x, y: {"train": (x, F.one_hot(y))}, "argmax"),
+        (lambda x, y: {"train": (x, 1.0 - F.one_hot(y))}, "other floats"),
         (lambda x, y: {"train": {"inputs": x}}, "under `labels`"),
         (lambda x, y: {"train": (x[:, :3], y)}, "model fails on the first examples of `train`.*the layer '0'"),
         (lambda x, y: {"test": (x, y + 1)}, "`test` has classes from 1 to 3"),

@@ -4,6 +4,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from torch import nn
@@ -51,7 +52,7 @@ def test_the_model_its_data_and_the_process_are_left_as_they_were():
         torch.set_float32_matmul_precision("high")
         torch.backends.cudnn.benchmark = True
         before, arithmetic = everything(), switches()
-        gensweep.measure(model, data, [spoil, "all"], data, initial=model, **FEW)
+        gensweep.measure(model, data, [spoil, "all"], data, initial=copy.deepcopy(model), **FEW)
         same(everything(), before)
         assert switches() == arithmetic and torch.get_float32_matmul_precision() == "high"
 
@@ -87,7 +88,9 @@ WRAPPED = {
 def test_a_model_in_another_form_has_the_same_values(kind):
     model, data = convolutional()
     expected = by_a_loop(model, *data)
-    table = gensweep.measure(WRAPPED[kind](copy.deepcopy(model)), data, "all", data, initial=model, **FEW)
+    table = gensweep.measure(
+        WRAPPED[kind](copy.deepcopy(model)), data, "all", data, initial=copy.deepcopy(model), **FEW
+    )
     assert table.value[list(expected)].to_dict() == pytest.approx(expected, rel=1e-4)
     assert table.value["distance_from_init"] == 0 and not table.reason.dropna().str.contains("raised").any()
 
@@ -164,6 +167,13 @@ def test_a_measure_that_raises_is_null_and_the_others_are_kept():
     assert [warning.filename for warning in caught] == [__file__] and table.attrs["notes"] == [str(caught[0].message)]
 
 
+def patched():
+    model = mlp()
+    forward = model[0].forward
+    model[0].forward = lambda inputs: 2 * forward(inputs)
+    return model
+
+
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
@@ -178,6 +188,10 @@ def test_a_measure_that_raises_is_null_and_the_others_are_kept():
         ({"pac_bayes_target": "fall"}, "'rise' or 'absolute'"),
         ({"seed": -1}, "seed is -1"),
         ({"losses": [[1, 2]]}, "one number an epoch"),
+        ({"losses": pd.DataFrame([2.0, 1.0])}, "one number an epoch"),
+        ({"model": (used := mlp()), "initial": used.state_dict()}, "the model's own tensors"),
+        ({"model": patched()}, "still uses the original's 0.weight"),
+        ({"model": nn.Sequential(mlp(), nn.Softmax(1))}, "take off its last softmax"),
         ({"initial": "first.pt"}, "a state dict or a module"),
         ({"initial": mlp(2)}, r"`initial` does not fit.*3.weight \(\(2, 8\), not \(3, 8\)\)"),
         ({"initial": mlp(bias=False)}, "it lacks 0.bias, 3.bias"),

@@ -1,6 +1,8 @@
+import importlib
 import json
 import random
 import shutil
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -44,6 +46,18 @@ def test_an_imported_run_has_its_own_weights_and_data_and_the_store_is_only_read
     assert run.settings["optimizer"] == "lion" and "lr" not in run.settings
     with pytest.raises(gensweep.Undefined, match="column `initial`"):
         gensweep.load_run("store", folder.ids[1], code=["parts.py"]).network("initial")
+
+
+def test_the_notebooks_own_import_of_the_code_stays_its_own(folder, monkeypatch):
+    monkeypatch.syspath_prepend(".")
+    gensweep.load_run("store", folder.ids[0], code="parts.py")  # which ends the hold of the fixture's import
+    monkeypatch.delitem(sys.modules, "parts", raising=False)
+    mine = importlib.import_module("parts")
+    run = gensweep.load_run("store", folder.ids[0], code="parts.py")
+    before = mean_loss(run, "train")
+    Path("parts.py").write_text("EDITED = True")
+    assert sys.modules["parts"] is mine and importlib.reload(mine).EDITED
+    assert mean_loss(run, "train") == before and sys.modules.pop("parts") is mine
 
 
 def test_the_generators_and_switches_stay_as_they_were(folder):

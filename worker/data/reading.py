@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils.data import DataLoader, Dataset
+from torch.utils._pytree import tree_leaves
+from torch.utils.data import DataLoader, Dataset, IterableDataset
 
 from gensweep.errors import InputError
 from gensweep.worker.inputs import Inputs, map_inputs, tensors_of
@@ -29,12 +30,29 @@ def read_tensors(data: Any, name: str, progress: Any = iter) -> tuple[Inputs, Te
     elif isinstance(data, Tensor | np.ndarray | str) or not isinstance(data, Dataset | Iterable):
         raise InputError(f"{name} is a {type(data).__name__}; give {FORMS}.")
     else:
-        is_dataset = isinstance(data, Dataset) or hasattr(data, "__getitem__")
-        source: Any = data
-        inputs, targets = _read_batches(progress(DataLoader(source, BATCH_SIZE) if is_dataset else source), name)
+        inputs, targets = _read_batches(progress(_batches_of(data, name)), name)
     if not len(targets):
         raise InputError(f"{name} has no examples; give it some.")
     return inputs, targets if targets.is_floating_point() or targets.is_complex() else targets.long()
+
+
+def _batches_of(data: Any, name: str) -> Iterable[Any]:
+    if type(data) is DataLoader and data.drop_last:  # the network was trained on those examples too, in other epochs
+        sampler = None if isinstance(data.dataset, IterableDataset) else data.sampler
+        workers = {"num_workers": data.num_workers, "worker_init_fn": data.worker_init_fn}
+        return DataLoader(data.dataset, data.batch_size, sampler=sampler, collate_fn=data.collate_fn, **workers)
+    if isinstance(data, list | tuple) and data and _may_be_a_batch(data[0]):
+        raise InputError(
+            f"{name} is a list, which may hold batches or examples; give `iter(batches)`, or a DataLoader of examples."
+        )
+    return DataLoader(data, BATCH_SIZE) if isinstance(data, Dataset) or hasattr(data, "__getitem__") else data
+
+
+def _may_be_a_batch(item: Any) -> bool:
+    """Whether its inputs and targets all have the same number of rows."""
+    parts = tree_leaves(dict(item) if isinstance(item, Mapping) else item)
+    rows = {np.shape(part)[:1] if isinstance(part, Tensor | np.ndarray) else () for part in parts}
+    return len(rows) == 1 and () not in rows
 
 
 def _as_pair(batch: Any, name: str) -> tuple[Inputs, Tensor]:

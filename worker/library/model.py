@@ -6,6 +6,8 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
+from torch.utils._pytree import tree_leaves
 
 from gensweep.errors import InputError, Undefined
 from gensweep.worker.networks.state_dicts import load_weights
@@ -59,8 +61,34 @@ def copies_of(model: nn.Module, initial: Any) -> Callable[[str], nn.Module]:
         return network
 
     if first_weights is not None:
+        _refuse_uncopied(first_weights, model)
         copy_at("initial")  # so that weights that do not fit are refused at once
     return copy_at
+
+
+class RefusingWeightsOf(TorchFunctionMode):
+    """A function that was patched onto a layer is not copied, and may go on calling the original layer."""
+
+    def __init__(self, model: nn.Module) -> None:
+        super().__init__()
+        self._names = {id(weight): name for name, weight in model.named_parameters()}
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if name := next(filter(None, (self._names.get(id(leaf)) for leaf in tree_leaves((args, kwargs)))), None):
+            raise InputError(
+                f"A copy of the model, or the loss, still uses the original's {name}, as a patched `forward` or a "
+                "closure does; put that code into a subclass of the layer."
+            )
+        return function(*args, **kwargs or {})
+
+
+def _refuse_uncopied(first_weights: Mapping[str, Any], model: nn.Module) -> None:
+    given = {tensor.data_ptr() for tensor in first_weights.values() if isinstance(tensor, Tensor)}
+    if all(weight.data_ptr() in given for weight in model.parameters()):
+        raise InputError(
+            "`initial` holds the model's own tensors, which training has changed; "
+            "keep `copy.deepcopy(model.state_dict())` before training."
+        )
 
 
 def _copy(model: nn.Module) -> nn.Module:

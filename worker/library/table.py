@@ -13,7 +13,7 @@ import torch
 from gensweep.errors import InputError
 from gensweep.progress import progress_bar
 from gensweep.worker.debugger import is_quit
-from gensweep.worker.library.model import copies_of, device_of, unwrapped
+from gensweep.worker.library.model import RefusingWeightsOf, copies_of, device_of, unwrapped
 from gensweep.worker.library.names import Chosen, choose
 from gensweep.worker.library.tasks import named_loss, read_splits
 from gensweep.worker.measures import TrainedRun, compute_measure, free_passes
@@ -50,7 +50,7 @@ def measure_model(
     with _as_in_a_sweep(device_of(model)):
         networks = copies_of(model, initial)
         data = {"train": train} if test is None else {"train": train, "test": test}
-        splits = read_splits(networks("final"), data, loss, known["seed"]).values()
+        splits = read_splits(networks("final"), data, loss, known["seed"], RefusingWeightsOf(model)).values()
         run = TrainedRun(networks, *splits, losses=losses, settings=known, seed=known["seed"], reasons=REASONS)
         rows = _measure_each(chosen, run)
     notes = [f"{note[0].upper()}{note[1:]}." for note in sorted(run.notes)]
@@ -98,7 +98,7 @@ def _epoch_losses(losses: Any) -> list[float] | None:
     if losses is None:
         return None
     try:
-        if isinstance(losses, str | Mapping):
+        if isinstance(losses, str | Mapping | pd.DataFrame):
             raise TypeError(f"it is a {type(losses).__name__}")
         values = [float(loss.detach() if isinstance(loss, torch.Tensor) else loss) for loss in losses]
     except (TypeError, ValueError, RuntimeError) as error:

@@ -12,11 +12,12 @@ from gensweep.errors import InputError
 from gensweep.progress import progress_bar
 from gensweep.worker.data.examples import Examples
 from gensweep.worker.data.reading import read_tensors
-from gensweep.worker.inputs import outputs_of
-from gensweep.worker.library.model import device_of, float_type_of
+from gensweep.worker.inputs import copy_of, outputs_of
+from gensweep.worker.library.model import RefusingWeightsOf, device_of, float_type_of
 from gensweep.worker.networks.user_network import is_refusal
 from gensweep.worker.seeds import derived_seed, seeded
-from gensweep.worker.task import LOSSES, Loss, Task, are_labels, check_loss
+from gensweep.worker.task import LOSSES, Loss, Task, are_labels
+from gensweep.worker.task_checks import check_task
 from gensweep.worker.tracebacks import describe_error
 
 TRIED = 3  # examples
@@ -30,7 +31,9 @@ def named_loss(loss: Any) -> Loss:
     return LOSSES[loss]
 
 
-def read_splits(network: nn.Module, data: Mapping[str, Any], loss: Loss, seed: int) -> dict[str, Examples]:
+def read_splits(
+    network: nn.Module, data: Mapping[str, Any], loss: Loss, seed: int, guard: RefusingWeightsOf
+) -> dict[str, Examples]:
     """`data` holds "train", and perhaps "test", in any form that `read_tensors` takes."""
     splits, kinds = {}, {}
     for split, given in data.items():
@@ -40,7 +43,8 @@ def read_splits(network: nn.Module, data: Mapping[str, Any], loss: Loss, seed: i
         if loss in LOSSES.values() and not targets.is_floating_point() and targets.shape[1:] == (1,):
             targets = targets[:, 0]  # a column of classes
         splits[split] = Examples(inputs, targets, float_type=float_type_of(network)).placed_on(device_of(network))
-        kinds[split] = _task(network, splits[split], loss, name)
+        with guard:
+            kinds[split] = _task(network, splits[split], loss, name)
     task = Task(loss, has_classes=all(kind.has_classes for kind in kinds.values()))
     return {split: replace(examples, task=task) for split, examples in splits.items()}
 
@@ -50,14 +54,14 @@ def _task(network: nn.Module, examples: Examples, loss: Loss, name: str) -> Task
     inputs, targets = examples.plain_batch(torch.arange(TRIED, device=examples.device) % len(examples))
     culprit = "model"
     try:
-        outputs = outputs_of(network, inputs)
+        outputs = outputs_of(network, copy_of(inputs))
         if outputs.shape[:1] != (TRIED,):
             raise InputError(
                 f"The model gives outputs of shape {tuple(outputs.shape)} for {TRIED} examples; make it take and give "
                 "a row an example, as with batch_first=True."
             )
         culprit, task = "loss", Task(loss, _has_classes(outputs, examples.targets, loss, name))
-        check_loss(task, outputs, targets)
+        check_task(task, inputs, outputs, targets)
     except Exception as error:
         if isinstance(error, InputError) or not is_refusal(error):
             raise
@@ -65,6 +69,11 @@ def _task(network: nn.Module, examples: Examples, loss: Loss, name: str) -> Task
             f"The {culprit} fails on the first examples of {name} ({describe_error(error)}); "
             "give the examples as the model takes them, since nothing is rescaled or reshaped."
         ) from error
+    if loss is LOSSES["cross_entropy"] and (outputs >= 0).all() and ((outputs.sum(-1) - 1).abs() < 1e-4).all():
+        raise InputError(
+            "The model gives probabilities, and cross_entropy takes logits; take off its last softmax, or give your "
+            "own loss."
+        )
     return task
 
 

@@ -11,7 +11,9 @@ from torch import Tensor, nn
 
 from gensweep.errors import Undefined
 from gensweep.worker.evaluation import for_each_example
+from gensweep.worker.inputs import outputs_of
 from gensweep.worker.measures.copies import copy_for_example_gradients
+from gensweep.worker.measures.directions import factors_of
 from gensweep.worker.measures.estimate import Estimate
 from gensweep.worker.measures.gradients import needs_loop
 from gensweep.worker.measures.per_example import example_gradients
@@ -23,6 +25,7 @@ from gensweep.worker.networks import trainable
 
 HELD_BYTES = {"cpu": 1 << 30, "cuda": 4 << 30}  # of the sample's gradients at a time
 LEAST_STRETCH = 1024  # weights; each stretch takes a pass over the sample
+MOST_LOST = 0.01  # of a sample
 PairExamples = Annotated[int, Setting(256, ge=3, le=8192)]
 
 
@@ -31,12 +34,20 @@ class Products(NamedTuple):
 
     gram: Tensor
     scales: Tensor
+    is_lost: Tensor  # whether rounding has taken an example's direction
     rows: dict[str, slice]  # of the "train" and the "test" examples
 
 
 def _stiffness(kind: str, first: str, second: str, run: TrainedRun, *, pair_examples: PairExamples) -> Estimate:
     sizes = [len(getattr(run, split)) for split in (first, second)]
-    gram, _, rows = _products(run, pair_examples)
+    gram, _, is_lost, rows = _products(run, pair_examples)
+    if not gram[rows[first], rows[second]].isfinite().all():
+        raise Undefined("some examples' gradients are not finite")
+    if max(is_lost[rows[split]].double().mean().item() for split in (first, second)) > MOST_LOST:
+        raise Undefined(
+            "examples are fitted so well that their gradients' directions are lost in rounding; only the built-in "
+            "cross-entropy, with a whole number for each class, keeps them"
+        )
     norms = gram.diagonal().sqrt().clamp_min(1e-150)  # a gradient of zero agrees with none, and opposes none
     values = (gram.sign() if kind == "sign" else gram / norms / norms[:, None])[rows[first], rows[second]]
     if min(values.shape) < 3:
@@ -63,7 +74,7 @@ for _kind, (_first, _second) in itertools.product(
 @measure("transfer", "Sankararaman et al. 2020", passes=0.5)
 def gradient_confusion(run: TrainedRun, *, pair_examples: PairExamples) -> float:
     """max(0, −min gᵢ·gⱼ) over the pairs of a sample of the training set."""
-    gram, scales, rows = _products(run, pair_examples)
+    gram, scales, _, rows = _products(run, pair_examples)
     return (gram * scales * scales[:, None])[rows["train"], rows["train"]].min().neg().clamp_min(0).item()
 
 
@@ -84,28 +95,14 @@ def _mean_between(values: Tensor, left_rows: float, left_columns: float) -> Esti
     return Estimate(values.mean().item(), math.sqrt(max(of_means - both, both)) if left_rows or left_columns else None)
 
 
-def _log_odds(logits: Tensor, labels: Tensor) -> Tensor:
-    """u, the log odds of a mistake. The loss is softplus(u), so g = sigmoid(u)·∇u.
-
-    In float32 the loss's own gradient loses its direction on an example that is fitted well. ∇u does not.
-    """
-    is_true = torch.arange(logits.shape[1], device=logits.device) == labels[:, None]
-    return logits.masked_fill(is_true, -math.inf).logsumexp(1) - logits.where(is_true, 0).sum(1)
-
-
-def _chance_of_mistake(logits: Tensor, labels: Tensor) -> list[Tensor]:
-    return [_log_odds(logits.double(), labels).sigmoid()]
-
-
 @shared
 def _products(run: TrainedRun, size: int) -> Products:
     network, looped = copy_for_example_gradients(run), needs_loop(run, "final")
     samples = [(part, run.sample(part, size, f"{split} pairs")) for split, part in run.splits.items()]
-    if run.train.task.is_softmax_classification:
-        loss, scales = _log_odds, torch.cat([for_each_example(_chance_of_mistake, network, *s)[0] for s in samples])
-    else:
-        count = sum(len(index) for _, index in samples)
-        loss, scales = None, torch.ones(count, dtype=torch.float64, device=run.train.device)
+    inputs, targets = run.train.plain_batch(samples[0][1][:2])
+    loss, find_scales = factors_of(run.train.task, outputs_of(network, inputs).detach(), targets)
+    found = [for_each_example(find_scales, network, part, index) for part, index in samples]
+    scales, is_lost = map(torch.cat, zip(*found, strict=True))
     gram = scales.new_zeros(len(scales), len(scales))
     # Products add up over the weights, so a stretch of them at a time will do.
     length = HELD_BYTES[scales.device.type] // (4 * len(scales))
@@ -118,7 +115,7 @@ def _products(run: TrainedRun, size: int) -> Products:
             gram += columns @ columns.T
         del held, columns
     trained = len(samples[0][1])
-    return Products(gram, scales, {"train": slice(trained), "test": slice(trained, None)})
+    return Products(gram, scales, is_lost, {"train": slice(trained), "test": slice(trained, None)})
 
 
 def _stretches(network: nn.Module, length: int) -> Iterator[tuple[list[str], int, int]]:

@@ -15,13 +15,13 @@ from gensweep.worker.data.loading import task_of
 from gensweep.worker.data.stand_ins import stand_in_examples
 from gensweep.worker.debugger import is_quit
 from gensweep.worker.evaluation import evaluation_batch
-from gensweep.worker.inputs import Inputs, averaged_outputs, count_of
+from gensweep.worker.inputs import Inputs, averaged_outputs, copy_of, count_of
 from gensweep.worker.memory import fitting_batch, is_out_of_memory
 from gensweep.worker.networks import build_network
 from gensweep.worker.networks.user_network import misfit
 from gensweep.worker.precision import autocast, training_arithmetic, use_repeatable_float32
 from gensweep.worker.seeds import generator
-from gensweep.worker.task import check_loss
+from gensweep.worker.task_checks import check_task
 from gensweep.worker.tracebacks import describe_error
 from gensweep.worker.training.optimizers import OPTIMIZERS
 from gensweep.worker.training.rebuilding import lost_in_rebuilding
@@ -172,8 +172,8 @@ class Trial:
         self.network.train()
         inputs, targets = self._batch(size)
         with torch.enable_grad(), training_arithmetic(self.config.precision):
-            task, outputs = task_of(self.config, self.info), self._outputs(inputs)
-            check_loss(task, outputs.detach(), targets)
+            task, outputs = task_of(self.config, self.info), self._outputs(copy_of(inputs))
+            check_task(task, inputs, outputs.detach(), targets)
             losses = task.losses(outputs, targets)
             if not self.config.objective:  # beside one, the loss is only evaluated
                 if not losses.requires_grad:
