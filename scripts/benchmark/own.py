@@ -51,7 +51,8 @@ def time_own(config: RunConfig, data: str | None, repeats: int) -> dict[str, Any
     for _ in range(repeats):
         for whose, network_at in networks.items():
             run = TrainedRun(network_at, train)
-            work = {"trials": run.working_copy, "training loss": partial(getattr, run, "train_scores")}
+            work: dict[str, Callable[[], object]] = {"trials": run.working_copy}
+            work["training loss"] = partial(getattr, run, "train_scores")
             work |= {request.name: partial(take, request, run, whose) for request in requests(TIMED)}
             for name, function in work.items():
                 times.setdefault(name, {}).setdefault(whose, []).append(seconds(function))

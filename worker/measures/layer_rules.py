@@ -7,6 +7,7 @@ along the first dimension.
 
 import math
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -25,7 +26,8 @@ class Sums(NamedTuple):
     along: Tensor  # each example's θ·gᵢ
 
 
-class Call(NamedTuple):
+@dataclass(frozen=True)
+class Call:
     output: Tensor  # which the network may change in place, once the rule has returned
     count: int  # of the batch's examples
     views: int  # of each example

@@ -144,7 +144,7 @@ class _WithDelta(torch.autograd.Function):
         return output.detach()  # `output` itself would come back as a view, which may not be changed in place
 
     @staticmethod
-    def backward(ctx: Any, delta: Tensor) -> tuple[Tensor, None, None]:  # type: ignore[override]
+    def backward(ctx: Any, delta: Tensor) -> tuple[Tensor, None, None]:
         ctx.take(delta)
         del ctx.take  # which frees the layer's input
         return delta, None, None
