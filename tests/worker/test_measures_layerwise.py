@@ -162,8 +162,14 @@ def test_a_layer_that_is_shut_for_the_examples_tried_is_not_trusted():
 
 
 @pytest.mark.parametrize("model", NETWORKS)
-def test_a_built_in_network_is_layerwise(model):
-    assert is_layerwise(run_of(lambda: build_network(small(model=model), CPU), digits(COUNT)[0]))
+@pytest.mark.parametrize("bias", [False, True])
+def test_a_built_in_network_is_layerwise(model, bias):
+    def make():
+        return build_network(small(model=model, bias=bias), CPU)
+
+    run = run_of(make, images((1, 8, 8)))
+    assert_sums_are_a_loops(run, make, images((1, 8, 8)))
+    assert is_layerwise(run) and run.is_plain()
 
 
 def test_a_users_copy_of_our_network_is_layerwise_and_has_its_sums():
