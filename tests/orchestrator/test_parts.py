@@ -142,7 +142,7 @@ def test_a_file_may_have_the_name_of_another_module(sweep, tmp_path):
             count_parameters(sweep(f"dataset: digits, model: '{name}.py:network'").runs[0].config)
             == 1110 * len(name) + 10
         )
-        assert not hasattr(sys.modules.get(name), "NAME")
+    assert not any(hasattr(sys.modules[ours], "NAME") for ours in ("gensweep.analysis", "statistics"))
 
 
 @pytest.mark.parametrize(

@@ -39,7 +39,7 @@ def read_tensors(data: Any, name: str, progress: Any = iter) -> tuple[Inputs, Te
 def _batches_of(data: Any, name: str) -> Iterable[Any]:
     if type(data) is DataLoader and data.drop_last:  # the network was trained on those examples too, in other epochs
         sampler = None if isinstance(data.dataset, IterableDataset) else data.sampler
-        workers = {"num_workers": data.num_workers, "worker_init_fn": data.worker_init_fn}
+        workers: Any = {"num_workers": data.num_workers, "worker_init_fn": data.worker_init_fn}
         return DataLoader(data.dataset, data.batch_size, sampler=sampler, collate_fn=data.collate_fn, **workers)
     if isinstance(data, list | tuple) and data and _may_be_a_batch(data[0]):
         raise InputError(

@@ -52,10 +52,10 @@ def copies_of(model: nn.Module, initial: Any) -> Callable[[str], nn.Module]:
     def copy_at(moment: str) -> nn.Module:
         if moment not in ("initial", "final"):
             raise Undefined(f"it needs the weights at {moment!r}, and is given only the initial and the final ones")
-        if moment == "initial" and first_weights is None:
-            raise Undefined("it needs the weights from before training; pass them as `initial`")
         network = _copy(model)
         if moment == "initial":
+            if first_weights is None:
+                raise Undefined("it needs the weights from before training; pass them as `initial`")
             load_weights(network, first_weights, "`initial`")
         network.eval()
         return network

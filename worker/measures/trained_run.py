@@ -21,6 +21,8 @@ from gensweep.worker.networks.plain import is_plain
 from gensweep.worker.seeds import derived_seed, generator, seeded
 from gensweep.worker.task import Scores
 
+TRIAL_DIVISOR = 8  # of a batch that fills its memory, since a trial takes some twenty passes
+
 
 class Reasons(NamedTuple):
     """Why a measure is null where the run lacks something. A caller that knows how to supply it says so here."""
@@ -193,8 +195,8 @@ class TrainedRun:
     @halving_batches
     def _try_network(self, moment: str) -> Behaviour:
         with seeded(0, self.train.device):  # sizing runs the network
-            count = max(LEAST_EXAMPLES, fitting_batch(self._networks(moment), self.train, MOST_EXAMPLES))
-        index = self.sample(self.train, count, "trial")
+            fitting = fitting_batch(self._networks(moment), self.train, MOST_EXAMPLES, copies=TRIAL_DIVISOR)
+        index = self.sample(self.train, max(LEAST_EXAMPLES, fitting), "trial")
         index = index.repeat(math.ceil(LEAST_EXAMPLES / len(index)))
         return try_network(partial(self._networks, moment), self.train.plain_batch(index)[0])
 
