@@ -42,7 +42,8 @@ def sweep_run(
         train,
         test,
         losses=losses,
-        settings=config.settings(),
+        settings=config.settings()
+        | {"data_seed": config.effective_data_seed, "order_seed": config.effective_order_seed},
         seed=config.seed,
         has_diverged=state == "diverged",
     )

@@ -33,7 +33,7 @@ def cross_entropy(outputs: Tensor, targets: Tensor, label_smoothing: float = 0.0
             raise _misfit("cross_entropy", outputs, targets, "for one-hot targets, give their `argmax(-1)`")
         classes_second = outputs.movedim(_class_dimension(outputs, targets), 1)
         losses = F.cross_entropy(classes_second, targets, reduction="none", label_smoothing=label_smoothing)
-        return losses.flatten(1).sum(1) / (targets != IGNORED).flatten(1).sum(1).clamp_min(1)
+        return losses.flatten(1).sum(1) / (targets != IGNORED).flatten(1).sum(1)
     return F.cross_entropy(outputs, targets, reduction="none", label_smoothing=label_smoothing)
 
 

@@ -1,4 +1,4 @@
-"""Slips in a loss or its targets that raise no error, and would give wrong numbers. They are sought in one batch."""
+"""Slips in a loss or its targets that raise no error, and would give wrong numbers."""
 
 import torch
 from torch import Tensor
@@ -9,12 +9,24 @@ from gensweep.worker.task import IGNORED, Task, cross_entropy
 
 
 def check_task(task: Task, inputs: Inputs, outputs: Tensor, targets: Tensor) -> None:
+    """On one batch."""
     if task.loss is cross_entropy:
         _refuse_other_floats(targets)
         _refuse_unshifted_tokens(inputs, targets)
     losses = task.losses(outputs.clone(), targets.clone())
     if not task.has_built_in_loss:
         _refuse_mixing(task, outputs, targets, losses)
+
+
+def refuse_examples_without_targets(targets: Tensor, name: str) -> None:
+    """Such an example has no mean loss, and counting it as 0 would dilute its set's."""
+    if targets.ndim > 1 and not targets.is_floating_point():
+        rows = (targets.cpu() == IGNORED).flatten(1).all(1).nonzero()
+        if len(rows):
+            raise InputError(
+                f"{name} has examples whose targets are all {IGNORED} ({len(rows):,}, first in row {int(rows[0])}), "
+                "which so have no loss; drop them."
+            )
 
 
 def _refuse_other_floats(targets: Tensor) -> None:

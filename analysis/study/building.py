@@ -17,7 +17,7 @@ from gensweep.analysis.sources.traits import traits_of_column
 from gensweep.analysis.statistics import restore_ties
 from gensweep.analysis.study.design import configurations, drawn_at_random, quantile_bins, raw_values
 from gensweep.analysis.study.gaps import gap_columns, gap_values
-from gensweep.analysis.study.loss_gaps import describe_loss_gaps, has_loss_gap
+from gensweep.analysis.study.loss_gaps import describe_loss_gaps, doubt_mixed_losses, has_loss_gap
 from gensweep.analysis.study.notes import binned, choices, columns_taken, doubts, held_out, table_doubts
 from gensweep.analysis.study.pooling import pool_groups_of_seeds
 from gensweep.analysis.study.repeats import EARLIER_STEP, earlier_steps, names_each_run, revise_settings
@@ -97,7 +97,7 @@ def make_study(source: Source, options: ReportOptions) -> Study:
         )
         assumptions += [*assumed, *(binned(cells[hparam], groups[-1].hparams[hparam]) for hparam in drawn)]
     traits = _traits(source, measures)
-    notes = [*source.notes, *left_out_notes, *describe_loss_gaps(groups)]
+    notes = [*source.notes, *left_out_notes, *describe_loss_gaps(groups), *doubt_mixed_losses(groups, runs)]
     if is_foreign:
         notes += [*columns_taken(source, options, groups, operands), *table_doubts(source, options, groups)]
     notes += [*choices(options, groups, gap), *dict.fromkeys(assumptions)]

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from gensweep.analysis.errors import AnalysisError
-from gensweep.analysis.sources.cells import level
+from gensweep.analysis.sources.cells import label, level
 from gensweep.analysis.study.schema import LOSS_GAP, Group
 from gensweep.analysis.wording import counted, first_few
 
@@ -21,10 +21,12 @@ def has_loss_gap(group: str, runs: pd.DataFrame, gap: pd.Series, is_sweeps_gap: 
     has_accuracy = ~np.isnan(accuracy)
     is_loss = ~has_accuracy if is_sweeps_gap and "test_accuracy" in runs else ~has_accuracy & fits
     if is_loss.any() and (has_accuracy & ~fits).any():
+        cells = runs[_columns_of(runs, "loss") + _columns_of(runs, "dataset")].map(label)
+        apart = [name for name in cells if set(cells[name][is_loss]).isdisjoint(cells[name][~is_loss])]
         raise AnalysisError(
             f"In group {group!r} the gap is a difference of accuracies for {counted(has_accuracy.sum(), 'run')} and of "
             f"losses for {is_loss.sum()} without an accuracy, and the two cannot be ranked together; set them apart "
-            "with --group (such as --group loss or --group dataset), or give --gap test_loss-train_loss."
+            f"with --group {apart[0] if apart else 'COLUMN'}, or give --gap test_loss-train_loss."
         )
     return bool(len(runs) and (is_loss | fits).all())
 
@@ -35,6 +37,22 @@ def describe_loss_gaps(groups: Sequence[Group]) -> Iterator[str]:
         yield f"The gap is {LOSS_GAP}."
     elif names:
         yield f"The gap is {LOSS_GAP} in {first_few(names, 12)}, and not in the other groups."
+
+
+def doubt_mixed_losses(groups: Sequence[Group], runs: pd.DataFrame) -> Iterator[str]:
+    for group in groups:
+        cells = runs.loc[group.gap.index, _columns_of(runs, "loss")].map(label)
+        varying = [name for name in cells if name in group.hparams and cells[name].nunique() > 1]
+        if group.gap_is_loss and varying:
+            yield (
+                f"In {group.name} the loss itself varies, so the gaps are in different units, and a measure can "
+                f"score by following those; --group {varying[0]} compares runs of one loss."
+            )
+
+
+def _columns_of(runs: pd.DataFrame, setting: str) -> list[str]:
+    """A sweep's setting, and those of its plugin."""
+    return [name for name in runs if name.partition(".")[0] == setting]
 
 
 def _numbers(runs: pd.DataFrame, name: str) -> np.ndarray:

@@ -38,6 +38,17 @@ def test_every_form_of_the_report_says_what_the_gap_is(tmp_path, command):
     assert "against_control" not in " ".join(files)
 
 
+def test_gaps_of_different_losses_in_one_group_get_a_caveat(tmp_path, report):
+    store = Store(tmp_path / "store", {"all": ["lr", "loss.scale"]})
+    for number, (lr, scale) in enumerate(product([1, 2, 3], [1, 10])):
+        settings = {"lr": lr, "loss": "mine.py:scaled", "loss.scale": scale}
+        store.plan(number, "all", **settings)
+        store.measure(number, {"measure": "sotl", "value": scale + lr})
+        store.finish(number, scale * lr, "all", outcomes={"test_accuracy": None}, **settings)
+    assert "in different units" in (said := report(store.path).text) and "--group loss.scale" in said
+    assert "in different units" not in report(store.path, "--group", "loss.scale").text
+
+
 def test_the_noise_of_a_test_accuracy_is_not_applied_to_losses(tmp_path, report):
     store = planted(tmp_path / "store", [("digits", "cross_entropy"), ("sines", "mse")])
     made = report(store)

@@ -208,6 +208,7 @@ def ragged():
         (lambda x, y: {"train": (x, ["cat"] * COUNT)}, "Cannot make a tensor of the targets"),
         (lambda x, y: {"train": iter(ragged())}, "differ in shape"),
         (lambda x, y: {"train": list(DataLoader(TensorDataset(x, y), 4))}, "may hold batches or examples"),
+        (lambda x, y: {"test": (x, -100 * (y[:, None] == 2).expand(-1, 2))}, "all -100 .4, first in row 2"),
         (lambda x, y: {"train": (x, F.one_hot(y))}, "argmax"),
         (lambda x, y: {"train": (x, 1.0 - F.one_hot(y))}, "other floats"),
         (lambda x, y: {"train": {"inputs": x}}, "under `labels`"),

@@ -189,6 +189,10 @@ def test_other_fingerprints_cover_types_and_keys_but_not_the_order_of_keys():
         ((INPUTS, LABELS, INPUTS, LABELS / 2), r"targets that are int64 \(count\) in its training set, but float64"),
         (({"a": INPUTS}, LABELS, {"b": INPUTS}, LABELS), "inputs 'a' that are .* but missing in its test set"),
         ((INPUTS, LABELS, INPUTS[:0], LABELS[:0]), "test set has no examples"),
+        (
+            (INPUTS, np.full((6, 2), [0, 1]), INPUTS[:2], np.array([[0, 1], [-100, -100]])),
+            "all -100 .1, first in row 1",
+        ),
         ((INPUTS, list("ababab"), INPUTS, LABELS), "Cannot make a tensor of the targets"),
     ],
 )

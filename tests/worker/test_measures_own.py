@@ -14,7 +14,7 @@ from gensweep.worker.data.info import DatasetInfo
 from gensweep.worker.measures import compute_measure
 from gensweep.worker.networks import NETWORKS, build_network
 from gensweep.worker.sweep_run import sweep_run
-from tests.worker.samples import random_images, same, small
+from tests.worker.samples import digits, random_images, same, small
 
 
 @pytest.fixture
@@ -93,3 +93,8 @@ def test_a_measure_that_changes_all_it_gets_changes_nothing_else(model, measure_
     same(everything(run), before)
     assert run.settings == settings
     assert torch.is_grad_enabled() and torch.get_default_dtype() == torch.float32
+
+
+def test_a_run_has_each_of_its_seeds_also_where_that_is_the_default():
+    run = sweep_run(small(seed=3, order_seed=4), [1.0], dict, *digits())
+    assert [run.settings[key] for key in ("seed", "data_seed", "order_seed")] == [3, 3, 4]

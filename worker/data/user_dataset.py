@@ -16,6 +16,7 @@ from gensweep.worker.data.reading import FORMS, read_tensors
 from gensweep.worker.data.tensors import Split, Tensors, are_images, form_of, with_channels
 from gensweep.worker.inputs import map_inputs
 from gensweep.worker.task import IGNORED, are_labels
+from gensweep.worker.task_checks import refuse_examples_without_targets
 from gensweep.worker.tracebacks import describe_error
 
 MOST_CLASSES = 100_000
@@ -65,6 +66,7 @@ def _as_array(thing: Any) -> Any:
 
 def _read(data: Any, name: str) -> Split:
     inputs, targets = read_tensors(data, name)
+    refuse_examples_without_targets(targets, name)
     return Split(map_inputs(_on_host, inputs), _on_host(targets))
 
 
@@ -104,8 +106,6 @@ def _bad_labels(train: Tensor, test: Tensor) -> str | None:
     for split, labels in zip(SPLITS, (train, test), strict=True):
         if not are_labels(labels):
             labels = labels[labels != IGNORED]
-        if not labels.numel():
-            return f"no {split} target other than {IGNORED}, which is not counted; give it some"
         least, most = int(labels.min()), int(labels.max())
         if least < 0 or (are_labels(train) and (most >= MOST_CLASSES or int(train.max()) == 0)):
             return (

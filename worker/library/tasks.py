@@ -17,7 +17,7 @@ from gensweep.worker.library.model import RefusingWeightsOf, device_of, float_ty
 from gensweep.worker.networks.user_network import is_refusal
 from gensweep.worker.seeds import derived_seed, seeded
 from gensweep.worker.task import LOSSES, Loss, Task, are_labels
-from gensweep.worker.task_checks import check_task
+from gensweep.worker.task_checks import check_task, refuse_examples_without_targets
 from gensweep.worker.tracebacks import describe_error
 
 TRIED = 3  # examples
@@ -42,6 +42,7 @@ def read_splits(
             inputs, targets = read_tensors(given, name, partial(progress_bar, desc=f"Reading {split}", unit="batch"))
         if loss in LOSSES.values() and not targets.is_floating_point() and targets.shape[1:] == (1,):
             targets = targets[:, 0]  # a column of classes
+        refuse_examples_without_targets(targets, name)
         splits[split] = Examples(inputs, targets, float_type=float_type_of(network)).placed_on(device_of(network))
         with guard:
             kinds[split] = _task(network, splits[split], loss, name)
