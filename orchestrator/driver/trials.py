@@ -38,6 +38,7 @@ def run_job(job: Job, channel: Channel) -> None:
     resources = Resources(job.cluster, channel.say)
     options = _for_trials(job.options, resources.choose_device(job.options.device).lower())
     plan, device = replace(plan, job=replace(job, options=options)), resource_of(options)
+    retry(lambda: plan.job.store, options.patience)  # the new job opens it again, which for a bucket is a request
     nodes = resources.nodes(device)
     if options.device == "cpu":
         if job.cluster and job.options.device == "auto":

@@ -25,7 +25,9 @@ def test_it_all_works_in_a_notebook_beside_the_users_own_modules(tmp_path, monke
     import nbformat  # here, as a machine that runs only the GPU tests lacks them
     from nbclient import NotebookClient
 
-    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    (tmp_path / "installed").mkdir()
+    (tmp_path / "installed/gensweep").symlink_to(ROOT / "gensweep")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "installed"))  # IPython looks there before the notebook's folder
     shutil.copytree(ROOT / "tests/orchestrator/stores/format-1", tmp_path / "store")
     for name in ("analysis", "worker"):
         (tmp_path / f"{name}.py").write_text("MINE = True\n")

@@ -41,10 +41,7 @@ def require_manifest(store: Store) -> Row:
     try:
         manifest = read_manifest(store)
     except Damaged as error:
-        raise InputError(
-            f"{store.location_of(layout.MANIFEST)} is damaged; launch the sweep again, which writes it anew and keeps "
-            "every result, as importing again does for imported runs, or if this is a copy, fetch it again."
-        ) from error
+        raise InputError(f"{store.location_of(layout.MANIFEST)} {layout.DAMAGED_MANIFEST}") from error
     if manifest is None:
         raise InputError(f"{store.location} is not a store: it has no {layout.MANIFEST}; give a launch's --store.")
     return manifest

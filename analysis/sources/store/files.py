@@ -61,10 +61,7 @@ def read_manifest(store: Location) -> Record:
             ],
         }
     except (ValueError, LookupError, TypeError, AttributeError) as error:
-        raise AnalysisError(
-            f"{file} is damaged; launch the sweep again, which writes it anew and keeps every result, "
-            "or if this is a copy, fetch it again."
-        ) from error
+        raise AnalysisError(f"{file} {layout.DAMAGED_MANIFEST}") from error
 
 
 def read_traits(store: Location) -> dict[str, Traits]:
