@@ -4,6 +4,10 @@ import pyarrow as pa
 
 FORMAT = 1
 MANIFEST, DIGESTS, TRAITS = "store.json", "digests.json", "traits.json"
+DAMAGED_MANIFEST = (
+    "is damaged; launch the sweep again, or import its networks again, which writes it anew and keeps every result; "
+    "or if this is a copy, fetch it again."
+)
 ATTEMPTS, WEIGHTS, LEASES, DAMAGED, REPORT = "attempts", "weights", "leases", "damaged", "report"
 IMAGES, REPLACED = "images", "replaced"
 STATUS, CHECKPOINT, SEAL = "status.json", "checkpoint.pt", "result.json"

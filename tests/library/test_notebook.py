@@ -10,7 +10,7 @@ CELLS = [
     "import sys, analysis, worker, gensweep\nassert 'torch' not in sys.modules and analysis.MINE and worker.MINE",
     "import torch\ndata = torch.utils.data.TensorDataset(torch.randn(9, 4), torch.arange(9) % 3)\n"
     "gensweep.measure(torch.nn.Linear(4, 3), data, ['margin', 'parameters'])",
-    "runs = gensweep.load('store')\nlen(gensweep.evaluate(runs).scores) > 0",
+    "runs = gensweep.load('store')\nlen(gensweep.evaluate(runs).statistics) > 0",
     "next(gensweep.load_run('store', runs.run_id[0]).batches())[0].ndim",
 ]
 
