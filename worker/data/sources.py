@@ -34,7 +34,7 @@ class Images(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Source:
+class PublishedDataset:
     info: DatasetInfo  # as published
     read: Callable[..., Images]  # from a folder, whether it may download into it, and optionally where progress goes
     is_bundled: bool = False  # with a library, so that every node has it
@@ -130,10 +130,10 @@ def read_digits(folder: Path, download: bool, say: Say = quiet) -> Images:
 
 
 SOURCES = {
-    "cifar10": Source(DatasetInfo((32, 32, 3), 10, 50_000), partial(read_cifar, "CIFAR10")),
-    "cifar100": Source(DatasetInfo((32, 32, 3), 100, 50_000), partial(read_cifar, "CIFAR100")),
-    "svhn": Source(DatasetInfo((32, 32, 3), 10, 73_257), read_svhn),
-    "mnist": Source(DatasetInfo((28, 28, 1), 10, 60_000), partial(read_mnist, "MNIST")),
-    "fashion_mnist": Source(DatasetInfo((28, 28, 1), 10, 60_000), partial(read_mnist, "FashionMNIST")),
-    "digits": Source(DatasetInfo((8, 8, 1), 10, 1000), read_digits, is_bundled=True),
+    "cifar10": PublishedDataset(DatasetInfo((32, 32, 3), 10, 50_000), partial(read_cifar, "CIFAR10")),
+    "cifar100": PublishedDataset(DatasetInfo((32, 32, 3), 100, 50_000), partial(read_cifar, "CIFAR100")),
+    "svhn": PublishedDataset(DatasetInfo((32, 32, 3), 10, 73_257), read_svhn),
+    "mnist": PublishedDataset(DatasetInfo((28, 28, 1), 10, 60_000), partial(read_mnist, "MNIST")),
+    "fashion_mnist": PublishedDataset(DatasetInfo((28, 28, 1), 10, 60_000), partial(read_mnist, "FashionMNIST")),
+    "digits": PublishedDataset(DatasetInfo((8, 8, 1), 10, 1000), read_digits, is_bundled=True),
 }

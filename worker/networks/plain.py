@@ -6,9 +6,16 @@ from torch import nn
 from torch.nn.modules import module as torch_module
 
 from gensweep.worker.networks.mlp import MLP
-from gensweep.worker.networks.residual import BatchNormBlock, Head, SkipInitBlock
+from gensweep.worker.networks.residual import BatchNormBlock, PooledLinear, SkipInitBlock
 
-CONTAINERS = {nn.Sequential, nn.ModuleList, MLP, SkipInitBlock, BatchNormBlock, Head}  # each calls all its children
+CONTAINERS = {
+    nn.Sequential,
+    nn.ModuleList,
+    MLP,
+    SkipInitBlock,
+    BatchNormBlock,
+    PooledLinear,
+}  # each calls all its children
 BATCH_NORMS = {nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d}
 WITH_WEIGHTS = {nn.Linear, nn.Conv1d, nn.Conv2d, nn.Conv3d, nn.LayerNorm, *BATCH_NORMS}
 ACTIVATIONS = {nn.ReLU, nn.ReLU6, nn.LeakyReLU, nn.ELU, nn.GELU, nn.SiLU, nn.Softplus, nn.Tanh, nn.Sigmoid}

@@ -12,13 +12,15 @@ from torch.nn import functional as F
 def skipinit(shape: tuple[int, ...], classes: int, width: int, depth: int, dropout: float) -> nn.Module:
     stem = _conv(shape[2], 2 * width)
     blocks = _stages(SkipInitBlock, width, depth)
-    return nn.Sequential(OrderedDict(stem=stem, blocks=blocks, relu=nn.ReLU(), head=Head(8 * width, classes, dropout)))
+    return nn.Sequential(
+        OrderedDict(stem=stem, blocks=blocks, relu=nn.ReLU(), head=PooledLinear(8 * width, classes, dropout))
+    )
 
 
 def resnet(shape: tuple[int, ...], classes: int, width: int, depth: int, dropout: float) -> nn.Module:
     stem = nn.Sequential(_conv(shape[2], 2 * width), nn.BatchNorm2d(2 * width, affine=False), nn.ReLU())
     blocks = _stages(BatchNormBlock, width, math.ceil(1.5 * depth))
-    return nn.Sequential(OrderedDict(stem=stem, blocks=blocks, head=Head(8 * width, classes, dropout)))
+    return nn.Sequential(OrderedDict(stem=stem, blocks=blocks, head=PooledLinear(8 * width, classes, dropout)))
 
 
 class SkipInitBlock(nn.Module):
@@ -47,7 +49,7 @@ class BatchNormBlock(nn.Module):
         return (_shortcut(x, branch) + branch).relu()
 
 
-class Head(nn.Module):
+class PooledLinear(nn.Module):
     def __init__(self, channels: int, classes: int, dropout: float) -> None:
         super().__init__()
         self.dropout, self.linear = nn.Dropout(dropout), nn.Linear(channels, classes, bias=False)
