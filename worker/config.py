@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 from gensweep.format.settings import AT_DEFAULT, LATER_SETTINGS
+from gensweep.format.snapshots import FINAL, Snapshot
 from gensweep.worker.plugins import Plugin
 from gensweep.worker.values import Value, as_lists, as_tuples, canonical
 
@@ -197,6 +198,14 @@ class MeasureRequest:
     settings: str = "{}"
 
 
+class Origin(NamedTuple):
+    """A stored run that differs from a new one only in when it stops, and whose last epoch the new one would reach."""
+
+    config: RunConfig
+    epoch: int
+    is_the_end: bool  # whether the new run is known to stop there too, and so trains no epoch
+
+
 @dataclass(frozen=True)
 class Run:
     """One row of a sweep: a network to train, the group that it is reported in, and what to measure."""
@@ -204,6 +213,9 @@ class Run:
     config: RunConfig
     group: str
     measures: tuple[MeasureRequest, ...]
+    snapshots: tuple[Snapshot, ...] = ()
+    measure_at: tuple[Snapshot, ...] = (FINAL,)  # FINAL, or any of `snapshots`
+    origins: tuple[Origin, ...] = ()  # from which it can go on, the furthest first; a plan fills them in
 
     @property
     def run_id(self) -> str:

@@ -1,4 +1,6 @@
-"""Every file name in a store, and the columns of its three data sets."""
+"""Every file name in a store, and the columns of its data sets."""
+
+import re
 
 import pyarrow as pa
 
@@ -40,6 +42,26 @@ def weights_file(folder: str, moment: str) -> str:
     return f"{folder}/{moment}.pt"
 
 
+def moment_of(epoch: int, last: int | None = None) -> str:
+    """The name under which the weights after `epoch` are kept, in a run that ended after `last`."""
+    return "initial" if epoch == 0 else "final" if epoch == last else f"epoch{epoch}"
+
+
+def epoch_of(name: str, last: int) -> int | None:
+    """The epoch whose weights a file in a run's folder of weights has, if any."""
+    if match := re.fullmatch(r"epoch(\d+)\.pt", name):
+        return int(match[1])
+    return {"initial.pt": 0, "final.pt": last}.get(name)
+
+
+def optimizer_file(folder: str) -> str:
+    return f"{folder}/optimizer.pt"
+
+
+def course_file(folder: str) -> str:
+    return f"{folder}/course.json"
+
+
 def images_file(dataset: str) -> str:
     return f"{IMAGES}/{dataset}.npz"
 
@@ -75,4 +97,15 @@ SCHEMAS = {
         | dict.fromkeys(["fingerprint", "attempt", "weights", "device", "host", "versions", "step_mode", "note"], _TEXT)
         | {"train_seconds": _REAL, "measure_seconds": _REAL, "finished_at": _TEXT}
     ),
+}
+
+# These follow a result, and either file may be missing. A row counts only if its `attempt` is that of the run's row.
+SNAPSHOT_SCHEMAS = {
+    # `milestone` is null for a snapshot that was named by its epoch, and `epoch` for a milestone that was not reached.
+    "snapshots": pa.schema(
+        {"run_id": _TEXT, "attempt": _TEXT, "epoch": _WHOLE, "milestone": _TEXT}
+        | dict.fromkeys(["train_loss", "train_accuracy", "test_loss", "test_accuracy", "gap", "seconds"], _REAL)
+    ),
+    # Only before the run's last epoch, whose values are those in `measures`.
+    "snapshot_measures": SCHEMAS["measures"].insert(1, pa.field("attempt", _TEXT)).insert(2, pa.field("epoch", _WHOLE)),
 }

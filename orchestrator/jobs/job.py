@@ -57,10 +57,17 @@ class Job:
         """The selected runs by id. One that several groups share is trained once, with all their measures."""
         merged: dict[str, Run] = {}
         for run in self.selected:
-            first = merged.get(run.run_id)
-            measures = tuple(dict.fromkeys(first.measures + run.measures)) if first else run.measures
-            merged[run.run_id] = replace(first or run, measures=measures)
+            merged[run.run_id] = _merged(merged[run.run_id], run) if run.run_id in merged else run
         return merged
+
+
+def _merged(first: Run, second: Run) -> Run:
+    return replace(
+        first,
+        measures=tuple(dict.fromkeys(first.measures + second.measures)),
+        snapshots=tuple(dict.fromkeys(first.snapshots + second.snapshots)),
+        measure_at=tuple(dict.fromkeys(first.measure_at + second.measure_at)),
+    )
 
 
 def make_job(

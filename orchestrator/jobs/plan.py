@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from gensweep.errors import InputError
@@ -37,6 +37,8 @@ class Plan:
     states: dict[str, RunState]
     missing: list[Run]  # the longest first, so that no device is left alone with a long run at the end
     recorded: frozenset[tuple[str, str]]  # the store's (data set, fingerprint) pairs
+    # For a run that starts over, though a stored one differs from it only in when it stops: why, as a clause.
+    obstacles: dict[str, str] = field(default_factory=dict)
 
     @property
     def datasets(self) -> list[DatasetSpec]:

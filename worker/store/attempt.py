@@ -65,23 +65,47 @@ class Attempt:
 
     def commit(self, result: Result) -> None:
         self.store.write_json(self._file(layout.SEAL), result)
-        attempts = self.check_ownership()
+        attempts, owner = self.check_ownership(), result["runs"][0]["attempt"]
         for row in self._published("runs"):
-            if row["attempt"] != result["runs"][0]["attempt"]:
+            if row["attempt"] != owner:
                 self._set_aside_result(row["attempt"])
         self.store.publish(self.run_id, result)
         for name, kinds in attempts.items():
             for kind in kinds & ({layout.CHECKPOINT} if name == self.name else {layout.CHECKPOINT, layout.SEAL}):
                 self.store.delete(layout.attempt_file(self.run_id, name, kind))
-            if name not in (self.name, result["runs"][0]["attempt"]):
-                for moment in layout.MOMENTS:
-                    self.store.delete(layout.weights_file(layout.weights_folder(self.run_id, name), moment))
+            if name != owner:
+                for path in self._files_of_weights(name):
+                    self.store.delete(path)
+
+    def commit_measures(self, result: Result) -> None:
+        """As `commit`, for a result that this attempt has committed, and whose measures have changed since."""
+        self.store.write_json(self._file(layout.SEAL), result)
+        self.check_ownership()
+        for data_set in ("measures", "runs"):
+            self.store.write_rows(data_set, self.run_id, result[data_set])
+
+    def snapshot_rows(self, data_set: str, result: Result) -> list[Row]:
+        """The result's rows in one of SNAPSHOT_SCHEMAS."""
+        rows = self._published(data_set)
+        self.check_ownership()  # a store that is away has not lost them
+        return [row for row in rows if row["attempt"] == result["runs"][0]["attempt"]]
+
+    def commit_snapshot_rows(self, data_set: str, rows: list[Row], result: Result) -> None:
+        """They need no seal: each names its result, and any that a late copy of the run overwrites are made again."""
+        self.check_ownership()
+        self.store.write_rows(data_set, self.run_id, [row | {"attempt": result["runs"][0]["attempt"]} for row in rows])
 
     def _set_aside_result(self, attempt: str) -> None:
         """All that is left of one that is being replaced. Its row goes early, so that no reader sees rows of both."""
-        weights = [layout.weights_file(layout.weights_folder(self.run_id, attempt), m) for m in layout.MOMENTS]
-        for path in [*weights, *(layout.table_file(data_set, self.run_id) for data_set in reversed(layout.SCHEMAS))]:
+        tables = [
+            layout.table_file(name, self.run_id) for name in (*layout.SNAPSHOT_SCHEMAS, *reversed(layout.SCHEMAS))
+        ]
+        for path in [*self._files_of_weights(attempt), *tables]:
             self.store.set_aside(path, layout.REPLACED)
+
+    def _files_of_weights(self, attempt: str) -> list[str]:
+        folder = layout.weights_folder(self.run_id, attempt)
+        return [f"{folder}/{name}" for name in self.store.entries(folder) if not name.startswith(".")]
 
     def _published(self, data_set: str) -> list[Row]:
         return self.store.salvage(layout.table_file(data_set, self.run_id), partial(parse_rows_of, self.run_id)) or []

@@ -123,6 +123,7 @@ def write_manifest(
             "settings": run.config.settings(),
             "measures": list(dict.fromkeys(request.name for request in run.measures)),
         }
+        | ({"snapshots": run.snapshots, "measure_at": run.measure_at} if run.snapshots else {})
         for run in runs
     ]
     write_entries(store, name, axes, listed, fingerprints, data)

@@ -89,9 +89,13 @@ class Store(Folder):
                 self.delete(f"{layout.ATTEMPTS}/{path}")
 
     def publish(self, run_id: str, result: Result) -> None:
-        for data_set, schema in layout.SCHEMAS.items():
-            table = pa.Table.from_pylist([row | {"run_id": run_id} for row in result[data_set]], schema)
-            self.write(layout.table_file(data_set, run_id), _dump_table(table))
+        for data_set in layout.SCHEMAS:
+            self.write_rows(data_set, run_id, result[data_set])
+
+    def write_rows(self, data_set: str, run_id: str, rows: list[Row]) -> None:
+        schema = (layout.SCHEMAS | layout.SNAPSHOT_SCHEMAS)[data_set]
+        table = pa.Table.from_pylist([row | {"run_id": run_id} for row in rows], schema)
+        self.write(layout.table_file(data_set, run_id), _dump_table(table))
 
 
 def is_imported(row: Row) -> bool:
