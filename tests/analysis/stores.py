@@ -31,13 +31,22 @@ class Store:
 
     def finish(self, number, gap, group="control", state="converged", outcomes=(), **settings):
         row = {"run_id": run_id(number), "group": group, "state": state, "settings": json.dumps(settings)}
+        row["attempt"] = "0001-00000000"
         row |= {"epochs": 7, "test_accuracy": None if gap is None else 1 - gap, "gap": gap} | dict(outcomes)
         pq.write_table(pa.Table.from_pylist([row]), self.file(f"runs/{run_id(number)}.parquet"))
 
-    def measure(self, number, *rows):
+    def measure(self, number, *rows, data_set="measures"):
         blank = {"run_id": run_id(number), "settings": {}, "value": None, "standard_error": None, "reason": None}
         filled = [blank | row | {"settings": json.dumps(row.get("settings", {}))} for row in rows]
-        pq.write_table(pa.Table.from_pylist(filled), self.file(f"measures/{run_id(number)}.parquet"))
+        pq.write_table(pa.Table.from_pylist(filled), self.file(f"{data_set}/{run_id(number)}.parquet"))
+
+    def snapshots(self, number, *rows, attempt="0001-00000000"):
+        blank = {"run_id": run_id(number), "attempt": attempt, "epoch": None, "milestone": None, "gap": None}
+        table = pa.Table.from_pylist([blank | row for row in rows])
+        pq.write_table(table, self.file(f"snapshots/{run_id(number)}.parquet"))
+
+    def measure_early(self, number, *rows, attempt="0001-00000000"):
+        self.measure(number, *({"attempt": attempt} | row for row in rows), data_set="snapshot_measures")
 
     def declare(self, **traits_by_digest):
         self.file("traits.json").write_text(json.dumps(traits_by_digest))

@@ -10,6 +10,7 @@ from gensweep.errors import InputError
 from gensweep.orchestrator.commands.fetch import analysis_files, save, unpack
 from gensweep.worker.store import Store
 from gensweep.worker.store.manifest import require_manifest
+from tests.analysis import stores
 from tests.orchestrator.lab import ROOT, snapshot
 
 
@@ -90,3 +91,12 @@ def test_a_head_cannot_write_outside_the_copy():
         for name in ("../store.json", "/runs/a.parquet", "runs/../../a.parquet", "runs/a.parquet"):
             archive.addfile(tarfile.TarInfo(name))
     assert [name for name, _ in unpack(BytesIO(stream.getvalue()))] == ["runs/a.parquet"]
+
+
+def test_a_copy_has_the_snapshots(tmp_path):
+    store = stores.Store(tmp_path / "store", {})
+    store.add(0, 0.1, 1.0)
+    store.snapshots(0, {"epoch": 2})
+    store.measure_early(0, {"measure": "sotl", "epoch": 2, "value": 0.5})
+    assert fetch(store.path, tmp_path / "copy") == 1
+    assert contents(tmp_path / "copy") == contents(store.path)

@@ -5,6 +5,7 @@ import re
 import time
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache
 from typing import Any
 
 import pandas as pd
@@ -16,6 +17,7 @@ from gensweep.analysis.errors import AnalysisError
 from gensweep.analysis.sources.location import Location
 from gensweep.format import layout
 from gensweep.format.checksum import verified
+from gensweep.format.snapshots import FINAL
 from gensweep.format.states import RESULTS, SILENCE_SECONDS
 from gensweep.traits import Traits
 
@@ -27,6 +29,8 @@ _CURVE = pa.schema(map(layout.SCHEMAS["curves"].field, ["run_id", "epoch", "loss
 _COLUMNS = {
     "runs": {"run_id", "group", "state", "settings", "gap"},
     "measures": {"run_id", "measure", "settings", "value"},
+    "snapshots": {"run_id", "attempt", "epoch", "milestone"},
+    "snapshot_measures": {"run_id", "attempt", "epoch", "measure", "settings", "value"},
 }
 
 
@@ -55,6 +59,7 @@ def read_manifest(store: Location) -> Record:
                     "group": str(run["group"]),
                     "settings": dict(run["settings"]),
                     "measures": list(run.get("measures", [])),
+                    "measure_at": list(run.get("measure_at", [FINAL])),
                     "checkpoint": run.get("checkpoint"),
                 }
                 for run in manifest.get("runs", [])
@@ -82,19 +87,19 @@ def read_traits(store: Location) -> dict[str, Traits]:
         ) from error
 
 
-def finished_runs(store: Location) -> set[str]:
-    return {match[1] for name in (store / "runs").files() if (match := _DATA_FILE.fullmatch(name))}
+def runs_in(store: Location, data_set: str) -> set[str]:
+    return {match[1] for name in (store / data_set).files() if (match := _DATA_FILE.fullmatch(name))}
 
 
 def read_rows(store: Location, data_set: str, run_ids: Collection[str]) -> tuple[dict[str, list[Record]], list[str]]:
-    """Each run's rows in `runs` or `measures`, with their JSON parsed, and the runs whose file cannot be read."""
+    """Each run's rows in a data set, with their JSON parsed, and the runs whose file cannot be read."""
 
     def read(run_id: str) -> list[Record] | None:
         try:
             data = (store / layout.table_file(data_set, run_id)).read()
             return _checked_rows(data, data_set, run_id)
         except FileNotFoundError:
-            return [] if data_set == "measures" else None
+            return None if data_set == "runs" else []
         except (OSError, ValueError, TypeError, pa.ArrowException):
             return None
 
@@ -102,6 +107,17 @@ def read_rows(store: Location, data_set: str, run_ids: Collection[str]) -> tuple
         found = dict(zip(run_ids, pool.map(read, run_ids), strict=True))
     readable = {run_id: rows for run_id, rows in found.items() if rows is not None}
     return readable, [run_id for run_id in found if run_id not in readable]
+
+
+def read_snapshot_rows(
+    store: Location, data_set: str, results: dict[str, Record]
+) -> tuple[dict[str, list[Record]], list[str]]:
+    """As `read_rows`, without the rows that an attempt other than the result's has left."""
+    found, unreadable = read_rows(store, data_set, sorted(runs_in(store, data_set) & results.keys()))
+    return {
+        run_id: [row for row in rows if row["attempt"] == results[run_id].get("attempt")]
+        for run_id, rows in found.items()
+    }, unreadable
 
 
 def read_curves(store: Location, run_ids: Collection[str]) -> tuple[pd.DataFrame, list[str]]:
@@ -160,11 +176,14 @@ def _checked_rows(data: bytes, data_set: str, run_id: str) -> list[Record]:
         raise ValueError("another run's rows")
     if data_set == "runs" and (len(rows) != 1 or rows[0]["state"] not in RESULTS):
         raise ValueError("not one result")
-    return [row | _parsed(row) for row in rows]
+    if data_set == "snapshots":
+        return rows
+    for row in rows:
+        row["written"], row["settings"] = row["settings"], _settings(row["settings"])
+        row["curve"] = json.loads(row["curve"]) if data_set == "measures" and row.get("curve") else None
+    return rows
 
 
-def _parsed(row: Record) -> Record:
-    return {
-        "settings": dict(json.loads(row["settings"])),
-        "curve": json.loads(row.get("curve") or "[]"),
-    }
+@lru_cache(1024)  # a store may have millions of rows, with a few dozen settings among them
+def _settings(written: str) -> Record:
+    return dict(json.loads(written))

@@ -4,7 +4,7 @@ import json
 import math
 import statistics
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import pandas as pd
@@ -13,68 +13,78 @@ from gensweep.analysis.sources.source import STANDARD_ERROR
 from gensweep.analysis.sources.store.files import Record
 from gensweep.analysis.sources.traits import built_in_traits
 from gensweep.analysis.wording import counted, first_few, first_line
+from gensweep.format.snapshots import FINAL
 from gensweep.traits import Traits
 
+NOT_MEASURED = "not measured yet"
 
-def measure_columns(
-    taken: dict[str, list[Record]], planned: list[str]
-) -> tuple[dict[str, Record], dict[str, Record], Callable[[Record], str]]:
-    """Each column's settings, each run's cells, and a row's column. A measure has one for each of its settings."""
-    variants: dict[str, list[Record]] = {name: [] for name in planned}
-    for rows in taken.values():
+
+class MeasureColumns:
+    """The column of each row. A measure has one for each of its settings."""
+
+    def __init__(self, rows: Iterable[Record], planned: Iterable[str]) -> None:
+        written = {(row["measure"], row["written"]): row["settings"] for row in rows}
+        known: dict[str, list[Record]] = {name: [] for name in planned}
+        for (measure, _), settings in written.items():
+            if settings not in known.setdefault(measure, []):
+                known[measure].append(settings)
+        self.variants = {measure: _column_names(measure, each) for measure, each in known.items()}
+        self._names = {key: self.variants[key[0]][known[key[0]].index(settings)] for key, settings in written.items()}
+        by_column = {self._names[key]: settings for key, settings in written.items()}
+        self.settings = {name: by_column.get(name, {}) for names in self.variants.values() for name in sorted(names)}
+
+    def of(self, row: Record) -> str:
+        return self._names[row["measure"], row["written"]]
+
+    def cells(self, rows: Iterable[Record]) -> Record:
+        cells = {}
         for row in rows:
-            known = variants.setdefault(row["measure"], [])
-            if row["settings"] not in known:
-                known.append(row["settings"])
-    names = {measure: _column_names(measure, known) for measure, known in variants.items()}
-
-    def column_of(row: Record) -> str:
-        return names[row["measure"]][variants[row["measure"]].index(row["settings"])]
-
-    cells: dict[str, Record] = defaultdict(dict)
-    for run_id, rows in taken.items():
-        for row in rows:
-            name = column_of(row)
-            cells[run_id][name] = row["value"]
+            cells[self.of(row)] = row["value"]
             if row.get("standard_error") is not None:
-                cells[run_id][name + STANDARD_ERROR] = row["standard_error"]
-    settings = {
-        name: variants[measure][columns.index(name)] if variants[measure] else {}
-        for measure, columns in names.items()
-        for name in sorted(columns)
-    }
-    return settings, cells, column_of
+                cells[self.of(row) + STANDARD_ERROR] = row["standard_error"]
+        return cells
+
+    def traits(self, declared: dict[str, Traits]) -> dict[str, Traits | None]:
+        """By column. A user's measure has `code` among its settings, and only the traits that it declared."""
+        traits: dict[str, Traits | None] = {}
+        for (measure, _), name in self._names.items():
+            digest = self.settings[name].get("code")
+            traits[name] = declared.get(digest) if digest else built_in_traits().get(measure)
+        return traits
 
 
-def measure_traits(
-    taken: dict[str, list[Record]], column_of: Callable[[Record], str], declared: dict[str, Traits]
-) -> dict[str, Traits | None]:
-    """By column. A user's measure has `code` among its settings, and only the traits that it declared."""
-    traits: dict[str, Traits | None] = {}
-    for row in (row for rows in taken.values() for row in rows):
-        digest = row["settings"].get("code")
-        traits[column_of(row)] = declared.get(digest) if digest else built_in_traits().get(row["measure"])
-    return traits
-
-
-def missing_values(
-    taken: dict[str, list[Record]], planned: dict[str, list[str]], column_of: Callable[[Record], str]
-) -> list[str]:
-    """The measures that some of these runs lack, and why. Those lacking for the same reasons share a sentence."""
+def missing_values(taken: dict[str, list[Record]], listed: list[Record], columns: MeasureColumns) -> list[str]:
+    """The measures that some of these runs lack at their end, and why."""
+    planned: dict[str, list[str]] = defaultdict(list)
+    for run in listed:
+        if FINAL in run["measure_at"]:
+            planned[run["run_id"]] += run["measures"]
+    added = {row["measure"] for rows in taken.values() for row in rows}  # by `gensweep measure`
+    added = added.difference(*(run["measures"] for run in listed))
     reasons: dict[str, Counter[str]] = defaultdict(Counter)
-    added = {row["measure"] for rows in taken.values() for row in rows}.difference(*planned.values())  # afterwards
     for run_id, rows in taken.items():
         for row in rows:
-            if row["value"] is None or math.isnan(row["value"]):
-                reasons[column_of(row)][first_line(row.get("reason") or "no reason recorded")] += 1
-        for name in [*planned.get(run_id, []), *sorted(added)]:
-            if all(row["measure"] != name for row in rows):
-                reasons[name]["not measured yet"] += 1
+            if why := why_null(row):
+                reasons[columns.of(row)][why] += 1
+        present = {row["measure"] for row in rows}
+        for name in dict.fromkeys([*planned[run_id], *sorted(added)]):
+            if name not in present:
+                reasons[name][NOT_MEASURED] += 1
+    return sentences(reasons, lambda counts: f"no value for {counted(counts.total(), 'run')}")
+
+
+def why_null(row: Record) -> str | None:
+    is_null = row["value"] is None or math.isnan(row["value"])
+    return first_line(row.get("reason") or "no reason recorded") if is_null else None
+
+
+def sentences(reasons: dict[str, Counter[str]], lack: Callable[[Counter[str]], str]) -> list[str]:
+    """From each column's count of runs by reason. Columns that lack values for the same reasons share a sentence."""
     alike: dict[str, list[str]] = defaultdict(list)
     for name, counts in reasons.items():
         why = first_few((f"{reason} ({count})" for reason, count in counts.most_common()), 3, "; ")
-        alike[f"no value for {counted(counts.total(), 'run')}: {why}."].append(name)
-    return [f"{', '.join(names)} {'has' if len(names) == 1 else 'have'} {lack}" for lack, names in alike.items()]
+        alike[f"{lack(counts)}: {why}."].append(name)
+    return [f"{', '.join(names)} {'has' if len(names) == 1 else 'have'} {text}" for text, names in alike.items()]
 
 
 def noise_curves(taken: dict[str, list[Record]]) -> pd.DataFrame:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from itertools import chain
 
 import pandas as pd
 
@@ -10,16 +11,18 @@ from gensweep.analysis.sources.roles import is_named_like_a_seed
 from gensweep.analysis.sources.source import STANDARD_ERROR, Source
 from gensweep.analysis.sources.store.files import (
     Record,
-    finished_runs,
     read_curves,
     read_manifest,
     read_progress,
     read_rows,
+    read_snapshot_rows,
     read_traits,
+    runs_in,
 )
-from gensweep.analysis.sources.store.measures import measure_columns, measure_traits, missing_values, noise_curves
+from gensweep.analysis.sources.store.measures import MeasureColumns, missing_values, noise_curves
 from gensweep.analysis.sources.store.remarks import remarks, versions
 from gensweep.analysis.sources.store.settings import seed_columns, setting_column, spelt_out
+from gensweep.analysis.sources.store.timeline import Timeline, timeline
 from gensweep.analysis.wording import counted, first_few, first_line
 from gensweep.format.columns import CIRCUMSTANCES, OUTCOMES
 from gensweep.format.layout import table_file
@@ -34,18 +37,23 @@ def read_store(store: Location, all_runs: bool) -> Source:
     for run in manifest["runs"]:
         planned[run["run_id"]] = _distinct([*planned.get(run["run_id"], []), *run["measures"]])
 
-    finished = finished_runs(store)
+    finished = runs_in(store, "runs")
     covered = sorted(finished if all_runs else finished & planned.keys())
-    found, bad_runs = read_rows(store, "runs", covered)
+    damaged: dict[str, list[str]] = {}
+    found, damaged["runs"] = read_rows(store, "runs", covered)
     results = {run_id: rows[0] for run_id, rows in found.items()}
-    taken, bad_measures = read_rows(store, "measures", results.keys())
-    curves, bad_curves = read_curves(store, results.keys())
+    taken, damaged["measures"] = read_rows(store, "measures", results.keys())
+    curves, damaged["curves"] = read_curves(store, results.keys())
+    snapshots, damaged["snapshots"] = read_snapshot_rows(store, "snapshots", results)
+    taken_early, damaged["snapshot_measures"] = read_snapshot_rows(store, "snapshot_measures", results)
     progress = read_progress(store, [run_id for run_id in planned if run_id not in finished])
-    outcomes = {**results, **progress, **{run_id: {"state": "unreadable"} for run_id in bad_runs}}
+    outcomes = {**results, **progress, **{run_id: {"state": "unreadable"} for run_id in damaged["runs"]}}
 
     earlier = [result for run_id, result in results.items() if run_id not in planned]
-    settings, cells, column_of = measure_columns(taken, _distinct(name for names in planned.values() for name in names))
-    measures = list(settings)
+    columns = MeasureColumns(chain(*taken.values(), *taken_early.values()), chain(*planned.values()))
+    measures = list(columns.settings)
+    cells = {run_id: columns.cells(rows) for run_id, rows in taken.items()}
+    in_time = timeline(results, snapshots, taken, taken_early, manifest["runs"], columns)
     is_imported = manifest["imported"]  # then it holds no sweep's runs
     every = spelt_out(listed + earlier, measures, is_imported)
     listed, earlier = every[: len(listed)], every[len(listed) :]
@@ -53,11 +61,9 @@ def read_store(store: Location, all_runs: bool) -> Source:
     seeds = seed_columns(named)
     declared = {group: [setting_column(name, measures) for name in names] for group, names in manifest["axes"].items()}
     trained = {run_id: rows for run_id, rows in taken.items() if results[run_id]["state"] != "diverged"}
-    unreadable = [table_file("runs", run_id) for run_id in bad_runs]
-    unreadable += [table_file("measures", run_id) for run_id in bad_measures]
-    unreadable += [table_file("curves", run_id) for run_id in bad_curves]
+    unreadable = [table_file(data_set, run_id) for data_set, run_ids in damaged.items() for run_id in run_ids]
     return Source(
-        runs=_table(listed + earlier, outcomes, measures, cells),
+        runs=_table(listed + earlier, outcomes, measures, cells, in_time),
         axes=_axes(declared, listed, earlier, seeds),
         measures=measures,
         heading=_heading(store, manifest["name"], len(planned), len(earlier), is_imported),
@@ -67,15 +73,16 @@ def read_store(store: Location, all_runs: bool) -> Source:
             *_failures("Failed", progress),
             *remarks(results),
             *_hints(measures, named, seeds, is_imported),
-            *missing_values(trained, planned, column_of),
+            *missing_values(trained, manifest["runs"], columns),
+            *in_time.notes,
             *_failures("The last try at measuring failed", read_progress(store, results.keys())),
         ],
         is_store=True,
         provenance=_provenance(store, manifest, list(results.values())),
         curves=curves,
         noise_curves=noise_curves(taken),
-        measure_settings=settings,
-        traits=measure_traits(taken, column_of, read_traits(store)),
+        measure_settings=columns.settings,
+        traits=columns.traits(read_traits(store)),
         settings=[name for name in named if name not in seeds],
         seeds=seeds,
     )
@@ -93,7 +100,7 @@ def _provenance(store: Location, manifest: Record, results: list[Record]) -> dic
 
 
 def _table(
-    runs: list[Record], outcomes: dict[str, Record], measures: list[str], cells: dict[str, Record]
+    runs: list[Record], outcomes: dict[str, Record], measures: list[str], cells: dict[str, Record], in_time: Timeline
 ) -> pd.DataFrame:
     reported = [name for name in (*OUTCOMES, *CIRCUMSTANCES, "error") if name not in measures]
     rows = [
@@ -101,6 +108,7 @@ def _table(
             **run["settings"],
             **{name: outcomes[run["run_id"]].get(name) for name in reported},
             **cells.get(run["run_id"], {}),
+            **in_time.cells.get(run["run_id"], {}),
             "run_id": run["run_id"],
             "group": run["group"],
             **({"checkpoint": run["checkpoint"]} if run.get("checkpoint") else {}),
@@ -112,6 +120,7 @@ def _table(
     columns = _distinct(["run_id", "group", *settings, *OUTCOMES, *measures, *errors, *reported])
     if any(run.get("checkpoint") for run in runs):
         columns = _distinct([*columns, "checkpoint"])
+    columns = _distinct([*columns, *in_time.columns])
     cells_in_order = [[row.get(name) for name in columns] for row in rows]
     # As objects, whole numbers stay whole beside empty cells.
     return pd.DataFrame(cells_in_order, index=range(1, len(rows) + 1), columns=columns, dtype=object)
