@@ -113,10 +113,14 @@ def measure(
         list[str],
         typer.Argument(metavar="NAME...", help="Measures, globs or families, or your own as file.py:function."),
     ],
+    at: Annotated[
+        list[str] | None,
+        typer.Option(metavar="WHEN,WHEN", help="Epochs, log, snapshots, loss=0.1, error=0.05, or final (the default)."),
+    ] = None,
     changes: Changes = None,
     only: Only = None,
     code: Annotated[
-        list[str] | None, typer.Option(metavar="FILE|MODULE", help="Where the runs' own network or data set is.")
+        list[str] | None, typer.Option(metavar="FILE|MODULE", help="Where the runs' own network or other plugins are.")
     ] = None,
     data: Annotated[
         str | None, typer.Option(metavar="PATH|URI", help="The images. Default: the last launch's.")
@@ -143,7 +147,7 @@ def measure(
     from gensweep.orchestrator.commands.train import train_here
 
     flags: dict[str, Any] = {"patience": patience, "device": device, "runs_per_gpu": runs_per_gpu, "mps": mps}
-    job = make_measure_job(names, store, code or [], changes or [], only or [], data=data, **flags)
+    job = make_measure_job(names, store, code or [], changes or [], only or [], at or [], data=data, **flags)
     if cluster and not cluster.address:
         raise typer.Exit(remote.send(job, cluster, "table" if dry_run else None))
     job = with_finished_runs(job)

@@ -4,21 +4,24 @@ The user's code is read where the command was typed, and the store where it can 
 """
 
 import sys
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from gensweep.errors import InputError
+from gensweep.format.snapshots import FINAL, Snapshot
 from gensweep.orchestrator.importing.selection import select_imported
 from gensweep.orchestrator.jobs.job import Job, make_options, this_command
-from gensweep.orchestrator.jobs.stored_code import plugins_of
+from gensweep.orchestrator.jobs.stored_code import plugins_of, training_plugins_of
 from gensweep.orchestrator.plugins import find_code
 from gensweep.orchestrator.plugins.adoption import StoredDigests, renamed_measures
 from gensweep.orchestrator.sweep import Sweep, select
 from gensweep.orchestrator.sweep.grid import measure_requests
 from gensweep.orchestrator.sweep.loading import measure_grid
 from gensweep.orchestrator.sweep.settings import read_measure
+from gensweep.orchestrator.sweep.times import EVERY_SNAPSHOT, read_at, spelt_out
 from gensweep.orchestrator.view.wording import counted
 from gensweep.worker.config import MeasureRequest, Run, RunConfig
 from gensweep.worker.imported import ImportedRun
@@ -26,7 +29,7 @@ from gensweep.worker.plugins import Plugin
 from gensweep.worker.store import layout
 from gensweep.worker.store.manifest import require_manifest
 from gensweep.worker.store.store import Row
-from gensweep.worker.store.survey import survey
+from gensweep.worker.store.survey import RunState, survey
 
 
 def make_measure_job(
@@ -35,6 +38,7 @@ def make_measure_job(
     code: Sequence[str] = (),
     changes: Sequence[str] = (),
     only: Sequence[str] = (),
+    at: Sequence[str] = (),
     **flags: Any,
 ) -> Job:
     """The job as it is typed, without runs yet. `flags` are fields of `Options`."""
@@ -45,7 +49,7 @@ def make_measure_job(
     named = (*(plugin.code for plugin in own), *(find_code(place.partition(":")[0], Path()) for place in code))
     options = make_options(store, plugins=own, may_train=False, allow_cpu=True, **flags)
     requests = measure_requests(measure_grid(measures, changes))
-    return Job(options, this_command(), tuple(only), measures=requests, code=named)
+    return Job(options, this_command(), tuple(only), measures=requests, measure_at=read_at(at or [FINAL]), code=named)
 
 
 def with_finished_runs(job: Job) -> Job:
@@ -58,7 +62,15 @@ def with_finished_runs(job: Job) -> Job:
     measures = renamed_measures(job.measures, stored.chosen)
     sweep, chosen = _select(manifest, measures, job.only)
     is_imported = bool(manifest.get("imported"))
-    states = survey(store, (run.run_id for run in chosen), whole=False)
+    needs_snapshots = job.measure_at != (FINAL,)
+    if is_imported and needs_snapshots:
+        raise InputError(
+            f"The runs of {store.location} are imported, so they have no snapshots and cannot be trained again; leave "
+            "out --at. To measure earlier checkpoints, import them as rows of their own."
+        )
+    states = survey(store, (run.run_id for run in chosen), whole=needs_snapshots)
+    if needs_snapshots:
+        chosen = _at_times(job, manifest, chosen, states)
     finished = tuple(run for run in chosen if states[run.run_id].row or states[run.run_id].damaged)
     if not finished:
         first = "import its manifest again" if is_imported else "launch the sweep first"
@@ -71,8 +83,13 @@ def with_finished_runs(job: Job) -> Job:
         )
     if is_imported:
         _refuse_clashes(measures, manifest)
-    configs = (run.config for run in finished)
-    options = replace(options, plugins=(*own_measures, *plugins_of(configs, job.code, stored)))
+    configs = [run.config for run in finished]
+    plugins = [*own_measures, *plugins_of(configs, job.code, stored)]
+    if not is_imported:
+        intact = (run for run in finished if needs_snapshots and states[run.run_id].row)
+        repeated = [run.config for run in intact if states[run.run_id].holdings.epochs_to_repeat(run)]
+        plugins += training_plugins_of(configs, job.code, stored, required_by=repeated)
+    options = replace(options, plugins=tuple(plugins))
     if left := sum(not (state.row or state.damaged) for state in states.values()):
         print(f"Left out: {counted(left, 'run')} without a result yet.", file=sys.stderr)
     return replace(job, options=options, sweep=sweep, selected=finished, digests=stored.chosen)
@@ -86,6 +103,31 @@ def _select(manifest: Row, measures: tuple[MeasureRequest, ...], only: Sequence[
     runs = tuple(Run(RunConfig.from_settings(run["settings"]), run["group"], measures) for run in manifest["runs"])
     sweep = Sweep(manifest["name"], manifest["axes"], runs)
     return sweep, select(sweep, only)
+
+
+def _at_times(job: Job, manifest: Row, chosen: Sequence[Run], states: Mapping[str, RunState]) -> tuple[Run, ...]:
+    """The runs, with the snapshots that --at names."""
+    groups = {run.group for run in chosen}
+    known = _snapshots_by_group(job, manifest, groups, states) if EVERY_SNAPSHOT in job.measure_at else {}
+    times = {group: spelt_out(known.get(group, ()), job.measure_at) for group in groups}
+    if not any(snapshots for snapshots, _ in times.values()):
+        raise InputError(
+            f"These runs of {job.store.location} have no snapshots; name some, as in --at log or --at 1,2,final, and "
+            "the runs are trained again that far."
+        )
+    return tuple(replace(run, snapshots=times[run.group][0], measure_at=times[run.group][1]) for run in chosen)
+
+
+def _snapshots_by_group(
+    job: Job, manifest: Row, groups: set[str], states: Mapping[str, RunState]
+) -> dict[str, set[Snapshot]]:
+    """Those that any of its runs has or was to have, whatever --only leaves out: a group is compared at each."""
+    entries = [entry for entry in manifest["runs"] if entry["group"] in groups]
+    states = {**states, **survey(job.store, {entry["run_id"] for entry in entries} - states.keys())}
+    found: dict[str, set[Snapshot]] = defaultdict(set)
+    for entry in entries:
+        found[entry["group"]].update(entry.get("snapshots", ()), states[entry["run_id"]].snapshots)
+    return found
 
 
 def _refuse_clashes(measures: Sequence[MeasureRequest], manifest: Row) -> None:

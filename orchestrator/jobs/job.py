@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any
 
 from gensweep.errors import InputError
+from gensweep.format.snapshots import FINAL, Snapshot
 from gensweep.orchestrator.cluster.records import Cluster
 from gensweep.orchestrator.plugins.adoption import StoredDigests, renamed
 from gensweep.orchestrator.sweep import Sweep, load_sweep, select
@@ -34,7 +35,8 @@ class Job:
     sweep: Sweep = field(default_factory=lambda: Sweep("", {}, ()))
     selected: tuple[ImportedRun | Run, ...] = ()
     measures: tuple[MeasureRequest, ...] = ()  # that `measure` adds
-    code: tuple[Code, ...] = ()  # named to `measure`; the runs' own networks and data sets are looked for in it
+    measure_at: tuple[Snapshot, ...] = (FINAL,)  # its --at, in which `snapshots` is not spelt out yet
+    code: tuple[Code, ...] = ()  # named to `measure`; the runs' own plugins are looked for in it
     digests: dict[str, str] = field(default_factory=dict)  # each plugin's own -> the store's, once the store is read
     cluster: Cluster | None = None  # that the driver joins; None starts a Ray of its own
     terminal_width: int = 80  # for the report's tables, which the driver prints

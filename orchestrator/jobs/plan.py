@@ -12,6 +12,7 @@ from gensweep.worker.config import DatasetSpec, Options, Run
 from gensweep.worker.data.cache import describe, load_images
 from gensweep.worker.data.sources import SOURCES
 from gensweep.worker.data.stored import DamagedCopy, StoredImages, images_at_hand, is_downloaded, tensors_for
+from gensweep.worker.data.suitability import check_milestones
 from gensweep.worker.data.training_set import clean_size
 from gensweep.worker.store import layout
 from gensweep.worker.store.attempt import Attempt
@@ -129,6 +130,8 @@ def _check_and_sort(job: Job, missing: list[Run], states: Mapping[str, RunState]
     for run in missing:
         if not (job.options.data and run.config.dataset in SOURCES):  # else the count is not known until a node looks
             clean_size(run.config, describe(run.config.dataset_spec, job.options.data).train_examples)
+    for run in {(run.config.dataset_spec, run.snapshots): run for run in missing if run.snapshots}.values():
+        check_milestones(run, describe(run.config.dataset_spec, job.options.data))
     to_train = [run.config for run in missing if job.options.may_train and not states[run.run_id].is_trained]
     check_runs(to_train, job.options.data, job.options.device)
     missing.sort(key=lambda run: (-most_work(run.config, states[run.run_id], job.options.data), run.config.lr))

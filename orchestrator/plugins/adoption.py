@@ -130,7 +130,7 @@ class StoredDigests:
 
 
 def renamed(run: Run, digests: Mapping[str, str]) -> Run:
-    return Run(_with_digests(run.config, digests), run.group, renamed_measures(run.measures, digests))
+    return replace(run, config=_with_digests(run.config, digests), measures=renamed_measures(run.measures, digests))
 
 
 def renamed_measures(measures: Iterable[MeasureRequest], digests: Mapping[str, str]) -> tuple[MeasureRequest, ...]:

@@ -40,6 +40,10 @@ class Node:
         return isinstance(self.content, yaml.SequenceNode)
 
     @property
+    def is_mapping(self) -> bool:
+        return isinstance(self.content, yaml.MappingNode)
+
+    @property
     def is_blank(self) -> bool:
         return isinstance(self.content, yaml.ScalarNode) and self.content.value in ("", "~", "null")
 
@@ -57,7 +61,7 @@ class Node:
         """A mapping's values by key, with those that `<<` merges in."""
         if self.is_blank:
             return {}
-        if not isinstance(self.content, yaml.MappingNode):
+        if not self.is_mapping:
             raise self.error("this is not a mapping; write `key: value` pairs, with a space after each colon.")
         entries: dict[str, Node] = {}
         for key, value in self.content.value:

@@ -8,9 +8,11 @@ from typing import Any
 
 from gensweep.errors import InputError
 from gensweep.format.settings import AT_DEFAULT, SEEDS
+from gensweep.format.snapshots import FINAL
 from gensweep.orchestrator.plugins.arguments import bind, lists_at_default
 from gensweep.orchestrator.sweep.ranges import check_together
 from gensweep.orchestrator.sweep.settings import RUN_SETTINGS, is_own, shapes_weights
+from gensweep.orchestrator.sweep.times import EVERY_SNAPSHOT, TIME_KEYS, Times, spelt_out
 from gensweep.worker.config import OFFERED, THESIS_MEASURES, MeasureRequest, Run, RunConfig
 from gensweep.worker.measures import MeasureConfig
 from gensweep.worker.measures.choosing import request, requests
@@ -98,11 +100,23 @@ def _runs(group: str, grid: Grid) -> list[Run]:
     if clash := next((plugin for plugin in own_measures if plugin.function in slots), None):
         raise InputError(f"The measure {clash} would share its keys with your own {clash.function}; rename it.")
     training = {key: value for key, value in grid.items() if shapes_weights(key, own_measures)}
-    measures = measure_requests({key: value for key, value in grid.items() if key not in training})
+    measures = measure_requests({key: value for key, value in grid.items() if key not in (*training, *TIME_KEYS)})
+    snapshots, measure_at = _times(group, grid)
     configs: dict[str, RunConfig] = {}
     for config in map(_config, _points(training)):
         configs.setdefault(config.run_id, config)
-    return [Run(config, group, measures) for config in configs.values()]
+    return [Run(config, group, measures, snapshots, measure_at) for config in configs.values()]
+
+
+def _times(group: str, grid: Grid) -> tuple[Times, Times]:
+    asked = grid.get("measure_at", (FINAL,))
+    snapshots, measure_at = spelt_out(grid.get("snapshots", ()), asked)
+    if EVERY_SNAPSHOT in asked and not snapshots:
+        raise InputError(
+            f"`measure_at` is snapshots, but the group {group} has none; add `snapshots: log` or "
+            "`snapshots: [1, 2, 5]` beside it, or set `measure_at: log`."
+        )
+    return snapshots, measure_at
 
 
 def _config(point: dict[str, Any]) -> RunConfig:

@@ -13,12 +13,15 @@ from gensweep.orchestrator.sweep.document import Node, parse, quoted, unknown_ke
 from gensweep.orchestrator.sweep.grid import Axis, Grid, Sweep, expand, plugins_of
 from gensweep.orchestrator.sweep.lists import AXIS_UNDER_GRID, OwnList, axes_that_may_be_lists, with_lists_read
 from gensweep.orchestrator.sweep.settings import SETTINGS, Keys, is_own, read_axis, read_value, shapes_weights
+from gensweep.orchestrator.sweep.times import TIME_KEYS, read_times
 from gensweep.worker.plugins import Plugin
 
 MAX_BYTES = 1_000_000
 
 _BUILTIN = Path(__file__).parent / "builtin"
 _SECTIONS = ("name", "base", "grid", "groups", "seeds")
+_KEYS = [*SETTINGS, *TIME_KEYS]
+_LISTS = ("measures", *TIME_KEYS)  # for which a list is one value
 _NOT_IN_NAMES = '/\\:*?"<>|,'
 _NAME_RULE = f"start with a letter or digit, end in neither a dot nor a space, and use none of {_NOT_IN_NAMES}"
 
@@ -47,6 +50,8 @@ def measure_grid(measures: tuple[str | Plugin, ...], overrides: Sequence[str]) -
     """Measures for finished runs, with their settings from `--set`."""
     changes = _overrides(overrides)
     for key, node in changes.items():
+        if key in TIME_KEYS:
+            raise node.error("`measure` takes its times from --at, as in --at 1,2 or --at snapshots.")
         if shapes_weights(key, measures) or key in ("name", "seeds", "measures"):
             raise node.error("only a measure's settings can change once the runs are trained; leave this out.")
     grid = {"measures": measures, **dict(_change(key, node) for key, node in changes.items())}
@@ -93,8 +98,9 @@ def _sections(root: Node) -> dict[str, Node]:
     if not sections:
         raise root.error(f"this sweep is empty; give it at least one of {', '.join(_SECTIONS)}.")
     for key, node in sections.items():
-        if key in Keys(SETTINGS) and key != "seed":
-            raise node.error("a setting cannot stand at the top level; indent it under `base:` or `grid:`.")
+        if key in Keys(_KEYS) and key != "seed":
+            places = "`base:`" if key in TIME_KEYS else "`base:` or `grid:`"
+            raise node.error(f"a setting cannot stand at the top level; indent it under {places}.")
     return root.entries(_SECTIONS)
 
 
@@ -103,7 +109,7 @@ def _entries(node: Node | None, allowed: Sequence[str] | None = None) -> dict[st
 
 
 def _shared(sections: dict[str, Node]) -> Grid:
-    base, grid = (_entries(sections.get(section), Keys(SETTINGS)) for section in ("base", "grid"))
+    base, grid = (_entries(sections.get(section), Keys(_KEYS)) for section in ("base", "grid"))
     shared = _overlay(_fixed(base), _axes(grid))
     if "seeds" in sections:
         if other := (base | grid).get("seed"):
@@ -127,8 +133,8 @@ def _overlay(*layers: Grid) -> dict[str, Any]:
 def _group(name: str, node: Node) -> Grid:
     if not _is_safe(name):
         raise node.error(f"{quoted(name)} cannot name a group; in at most 100 bytes, {_NAME_RULE}.")
-    fixed = node.entries(Keys([*SETTINGS, "grid"]))
-    grid = _entries(fixed.pop("grid", None), Keys(SETTINGS))
+    fixed = node.entries(Keys([*_KEYS, "grid"]))
+    grid = _entries(fixed.pop("grid", None), Keys(_KEYS))
     for key in grid:
         if key in fixed:
             raise grid[key].error(f"this group also fixes {key}, on line {fixed[key].line}; keep one of the two.")
@@ -137,12 +143,16 @@ def _group(name: str, node: Node) -> Grid:
 
 def _fixed(entries: dict[str, Node]) -> dict[str, Any]:
     for key, node in entries.items():
-        if node.is_list and key != "measures" and not is_own(key):
+        if node.is_list and key not in _LISTS and not is_own(key):
             raise node.error(f"{AXIS_UNDER_GRID}, or give a single value.")
     return {
-        key: OwnList(node, may_be_axis=False) if node.is_list and is_own(key) else read_value(key, node)
+        key: OwnList(node, may_be_axis=False) if node.is_list and is_own(key) else _value(key, node)
         for key, node in entries.items()
     }
+
+
+def _value(key: str, node: Node) -> Any:
+    return read_times(key, node) if key in TIME_KEYS else read_value(key, node)
 
 
 def _axes(entries: dict[str, Node]) -> dict[str, Any]:
@@ -150,11 +160,13 @@ def _axes(entries: dict[str, Node]) -> dict[str, Any]:
 
 
 def _axis(key: str, node: Node) -> Axis | OwnList:
+    if key in TIME_KEYS:
+        raise node.error(f"{key} cannot be an axis, since it changes no run; move it under `base:`, or into a group.")
     return OwnList(node, may_be_axis=True) if node.is_list and is_own(key) else Axis(read_axis(key, node))
 
 
 def _overrides(overrides: Sequence[str]) -> dict[str, Node]:
-    known = Keys([*SETTINGS, "name", "seeds"])
+    known = Keys([*_KEYS, "name", "seeds"])
     changes: dict[str, Node] = {}
     for override in overrides:
         key, equals, text = (part.strip() for part in override.partition("="))
@@ -172,9 +184,9 @@ def _overrides(overrides: Sequence[str]) -> dict[str, Node]:
 def _change(key: str, node: Node) -> tuple[str, Any]:
     if key == "seeds":
         return "seed", Axis(read_axis("seed", node))
-    if node.is_list and key != "measures":
+    if node.is_list and key not in _LISTS:
         return key, _axis(key, node)
-    return key, read_value(key, node)
+    return key, _value(key, node)
 
 
 def _sweep_name(node: Node | None, path: Path, source: str) -> str:

@@ -95,7 +95,7 @@ def typed(key: str, text: str) -> Any:
     if not text.strip():
         raise ValueError("the value is missing; give one, or remove the key.")
     try:
-        value = _checked(key, _meaning(text), text)
+        value = _checked(key, meaning(text), text)
     except ValueError as error:
         # A word such as `none` may be one of the setting's choices.
         try:
@@ -139,7 +139,7 @@ def _read_measures(node: Node) -> tuple[str | Plugin, ...]:
     return tuple(names)
 
 
-def _meaning(text: str) -> Any:
+def meaning(text: str) -> Any:
     """A scalar as a person means it: 1e-3 is a number, and 3e3 a whole one."""
     if text.lower() in _WORDS:
         return _WORDS[text.lower()]

@@ -3,7 +3,8 @@
 import torch
 
 from gensweep.errors import InputError
-from gensweep.worker.config import FULLY_CONNECTED, RunConfig
+from gensweep.format.snapshots import Milestone, milestones_among
+from gensweep.worker.config import FULLY_CONNECTED, Run, RunConfig
 from gensweep.worker.data.info import DatasetInfo, Targets
 from gensweep.worker.data.tensors import form_of
 
@@ -14,6 +15,16 @@ def check_suitability(config: RunConfig, info: DatasetInfo) -> None:
     """Raise an InputError that names the setting, what it needs, and what the data set has."""
     if problem := _for_inputs(config, info) or _for_loss(config, info) or _for_targets(config, info):
         raise InputError(problem)
+
+
+def check_milestones(run: Run, info: DatasetInfo) -> None:
+    """The same, for the milestones among its snapshots."""
+    for name in milestones_among(run.snapshots):
+        if Milestone.from_name(name).quantity == "error" and not info.has_classes:
+            raise InputError(
+                f"The snapshot {name} needs one whole number an example, as its class, but "
+                f"{_found_targets(run.config, info)}; name a loss instead, as in loss=0.1."
+            )
 
 
 def _for_inputs(config: RunConfig, info: DatasetInfo) -> str | None:
