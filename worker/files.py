@@ -4,7 +4,7 @@ import glob
 import os
 import re
 import secrets
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -12,6 +12,8 @@ from urllib.parse import urlsplit
 from pyarrow import fs
 
 from gensweep.errors import InputError, StoreError
+
+NAMES_A_REQUEST = 1000  # in a bucket's listing
 
 
 def absolute(location: str) -> str:
@@ -47,6 +49,7 @@ class Folder:
             raise InputError(f"Cannot open {location} ({error}); give a path or an s3:// address.") from error
         self._root = root.rstrip("/")
         self.is_local = isinstance(self._fs, fs.LocalFileSystem)
+        self._sizes: dict[str, int] = {}  # of the folders that `without_missing` has listed
 
     def location_of(self, path: str) -> str:
         if self.is_local:
@@ -73,6 +76,26 @@ class Folder:
         with self._explained("list", path):
             found = self._fs.get_file_info(fs.FileSelector(base, allow_not_found=True, recursive=recursive))
         return {info.path[len(base) + 1 :]: info for info in found}
+
+    def names(self, path: str) -> list[str]:
+        """The keys of `entries`, without asking a disk about each file."""
+        if self.is_local:
+            # `entries` knows which failures mean an empty folder. Like it, this leaves out broken links.
+            with suppress(OSError), os.scandir(f"{self._root}/{path}") as found:
+                return [entry.name for entry in found if not entry.is_symlink() or os.path.exists(entry)]
+        return list(self.entries(path))
+
+    def without_missing(self, path: str, names: Collection[str]) -> set[str]:
+        """Those of `names` that may be in a folder. It is listed only where that is cheaper than trying each."""
+        if len(names) > max(1, self._sizes.get(path, 0) // NAMES_A_REQUEST):
+            listed = self.names(path)
+            self._sizes[path] = len(listed)
+            return set(names).intersection(listed)
+        if self.is_local and names:
+            with suppress(OSError):  # opening a folder, as a listing does, makes NFS forget which names were missing
+                os.close(os.open(f"{self._root}/{path}", os.O_RDONLY))
+                return {name for name in names if os.path.lexists(f"{self._root}/{path}/{name}")}
+        return set(names)
 
     def exists(self, path: str) -> bool:
         with self._explained("read", path):

@@ -92,7 +92,7 @@ class TurnTaking(Store):
     def __init__(self, location):
         super().__init__(location)
         self.turn, self.paused, self.has_ended = threading.Semaphore(0), threading.Semaphore(0), False
-        for name in ("read", "write", "delete", "entries"):
+        for name in ("read", "write", "delete", "entries", "names"):
             setattr(self, name, self._in_turn(getattr(self, name)))
 
     def _in_turn(self, operation):

@@ -48,7 +48,7 @@ def failing(number):
         return wrapper
 
     with pytest.MonkeyPatch.context() as patch:
-        for name in ("__init__", "entries", "exists", "read", "write", "delete"):
+        for name in ("__init__", "entries", "names", "exists", "read", "write", "delete"):
             patch.setattr(Folder, name, unsteady(getattr(Folder, name)))
         yield failed
 
@@ -77,7 +77,7 @@ def test_whichever_request_fails_a_run_is_trained_and_measured_afterwards(tmp_pa
             break
         kinds.update(failed)
         assert results(tmp_path / str(number)) == unbroken
-    assert kinds >= {"__init__", "entries", "read", "write", "delete"}
+    assert kinds >= {"__init__", "names", "read", "write", "delete"}
 
 
 def test_weights_in_a_store_that_is_away_are_waited_for_and_not_called_missing(tmp_path, monkeypatch):

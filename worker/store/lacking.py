@@ -21,7 +21,7 @@ class Holdings:
 
     def lacking_snapshots(self, run: Run) -> list[Snapshot]:
         """Those without a row, or without weights. A run that diverged has no gap, and so needs none."""
-        if not self.epochs or self.has_diverged:
+        if not self.epochs or self.has_diverged or not run.snapshots:
             return []
         wanted: list[Snapshot] = [*epochs_among(run.snapshots, self.epochs), *milestones_among(run.snapshots)]
         return [name for name in wanted if name not in self.snapshots or not self._has_weights(self.snapshots[name])]
@@ -34,11 +34,10 @@ class Holdings:
 
     def lacking_measures(self, run: Run) -> dict[Snapshot, list[MeasureRequest]]:
         """By time: FINAL, an epoch, or a milestone whose epoch is not known yet."""
-        lacking = {
-            time: [request for request in run.measures if request not in self.measures.get(time, ())]
-            for time in self._times(run)
-        }
-        return {time: requests for time, requests in lacking.items() if requests}
+        held = {time: frozenset(self.measures.get(time, ())) for time in self._times(run)}
+        # Most times have the same measures, so each set is compared once.
+        lacking = {taken: [each for each in run.measures if each not in taken] for taken in set(held.values())}
+        return {time: list(lacking[taken]) for time, taken in held.items() if lacking[taken]}
 
     def _times(self, run: Run) -> list[Snapshot]:
         """A run stands with its final value at its last epoch, and at every later one."""

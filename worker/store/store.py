@@ -15,10 +15,12 @@ import pyarrow.parquet as pq
 from gensweep.errors import InputError
 from gensweep.format import checksum, layout
 from gensweep.worker.files import Folder
+from gensweep.worker.store.outline import COLUMNS, Outline, dump_outline, find_outline, outline_of
 
 Row = dict[str, Any]
 Result = dict[str, list[Row]]  # a run's rows in each data set
 T = TypeVar("T")
+_ATTEMPT_FILE = re.compile(rf"({layout.ATTEMPT_NAME})\.(.+)")
 
 
 class Damaged(Exception):
@@ -71,8 +73,8 @@ class Store(Folder):
     def attempts(self, run_id: str) -> dict[str, set[str]]:
         """A run's attempts, the earliest first, each with the kinds of file that it has."""
         found: dict[str, set[str]] = {}
-        for name in sorted(self.entries(layout.attempts_folder(run_id))):
-            if match := re.fullmatch(rf"({layout.ATTEMPT_NAME})\.(.+)", name):
+        for name in sorted(self.names(layout.attempts_folder(run_id))):
+            if match := _ATTEMPT_FILE.fullmatch(name):
                 found.setdefault(match[1], set()).add(match[2])
         return found
 
@@ -95,7 +97,19 @@ class Store(Folder):
     def write_rows(self, data_set: str, run_id: str, rows: list[Row]) -> None:
         schema = (layout.SCHEMAS | layout.SNAPSHOT_SCHEMAS)[data_set]
         table = pa.Table.from_pylist([row | {"run_id": run_id} for row in rows], schema)
-        self.write(layout.table_file(data_set, run_id), _dump_table(table))
+        path, outlined = layout.table_file(data_set, run_id), table.select(COLUMNS[data_set]).to_pylist()
+        self.write(path, _dump_table(table, dump_outline(path, outline_of(data_set, outlined))))
+
+    def outline(self, data_set: str, run_id: str) -> Outline | None:
+        """That of a run's file in a data set, or None if there is no file. The whole file is checked."""
+        path = layout.table_file(data_set, run_id)
+
+        def parse(content: bytes) -> Outline:
+            if (found := find_outline(path, content)) is not None:
+                return found
+            return outline_of(data_set, parse_rows_of(run_id, content, COLUMNS[data_set]))
+
+        return self.load(path, parse)
 
 
 def is_imported(row: Row) -> bool:
@@ -108,16 +122,18 @@ def remedy_for(imported: bool) -> str:
     return "import its manifest again" if imported else "launch its sweep again, which trains it anew"
 
 
-def _dump_table(table: pa.Table) -> bytes:
+def _dump_table(table: pa.Table, outline: str) -> bytes:
     buffer = pa.BufferOutputStream()
     with pq.ParquetWriter(buffer, table.schema, write_page_checksum=True) as writer:
         writer.write_table(table)
-        writer.add_key_value_metadata({"checksum": checksum.BLANK})
+        writer.add_key_value_metadata({"outline": outline, "checksum": checksum.BLANK})  # the checksum comes last
     return checksum.filled_in(buffer.getvalue().to_pybytes())
 
 
 def parse_object(content: bytes) -> Row:
-    return {key: value for key, value in json.loads(checksum.verified(content)).items() if key != "checksum"}
+    parsed = {**json.loads(checksum.verified(content))}
+    parsed.pop("checksum", None)
+    return parsed
 
 
 def parse_rows(content: bytes, columns: Sequence[str] | None = None) -> list[Row]:
@@ -127,7 +143,7 @@ def parse_rows(content: bytes, columns: Sequence[str] | None = None) -> list[Row
 
 def parse_rows_of(run_id: str, content: bytes, columns: Sequence[str] | None = None) -> list[Row]:
     """A whole file under another run's name is damaged too."""
-    rows = parse_rows(content, columns and ["run_id", *columns])
+    rows = parse_rows(content, columns and list(dict.fromkeys(["run_id", *columns])))
     if any(row["run_id"] != run_id for row in rows):
         raise ValueError("another run's rows")
     return rows

@@ -1,29 +1,19 @@
 """The state of each run, read from the store."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Container, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import lru_cache
 
 from gensweep.format import layout
 from gensweep.format.snapshots import FINAL, Snapshot
 from gensweep.format.states import SILENCE_SECONDS
 from gensweep.worker.config import MeasureRequest, Run
-from gensweep.worker.store.lacking import Holdings, measures_by_epoch, snapshot_epochs
+from gensweep.worker.store.lacking import Holdings
 from gensweep.worker.store.lease import leases
-from gensweep.worker.store.store import Damaged, Row, Store, is_imported, parse_rows_of
-
-_COLUMNS = {
-    "runs": [
-        *["state", "epochs", "parameters", "train_loss", "test_accuracy", "dataset", "fingerprint"],
-        *["attempt", "device", "host", "note", "train_seconds", "measure_seconds", "settings"],
-    ],
-    "measures": ["measure", "settings"],
-    "curves": ["epoch"],
-    "snapshots": ["attempt", "epoch", "milestone"],
-    "snapshot_measures": ["attempt", "epoch", "measure", "settings"],
-}
+from gensweep.worker.store.outline import Outline
+from gensweep.worker.store.store import Damaged, Row, Store, is_imported
 
 
 @dataclass
@@ -64,7 +54,7 @@ class RunState:
     def holdings(self) -> Holdings:
         """Of a run with a result."""
         last, measures = self.row["epochs"], self.snapshot_measures | {FINAL: self.measures}
-        kept = {epoch for name in self.weights if (epoch := layout.epoch_of(name, last)) is not None}
+        kept = _epochs_of(self.weights, last)
         return Holdings(last, self.row["state"] == "diverged", kept, self.snapshots, measures)
 
     def completes(self, run: Run) -> bool:
@@ -80,48 +70,85 @@ class RunState:
 
 def survey(store: Store, run_ids: Iterable[str], whole: bool = True) -> dict[str, RunState]:
     """Each run's state. Unless `whole`, only the files in `runs` and `attempts` are read."""
-    published, tried = store.entries("runs"), store.entries(layout.ATTEMPTS)
+    ids = list(dict.fromkeys(run_ids))
+    published, tried = _with_a_file(store, "runs", ids), store.without_missing(layout.ATTEMPTS, ids)
+    with_snapshots = _with_a_file(store, "snapshots", published if whole else ())
+    with_measured_snapshots = _with_a_file(store, "snapshot_measures", published if whole else ())
     live = {lease.launch for lease in leases(store) if lease.is_live}
 
     def read(run_id: str) -> RunState:
         state = RunState()
-        if run_id in tried and (attempts := store.attempts(run_id)):
-            status = state.attempt = store.status(run_id, max(attempts))
-            is_fresh = time.time() - status.get("updated", 0) < SILENCE_SECONDS
-            state.is_active = status.get("state") == "running" and is_fresh and status.get("launch") in live
-        if f"{run_id}.parquet" in published or state.attempt.get("state") == "done":  # it may have ended just now
-            state.row = next(iter(_rows(store, "runs", run_id, state.damaged)), {})
-            if state.row:
-                state.weights = frozenset(store.entries(layout.weights_folder(run_id, state.row["attempt"])))
-                state.lacks_weights = _lacks_weights(state)
-            if whole:
-                measures = _rows(store, "measures", run_id, state.damaged)
-                state.measures = frozenset(MeasureRequest(row["measure"], row["settings"]) for row in measures)
-                state.has_curve = bool(_rows(store, "curves", run_id, state.damaged))
-                state.snapshots = snapshot_epochs(_snapshot_rows(store, "snapshots", run_id, state))
-                state.snapshot_measures = measures_by_epoch(_snapshot_rows(store, "snapshot_measures", run_id, state))
+        if run_id in tried:
+            _read_attempt(store, run_id, state, live)
+        is_new = run_id not in published and state.attempt.get("state") == "done"  # it ended after the listing
+        if run_id in published or is_new:
+            _read_row(store, run_id, state)
+            if whole and (state.row or state.damaged):
+                state.measures = _requests(_outline(store, "measures", run_id, state) or ())
+                state.has_curve = bool(_outline(store, "curves", run_id, state))
+                if run_id in with_snapshots or is_new:
+                    _read_snapshots(store, run_id, state)
+                if run_id in with_measured_snapshots or is_new:
+                    _read_snapshot_measures(store, run_id, state)
         return state
 
-    ids = list(dict.fromkeys(run_ids))
-    with ThreadPoolExecutor(1 if store.is_local else 32) as threads:
+    if store.is_local:
+        return {run_id: read(run_id) for run_id in ids}
+    with ThreadPoolExecutor(32) as threads:
         return dict(zip(ids, threads.map(read, ids), strict=True))
 
 
-def _lacks_weights(state: RunState) -> bool:
-    if state.row["state"] == "diverged":  # no measure reads those
-        return False
-    moments = ["final"] if is_imported(state.row) else layout.MOMENTS
-    return any(f"{moment}.pt" not in state.weights for moment in moments)
+def _with_a_file(store: Store, data_set: str, run_ids: Iterable[str]) -> set[str]:
+    """The runs that may have one in this data set."""
+    found = store.without_missing(data_set, [f"{run_id}.parquet" for run_id in run_ids])
+    return {name.removesuffix(".parquet") for name in found}
 
 
-def _snapshot_rows(store: Store, data_set: str, run_id: str, state: RunState) -> list[Row]:
-    return [row for row in _rows(store, data_set, run_id, state.damaged) if row["attempt"] == state.row.get("attempt")]
+def _read_attempt(store: Store, run_id: str, state: RunState, live_launches: Container[str]) -> None:
+    if attempts := store.attempts(run_id):
+        status = state.attempt = store.status(run_id, max(attempts))
+        is_fresh = time.time() - status.get("updated", 0) < SILENCE_SECONDS
+        state.is_active = status.get("state") == "running" and is_fresh and status.get("launch") in live_launches
 
 
-def _rows(store: Store, data_set: str, run_id: str, damaged: list[str]) -> list[Row]:
-    path = layout.table_file(data_set, run_id)
+def _read_row(store: Store, run_id: str, state: RunState) -> None:
+    state.row = _outline(store, "runs", run_id, state) or {}
+    if state.row:
+        state.weights = frozenset(store.names(layout.weights_folder(run_id, state.row["attempt"])))
+        moments = ["final"] if is_imported(state.row) else layout.MOMENTS
+        is_needed = state.row["state"] != "diverged"  # no measure reads the weights of a run that diverged
+        state.lacks_weights = is_needed and not state.weights.issuperset(f"{moment}.pt" for moment in moments)
+
+
+def _read_snapshots(store: Store, run_id: str, state: RunState) -> None:
+    listed, own = _outline(store, "snapshots", run_id, state) or (), state.row.get("attempt")
+    state.snapshots = {name: epoch for attempt, name, epoch in listed if attempt == own}
+
+
+def _read_snapshot_measures(store: Store, run_id: str, state: RunState) -> None:
+    for attempt, requests, epochs in _outline(store, "snapshot_measures", run_id, state) or ():
+        if attempt == state.row.get("attempt"):
+            state.snapshot_measures |= dict.fromkeys(epochs, _requests(requests))
+
+
+def _outline(store: Store, data_set: str, run_id: str, state: RunState) -> Outline | None:
     try:
-        return store.load(path, partial(parse_rows_of, run_id, columns=_COLUMNS[data_set])) or []
+        return store.outline(data_set, run_id)
     except Damaged:
-        damaged.append(path)
-        return []
+        state.damaged.append(layout.table_file(data_set, run_id))
+        return None
+
+
+@lru_cache(maxsize=4096)
+def _epochs_of(weights: frozenset[str], last: int) -> frozenset[int]:
+    return frozenset(epoch for name in weights if (epoch := layout.epoch_of(name, last)) is not None)
+
+
+def _requests(pairs: Iterable[Sequence[str]]) -> frozenset[MeasureRequest]:
+    return _shared_requests(tuple(map(tuple, pairs)))
+
+
+@lru_cache(maxsize=1024)
+def _shared_requests(pairs: tuple[tuple[str, ...], ...]) -> frozenset[MeasureRequest]:
+    """Most runs have the same measures, and so share one set."""
+    return frozenset(MeasureRequest(*pair) for pair in pairs)
