@@ -17,7 +17,7 @@ class Holdings:
     has_diverged: bool
     weights: Collection[int]  # the epochs whose weights are there
     snapshots: Mapping[Snapshot, int | None]  # those with a row, and their epochs: None for a milestone never reached
-    measures: Mapping[Snapshot, Collection[MeasureRequest]]  # by epoch, and under FINAL
+    measures: Mapping[Snapshot, frozenset[MeasureRequest]]  # by epoch, and under FINAL
 
     def lacking_snapshots(self, run: Run) -> list[Snapshot]:
         """Those without a row, or without weights. A run that diverged has no gap, and so needs none."""
