@@ -8,14 +8,10 @@ import sys
 import tempfile
 import time
 from pathlib import Path
-from statistics import median
 
 import pandas as pd
 
-from gensweep.orchestrator.sweep import load_sweep
-from gensweep.worker.store import Store, layout
-from gensweep.worker.store.manifest import write_manifest
-from gensweep.worker.store.store import parse_rows
+from scripts.benchmark.scale import scale
 
 
 def gensweep(*words: object) -> tuple[float, str]:
@@ -23,34 +19,6 @@ def gensweep(*words: object) -> tuple[float, str]:
     command = [sys.executable, "-m", "gensweep", *map(str, words)]
     output = subprocess.check_output(command, text=True, env=os.environ | {"RAY_ADDRESS": "local"})
     return time.perf_counter() - started, output
-
-
-def scale(folder: Path) -> None:
-    """The worst case: every run has ended, so each has files to read."""
-    gensweep("train", "demo", "--only", "group=mlp", "--set", "lr=0.1", "--set", "width=4", "--store", folder / "one")
-    one = Store(str(folder / "one"))
-    name = next(iter(one.entries("runs")))
-    result = {data_set: parse_rows(one.read(f"{data_set}/{name}")) for data_set in layout.SCHEMAS}
-    result["curves"] = [result["curves"][0] | {"epoch": epoch + 1} for epoch in range(400)]
-    store = Store(str(folder / "many"))
-    store.create()
-    print("| finished runs | `launch --dry-run` | `status` |\n| --- | --- | --- |")
-    for seeds in (1, 10, 20):
-        change = f"seeds={list(range(seeds))}"
-        sweep = load_sweep("thesis", [change])
-        for run in sweep.runs:
-            if not store.exists(layout.table_file("runs", run.run_id)):
-                rows = [result["measures"][0] | {"measure": r.name, "settings": r.settings} for r in run.measures]
-                store.publish(run.run_id, result | {"measures": rows})
-                store.write_json(layout.attempt_file(run.run_id, "0001-00000000", layout.STATUS), {"state": "done"})
-                weights = layout.weights_folder(run.run_id, result["runs"][0]["attempt"])
-                for moment in layout.MOMENTS:  # a plan only looks whether they are there
-                    store.write(layout.weights_file(weights, moment), b"")
-        write_manifest(store, sweep.name, sweep.axes, sweep.runs, {})
-        plans = [gensweep("launch", "--set", change, "--store", store.location, "--dry-run") for _ in range(3)]
-        assert "0 to go" in plans[0][1]
-        status = median(gensweep("status", store.location)[0] for _ in range(3))
-        print(f"| {len(sweep.runs):,} | {median(plan[0] for plan in plans):.1f} s | {status:.1f} s |", flush=True)
 
 
 def overhead(folder: Path, data: str | None, epochs: int, runs: int) -> None:
@@ -80,9 +48,11 @@ if __name__ == "__main__":
     parser.add_argument("--data", help="CIFAR-10, when not torchvision's download")
     parser.add_argument("--epochs", type=int, default=50, help="choose so that a run takes a minute")
     parser.add_argument("--runs", type=int, default=12, help="a multiple of the number of devices")
+    parser.add_argument("--repeats", type=int, default=1, help="for `scale`: how many timings make a median")
+    parser.add_argument("--keep", type=Path, help="for `scale`: a folder in which its stores are kept, and found again")
     flags = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         if flags.part == "scale":
-            scale(Path(scratch))
+            scale((flags.keep or Path(scratch)).absolute(), flags.repeats)
         else:
             overhead(Path(scratch), flags.data, flags.epochs, flags.runs)
