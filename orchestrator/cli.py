@@ -127,6 +127,7 @@ def measure(
     ] = None,
     dry_run: DryRun = False,
     no_ray: Annotated[bool, typer.Option("--no-ray", help="One run after another, in this process.")] = False,
+    allow_cpu: AllowCpu = False,
     patience: Patience = Options.patience,
     device: Device = "auto",
     runs_per_gpu: RunsPerGpu = 1,
@@ -147,6 +148,7 @@ def measure(
     from gensweep.orchestrator.commands.train import train_here
 
     flags: dict[str, Any] = {"patience": patience, "device": device, "runs_per_gpu": runs_per_gpu, "mps": mps}
+    flags["allow_cpu"] = allow_cpu
     job = make_measure_job(names, store, code or [], changes or [], only or [], at or [], data=data, **flags)
     if cluster and not cluster.address:
         raise typer.Exit(remote.send(job, cluster, "table" if dry_run else None))

@@ -55,7 +55,7 @@ def _hang_up(number: int, _: object) -> None:
 
 
 def _follow(plan: Plan, is_running: Callable[[], bool], was_stopped_unready: Callable[[], bool]) -> int:
-    console, channel, progress = plain_console(), Channel(plan.job.options.launch), Progress(plan.job, plan.states)
+    console, channel, progress = plain_console(), Channel(plan.job.options.launch), Progress(plan)
     with LiveView(progress, console) as view:
         end = _listen(channel, view, is_running)
     if end is None and was_stopped_unready():

@@ -2,15 +2,18 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from functools import partial
+from dataclasses import replace
+from functools import cache, partial
 
 import psutil
 import torch
 from rich.filesize import decimal
 
-from gensweep.orchestrator.costs.memory import run_bytes
+from gensweep.orchestrator.costs.disk import disk_bytes
+from gensweep.orchestrator.costs.memory import run_bytes, without_smaller
 from gensweep.orchestrator.costs.probe import probe
-from gensweep.orchestrator.costs.runtime import Timing, disk_bytes, epoch_work, epochs_left, estimate, timings
+from gensweep.orchestrator.costs.runtime import Timing, estimate, timings
+from gensweep.orchestrator.costs.sizes import epoch_work, size_of
 from gensweep.orchestrator.jobs.plan import Plan
 from gensweep.orchestrator.view.wording import counted, duration
 from gensweep.worker.config import Options, Run, RunConfig
@@ -19,32 +22,50 @@ from gensweep.worker.store.survey import survey
 
 
 def forecast(plan: Plan, with_probe: bool) -> Iterator[str]:
-    data = plan.job.options.data
-    epochs = sum(epochs_left(run.config, plan.states[run.run_id]) for run in plan.missing)
+    yield from _time(plan, with_probe)
+    yield _disk(plan)
+    if to_train := [left.run for left in plan.remainders if left.most_epochs]:
+        yield from _memory(plan.job.options, to_train)
+
+
+def _time(plan: Plan, with_probe: bool) -> Iterator[str]:
+    epochs = f"at most {counted(sum(left.most_epochs for left in plan.remainders), 'epoch')}"
     timed, basis = _probed(plan) if with_probe else _stored(plan)
-    if timed:
-        seconds = estimate(plan.missing, plan.states, timed, partial(epoch_work, data=data))
-        yield f"Time: {duration(seconds.least)} to {duration(seconds.most)} of one device, at most {epochs:,} epochs."
-        yield f"Basis: {basis}."
-        if not seconds.lengths_are_known:
-            yield "In groups where no run has ended yet, the range goes from one epoch a run to all of them."
-    else:
-        yield f"Time: at most {epochs:,} epochs. The store has no timings yet; --probe takes some, in seconds."
-    disk = sum(disk_bytes(run.config, data) for run in plan.missing if not plan.states[run.run_id].row)
-    yield f"Disk: about {decimal(disk)} more, and a checkpoint for each run while it trains."
-    if untrained := [run for run in plan.missing if not plan.states[run.run_id].is_trained]:
-        yield from _memory(plan.job.options, untrained)
+    if not timed:
+        yield f"Time: {epochs}. The store has no timings yet; --probe takes some, in seconds."
+        return
+    seconds = estimate(plan.remainders, timed, partial(epoch_work, data=plan.job.options.data))
+    yield f"Time: {duration(seconds.least)} to {duration(seconds.most)} of one device, {epochs}."
+    yield f"Basis: {basis}."
+    if not seconds.lengths_are_known:
+        yield "In groups where no run has ended yet, the range goes from one epoch a run to all of them."
+
+
+def _disk(plan: Plan) -> str:
+    needs = [disk_bytes(left, plan.job.options.data) for left in plan.remainders]
+    line = f"Disk: about {decimal(sum(need.total for need in needs))} more"
+    if for_snapshots := sum(need.for_snapshots for need in needs):
+        line += f", up to {decimal(for_snapshots)} of it for snapshots"
+    if any(left.to_train for left in plan.remainders):
+        line += ", and a checkpoint for each run while it trains"
+    return f"{line}."
 
 
 def _stored(plan: Plan) -> tuple[list[Timing], str]:
     """Runs that --only leaves out have timings too."""
-    runs = plan.job.sweep.runs
-    states = plan.states | survey(plan.job.store, {run.run_id for run in runs} - plan.states.keys(), whole=False)
-    timed = timings(runs, states)
-    devices = sorted({states[timing.run.run_id].row.get("device", "") for timing in timed} - {""})
-    basis = f"the store's timings of {counted(len(timed), 'run')}" + (
-        f", on {' and '.join(devices)}" if devices else ""
+    left_out = [run for run in plan.job.sweep.runs if run.run_id not in plan.states]
+    states = plan.origin_states | plan.states
+    if left_out:
+        states |= survey(plan.job.store, (run.run_id for run in left_out), whole=False)
+    with_origins = {run.run_id: run for run in plan.missing}
+    runs = (
+        replace(run, origins=planned.origins) if (planned := with_origins.get(run.run_id)) and planned.origins else run
+        for run in plan.job.sweep.runs
     )
+    timed = timings(runs, states)
+    basis = f"the store's timings of {counted(len(timed), 'run')}"
+    if devices := sorted({timing.device for timing in timed} - {""}):
+        basis += f", on {' and '.join(devices)}"
     if untimed := sorted({run.group for run in plan.missing} - {timing.run.group for timing in timed}):
         basis += f"; {', '.join(untimed)} only by analogy, which can be far off"
     return timed, basis
@@ -60,11 +81,14 @@ def _probed(plan: Plan) -> tuple[list[Timing], str]:
 def _memory(options: Options, runs: Sequence[Run]) -> Iterator[str]:
     torch.set_num_threads(1)  # on a busy machine, more would spend seconds waiting for each other
     gpu_bytes = torch.cuda.get_device_properties(0).total_memory if _is_on_gpu(options) else math.inf
-    needs = {run.config: run_bytes(run.config, options.data, gpu_bytes) for run in runs}
-    largest = max(needs, key=needs.__getitem__)
-    yield f"Memory: about {decimal(needs[largest])} on its device for the largest run ({_size(largest)})."
+    sizes = [size_of(run.config) for run in runs]
+    configs = {size: run.config for size, run in zip(sizes, runs, strict=True)}
+    need = cache(partial(run_bytes, data=options.data, gpu_bytes=gpu_bytes))
+    largest = max(without_smaller(configs.values()), key=need)
+    yield f"Memory: about {decimal(need(largest))} on its device for the largest run ({_size(largest)})."
     room, place = _room(options)
-    if too_large := sum(need > room for need in needs.values()):
+    if need(largest) > room:
+        too_large = sum(need(configs[size]) > room for size in sizes)
         yield (
             f"Warning: {counted(too_large, 'run')} cannot fit in the {decimal(room)} of {place}; train on a device "
             "with more memory, or lower `batch_size`, `views`, `image_size` or the network's size."

@@ -9,7 +9,7 @@ from gensweep.errors import InputError
 from gensweep.orchestrator.cluster.identity import first_difference
 from gensweep.orchestrator.cluster.records import Cluster
 from gensweep.orchestrator.commands.attach import attach, follow_own
-from gensweep.orchestrator.commands.summary import opening_line
+from gensweep.orchestrator.commands.summary import opening_lines
 from gensweep.orchestrator.driver.channel import Channel
 from gensweep.orchestrator.driver.process import start_driver
 from gensweep.orchestrator.jobs.job import Job
@@ -29,7 +29,7 @@ def launch_here(job: Job, cluster: Cluster | None, users_code: dict[str, str] | 
     job.store.require_bucket()
     if lease := _holder_once_stopped(job.store):
         plan = make_plan(_the_running_one(job, lease))
-        console.print(opening_line(plan))
+        console.print(opening_lines(plan))
         return attach(plan, lease)
     if name := first_difference(users_code or {}):
         raise InputError(f"The cluster's gensweep differs from yours, in {name}; run `ray up` again to update it.")
@@ -41,7 +41,7 @@ def launch_here(job: Job, cluster: Cluster | None, users_code: dict[str, str] | 
             plan.refuse_weeks_without_gpu()
         plan.fetch_images(console.print, for_cluster=False)
         check_fingerprints(job.store, plan.recorded, fingerprints_here(plan.datasets, job.options))
-    console.print(opening_line(plan))
+    console.print(opening_lines(plan))
     if cluster:
         console.print("Ctrl-C stops the sweep. Closing the terminal leaves it running, and this command attaches.")
     job.store.create()

@@ -47,7 +47,8 @@ def make_measure_job(
         raise InputError("No measure is named; `gensweep measures` lists them.")
     own = tuple(plugin for plugin in measures if isinstance(plugin, Plugin))
     named = (*(plugin.code for plugin in own), *(find_code(place.partition(":")[0], Path()) for place in code))
-    options = make_options(store, plugins=own, may_train=False, allow_cpu=True, **flags)
+    options = make_options(store, plugins=own, may_train=False, **flags)
+    options = replace(options, allow_cpu=options.allow_cpu or bool(only) or not at)  # only --at can train
     requests = measure_requests(measure_grid(measures, changes))
     return Job(options, this_command(), tuple(only), measures=requests, measure_at=read_at(at or [FINAL]), code=named)
 

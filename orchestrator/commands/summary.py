@@ -2,6 +2,7 @@
 
 import shlex
 import signal
+from collections import Counter
 from collections.abc import Iterator
 
 import typer
@@ -21,13 +22,31 @@ def interrupt_on_signals() -> None:
         signal.signal(number, signal.default_int_handler)
 
 
-def opening_line(plan: Plan) -> str:
+def opening_lines(plan: Plan) -> str:
     job, missing = plan.job, len(plan.missing)
     done = f"{len(job.runs) - missing:,} done, {missing:,} to go"
-    line = f"{job.sweep.name}: {counted(len(job.runs), 'run')}, {done}. Store: {job.store.location}"
+    lines = [f"{job.sweep.name}: {counted(len(job.runs), 'run')}, {done}. Store: {job.store.location}"]
     if job.options.may_train and (lost := sum(state.lacks_weights for state in plan.states.values())):
-        line += f"\nThe weights of {counted(lost, 'finished run')} are gone, and are made anew by training again."
-    return line
+        lines.append(f"The weights of {counted(lost, 'finished run')} are gone, and are made anew by training again.")
+    return "\n".join([*lines, *_reuse(plan)])
+
+
+def _reuse(plan: Plan) -> Iterator[str]:
+    """The epochs that need no training, and those that are trained a second time."""
+    if going_on := [left for left in plan.remainders if left.reused]:
+        epochs = counted(sum(left.reused for left in going_on), "epoch")
+        ended = sum(not left.to_train for left in going_on)
+        yield f"Reused: {epochs} of earlier runs, by {counted(len(going_on), 'run')}" + (
+            f", of which {ended:,} will train no new epoch." if ended else "."
+        )
+    unbegun = (left.run.run_id for left in plan.remainders if not left.done)
+    for reason, count in Counter(plan.obstacles[i] for i in unbegun if i in plan.obstacles).items():
+        yield f"{counted(count, 'run')} must start over, because {reason}."
+    if repeats := [each for left in plan.remainders if (each := left.to_repeat)]:
+        yield (
+            f"{counted(len(repeats), 'run')} will be trained again for snapshots that were not kept: "
+            f"at most {counted(sum(repeats), 'epoch')} in all."
+        )
 
 
 def print_summary(progress: Progress, console: Console, interrupted: bool, report_error: str = "") -> int:

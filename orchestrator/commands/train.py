@@ -9,7 +9,7 @@ from functools import partial
 from gensweep.analysis.errors import AnalysisError
 from gensweep.analysis.reporting import write_report
 from gensweep.errors import InputError, StoreError
-from gensweep.orchestrator.commands.summary import interrupt_on_signals, opening_line, print_summary
+from gensweep.orchestrator.commands.summary import interrupt_on_signals, opening_lines, print_summary
 from gensweep.orchestrator.jobs.early_stop import EarlyStop
 from gensweep.orchestrator.jobs.job import Job
 from gensweep.orchestrator.jobs.plan import Plan, fingerprints_here, make_plan
@@ -36,9 +36,9 @@ def train_here(job: Job) -> int:
     plan.fetch_images(console.print, for_cluster=False)
     fingerprints = fingerprints_here(plan.datasets, job.options)
     check_fingerprints(job.store, plan.recorded, fingerprints)
-    console.print(opening_line(plan))
+    console.print(opening_lines(plan))
     console.print(f"{'Training' if job.options.may_train else 'Measuring'} in this process, on {device_name(device)}.")
-    progress, report_error = Progress(job, plan.states), ""
+    progress, report_error = Progress(plan), ""
     interrupt_on_signals()
     job.store.create()
     with hold(job.store, job.options.launch):

@@ -1,11 +1,14 @@
 """The memory that a run cannot do without."""
 
 import math
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import replace
 from functools import cache
 
 import torch
 
-from gensweep.orchestrator.costs.runtime import trained_on
+from gensweep.orchestrator.costs.sizes import size_of, trained_on
 from gensweep.worker.config import RunConfig
 from gensweep.worker.data.cache import describe, load_tensors
 from gensweep.worker.data.examples import RESIDENT_SHARE
@@ -26,6 +29,21 @@ def run_bytes(config: RunConfig, data: str | None, gpu_bytes: float = math.inf) 
     batch = min(config.batch_size, trained_on(config, info)) * config.views
     activations = batch * _activation_bytes(architecture(config), info) // (2 if config.precision == "bf16" else 1)
     return _data_bytes(config, data, gpu_bytes) + 4 * copies * count_parameters(config, info) + activations
+
+
+def without_smaller(configs: Iterable[RunConfig]) -> list[RunConfig]:
+    """Without each built-in network that another matches in both width and depth: sizing one takes a step of it."""
+    kinds: dict[object, list[RunConfig]] = defaultdict(list)
+    for config in configs:
+        kinds[size_of(replace(config, width=1, depth=1) if config.model in NETWORKS else config)].append(config)
+    kept = []
+    for alike in kinds.values():
+        deepest = 0
+        for config in sorted(alike, key=lambda config: (config.width, config.depth), reverse=True):
+            if config.depth > deepest:
+                kept.append(config)
+                deepest = config.depth
+    return kept
 
 
 def _data_bytes(config: RunConfig, data: str | None, gpu_bytes: float) -> int:

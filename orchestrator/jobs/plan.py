@@ -3,9 +3,10 @@
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 
 from gensweep.errors import InputError
+from gensweep.orchestrator.costs.remainder import Remainder, remainder
 from gensweep.orchestrator.costs.runtime import most_work
 from gensweep.orchestrator.jobs.job import Job
 from gensweep.worker.config import DatasetSpec, Options, Run
@@ -47,10 +48,21 @@ class Plan:
         runs = self.job.selected if self.job.options.data else self.missing
         return list(dict.fromkeys(run.config.dataset_spec for run in runs))
 
+    @cached_property
+    def origin_states(self) -> dict[str, RunState]:
+        """Of the runs from which the missing ones go on."""
+        ids = {run.origins[0].config.run_id for run in self.missing if run.origins}
+        return survey(self.job.store, ids) if ids else {}
+
+    @cached_property
+    def remainders(self) -> list[Remainder]:
+        states = self.origin_states | self.states
+        return [remainder(run, states) for run in self.missing]
+
     def refuse_weeks_without_gpu(self) -> None:
         if self.job.options.allow_cpu:
             return
-        work = sum(most_work(run.config, self.states[run.run_id], self.job.options.data) for run in self.missing)
+        work = sum(most_work(left, self.job.options.data) for left in self.remainders if left.most_epochs)
         if work > WEEKS_OF_WORK:
             raise InputError(
                 f"There is no GPU in sight, and the {len(self.missing)} runs of {self.job.sweep.name} would take weeks "
@@ -134,7 +146,7 @@ def _check_and_sort(job: Job, missing: list[Run], states: Mapping[str, RunState]
         check_milestones(run, describe(run.config.dataset_spec, job.options.data))
     to_train = [run.config for run in missing if job.options.may_train and not states[run.run_id].is_trained]
     check_runs(to_train, job.options.data, job.options.device)
-    missing.sort(key=lambda run: (-most_work(run.config, states[run.run_id], job.options.data), run.config.lr))
+    missing.sort(key=lambda run: (-most_work(remainder(run, states), job.options.data), run.config.lr))
 
 
 def states_of(job: Job, run_ids: Iterable[str]) -> dict[str, RunState]:

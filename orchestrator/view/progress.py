@@ -3,28 +3,29 @@
 from collections.abc import Iterator
 
 from gensweep.errors import StoreError
-from gensweep.orchestrator.costs.runtime import epoch_work, estimate, timings
-from gensweep.orchestrator.jobs.job import Job
-from gensweep.orchestrator.jobs.plan import states_of
+from gensweep.orchestrator.costs.remainder import remainder
+from gensweep.orchestrator.costs.runtime import estimate, timings
+from gensweep.orchestrator.costs.sizes import epoch_work
+from gensweep.orchestrator.jobs.plan import Plan, states_of
 from gensweep.orchestrator.view.wording import counted, duration, label, progress
 from gensweep.worker.imported import ImportedRun
 from gensweep.worker.store.survey import RunState
 
 
 class Progress:
-    def __init__(self, job: Job, states: dict[str, RunState]) -> None:
-        self.job, self.states = job, dict(states)
+    def __init__(self, plan: Plan) -> None:
+        self.job = job = plan.job
+        self.states, self._origin_states = dict(plan.states), plan.origin_states
+        self._runs = job.runs | {run.run_id: run for run in plan.missing}  # with their origins
+        self.unfinished = [run_id for run_id, run in job.runs.items() if not self.states[run_id].completes(run)]
+        self._watched = self.unfinished
         self._damaged = job.store.damaged()
         self._said: set[tuple[str, str]] = set()
         # Now, because this builds networks and loads data: beside a run, that would draw from its random numbers.
-        needed = {run.config.dataset_spec for run_id, run in job.runs.items() if not states[run_id].completes(run)}
-        runs = [run for run in job.runs.values() if run.config.dataset_spec in needed and not job.is_imported]
+        needed = {run.config.dataset_spec for run in plan.missing}
+        runs = [run for run in self._runs.values() if run.config.dataset_spec in needed and not job.is_imported]
         self._work = {run.config: epoch_work(run.config, job.options.data) for run in runs}
         self._comparable = runs
-
-    @property
-    def unfinished(self) -> list[str]:
-        return [run_id for run_id, run in self.job.runs.items() if not self.states[run_id].completes(run)]
 
     @property
     def running(self) -> list[str]:
@@ -39,8 +40,11 @@ class Progress:
         """Read the store again, and return the news."""
         if self.job.store.is_local and not self.job.store.exists(""):
             raise StoreError(f"The store {self.job.store.location} is not there; the runs wait for it.")
-        fresh, damaged = states_of(self.job, self.unfinished), self.job.store.damaged()
+        fresh, damaged = states_of(self.job, self._watched), self.job.store.damaged()
         self.states |= fresh
+        self.unfinished = [run_id for run_id, state in fresh.items() if not state.completes(self._runs[run_id])]
+        # A run's notes may follow its last measure.
+        self._watched = list(dict.fromkeys([*self.unfinished, *(i for i, state in fresh.items() if state.is_active)]))
         news = [
             f"{was} was damaged, and is set aside as {now}." for now, was in damaged.items() if now not in self._damaged
         ]
@@ -56,8 +60,9 @@ class Progress:
         total, running, failed = len(self.job.runs), len(self.running), len(self.failed)
         done = "done" if self.job.options.may_train else "measured"
         line = f"{total - len(self.unfinished):,} of {counted(total, 'run')} {done}, {running} running, {failed} failed"
-        if running and (timed := timings(self._comparable, self.states)):
-            left = estimate((self.job.runs[i] for i in self.unfinished), self.states, timed, self._work.__getitem__)
+        states = self._origin_states | self.states
+        if running and (timed := timings(self._comparable, states)):
+            left = estimate((remainder(self._runs[i], states) for i in self.unfinished), timed, self._work.__getitem__)
             line += f"; {'about' if left.lengths_are_known else 'up to'} {duration(left.likely / running)} left"
         return line
 
@@ -80,6 +85,12 @@ class Progress:
 
     def _events(self, run_id: str, state: RunState) -> Iterator[str]:
         if self._is_ours(state):
+            if reused := state.attempt.get("reused"):
+                is_the_end = any(origin.epoch == reused and origin.is_the_end for origin in self._runs[run_id].origins)
+                if is_the_end:
+                    yield f"takes over the {counted(reused, 'epoch')} of an earlier run"
+                else:
+                    yield f"goes on after epoch {reused} of an earlier run"
             if epoch := state.attempt.get("resumed_at"):
                 yield f"resumed after epoch {epoch}"
             for note in (state.row.get("note") or state.attempt.get("note") or "").splitlines():

@@ -40,6 +40,8 @@ def duration(seconds: float) -> str:
 
 def progress(attempt: Mapping[str, Any], settings: Mapping[str, Any]) -> str:
     """How far a running attempt is."""
+    if attempt.get("repeating") is not None:
+        return f"training again for a snapshot, at epoch {attempt['repeating']}"
     if attempt.get("measuring"):
         return "measuring"
     if attempt.get("loss") is None:

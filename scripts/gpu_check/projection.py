@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from gensweep.orchestrator.costs.runtime import epoch_work
+from gensweep.orchestrator.costs.sizes import epoch_work
 from gensweep.worker.config import RunConfig
 from gensweep.worker.measures import MEASURES
 from scripts.benchmark.cases import SIZES, configure

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from gensweep.orchestrator.cluster.identity import ROOT
-from gensweep.orchestrator.costs.runtime import epoch_work
+from gensweep.orchestrator.costs.sizes import epoch_work
 from gensweep.orchestrator.sweep import load_sweep
 from gensweep.worker.config import RunConfig
 from gensweep.worker.networks import count_parameters

@@ -1,13 +1,18 @@
 import re
+from dataclasses import replace
 
 import pytest
 import torch
 from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 
-from gensweep.orchestrator.costs.runtime import Timing, disk_bytes, epoch_work, epochs_left, estimate
+from gensweep.orchestrator.costs.disk import disk_bytes
+from gensweep.orchestrator.costs.memory import run_bytes, without_smaller
+from gensweep.orchestrator.costs.remainder import remainder
+from gensweep.orchestrator.costs.runtime import SNAPSHOT_EPOCHS, Timing, estimate, timings
+from gensweep.orchestrator.costs.sizes import epoch_work
 from gensweep.orchestrator.sweep import load_sweep
-from gensweep.worker.config import THESIS_MEASURES, MeasureRequest, Run, RunConfig
+from gensweep.worker.config import THESIS_MEASURES, MeasureRequest, Origin, Run, RunConfig
 from gensweep.worker.networks import build_network
 from gensweep.worker.store.survey import RunState
 from tests.worker.own_optimizers import own
@@ -19,7 +24,15 @@ def run(measures=THESIS_MEASURES, **settings):
 
 
 def seconds(runs, timed, state=None):
-    return estimate(runs, {run.run_id: state or RunState() for run in runs}, timed)
+    return estimate((remainder(run, {run.run_id: state or RunState()}) for run in runs), timed)
+
+
+def ended(epochs, measures=(), **more):
+    """The state of a run whose epochs took 2 seconds each."""
+    row = {"state": "max_epochs", "epochs": epochs, "train_seconds": 2 * epochs, "device": "cpu"}
+    weights = frozenset(["initial.pt", "epoch1.pt", "final.pt"])
+    row["measure_seconds"] = 10 if measures else 0
+    return RunState(row=row, weights=weights, measures=frozenset(map(MeasureRequest, measures)), **more)
 
 
 @pytest.mark.parametrize("model", ["skipinit", "resnet", "mlp"])
@@ -37,9 +50,9 @@ def test_a_run_like_one_that_ended_is_likely_to_take_as_long_less_what_it_has_do
     assert fresh.least < fresh.likely == pytest.approx(2 * 210) and fresh.likely < fresh.most
     assert fresh.lengths_are_known
     assert seconds([run(seed=1)], timed, RunState(attempt={"epoch": 40})).likely == pytest.approx(130)
-    assert seconds([run(seed=1)], timed, RunState(row={"epochs": 100})).likely == pytest.approx(10)
-    assert seconds([run(["sotl"])], timed, RunState(row={"epochs": 100})).likely == 0
-    assert seconds([run(["adversarial_sharpness"])], timed, RunState(row={"epochs": 100})).likely > 10
+    assert seconds([run(seed=1)], timed, ended(100)).likely == pytest.approx(10)
+    assert seconds([run(["sotl"])], timed, ended(100)).likely == 0
+    assert seconds([run(["adversarial_sharpness"])], timed, ended(100)).likely > 10
 
 
 def test_the_range_holds_a_run_that_is_slower_in_proportion_to_its_size_or_its_learning_rate_or_not_at_all():
@@ -57,7 +70,7 @@ def test_with_no_run_ended_the_range_reaches_all_epochs():
 
 def test_a_run_that_is_being_measured_has_no_epochs_left():
     measuring = RunState(attempt={"epoch": 85, "measuring": True})
-    assert epochs_left(RunConfig(), measuring) == 0
+    assert remainder(run(), {run().run_id: measuring}).most_epochs == 0
     left = seconds([run()], [Timing(run(), epoch_seconds=1)], measuring)
     assert 0 < left.most < 20 and left.lengths_are_known
 
@@ -65,7 +78,45 @@ def test_a_run_that_is_being_measured_has_no_epochs_left():
 def test_disk_is_near_what_a_run_leaves(unbroken_store):
     runs = load_sweep(str(unbroken_store.parents[1] / "tiny.yaml")).runs
     files = [path for path in unbroken_store.rglob("*") if path.is_file() and path.parent.name != "report"]
-    assert sum(disk_bytes(run.config) for run in runs) == pytest.approx(sum(f.stat().st_size for f in files), rel=0.5)
+    forecast = sum(disk_bytes(remainder(run, {run.run_id: RunState()})).total for run in runs)
+    assert forecast == pytest.approx(sum(file.stat().st_size for file in files), rel=0.5)
+
+
+def test_each_snapshot_costs_a_pass_and_its_measures():
+    timed = [Timing(run(), epoch_seconds=2, measure_seconds=10)]
+    kept = replace(run(milestone=0, max_epochs=10), snapshots=("log", 50))  # 0, 1, 2, 4 and 8
+    assert seconds([kept], timed).likely == pytest.approx(20 + 10 + 5 * 2 * SNAPSHOT_EPOCHS)
+    measured = replace(kept, measure_at=("final", "log", 50))
+    assert seconds([measured], timed).likely == pytest.approx(20 + 6 * 10 + 5 * 2 * SNAPSHOT_EPOCHS)
+    afterwards = seconds([measured], timed, ended(10, THESIS_MEASURES))
+    assert afterwards.likely == pytest.approx(8 * 2 + 5 * 10 + 5 * 2 * SNAPSHOT_EPOCHS)
+
+
+def test_a_run_that_goes_on_costs_its_new_epochs_at_its_origins_pace():
+    earlier, later = run(milestone=0, max_epochs=20), run(milestone=0, max_epochs=50)
+    states = {earlier.run_id: ended(20, THESIS_MEASURES), later.run_id: RunState()}
+    for is_the_end, expected in [(False, 30 * 2 + 10), (True, 0)]:
+        later = replace(later, origins=(Origin(earlier.config, 20, is_the_end),))
+        assert estimate([remainder(later, states)], timings([later], states)).likely == pytest.approx(expected)
+
+
+def test_runs_that_ended_early_say_nothing_of_the_length_of_one_that_goes_on():
+    later = replace(run(), origins=(Origin(RunConfig(max_epochs=20), 20, False),))
+    left = seconds([later], [Timing(run(seed=1), epoch_seconds=1, measure_seconds=0, epochs=15)])
+    assert left.likely == pytest.approx(380) and not left.lengths_are_known
+
+
+def test_a_run_that_has_its_row_before_its_measures_does_not_make_them_look_free():
+    [timing] = timings([run()], {run().run_id: ended(10, attempt={"state": "running", "measuring": True})})
+    assert (timing.epoch_seconds, timing.measure_seconds) == (2, None)
+
+
+def test_the_largest_run_is_among_those_that_are_sized():
+    sizes = [(2, 1), (2, 3), (4, 1), (4, 2), (8, 1)]
+    configs = [RunConfig(width=w, depth=d, batch_size=b) for w, d in sizes for b in (8, 16)]
+    kept = without_smaller(configs)
+    assert {(config.width, config.depth) for config in kept} == {(2, 3), (4, 2), (8, 1)}
+    assert max(run_bytes(config, None) for config in kept) == max(run_bytes(config, None) for config in configs)
 
 
 @pytest.mark.slow

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from gensweep.orchestrator.costs.memory import run_bytes
-from gensweep.orchestrator.costs.runtime import epoch_work
+from gensweep.orchestrator.costs.sizes import epoch_work
 from gensweep.worker.config import RunConfig
 from gensweep.worker.data.images import to_device
 from gensweep.worker.memory import example_bytes

@@ -27,7 +27,7 @@ def test_telling_the_time_left_runs_none_of_the_users_code(lab, monkeypatch):
     lab.run("train", "tiny.yaml", "--only", "width=16")
     job = make_job(str(lab.folder / "tiny.yaml"), str(lab.store))
     plan = make_plan(job)
-    progress, calls, call = Progress(job, plan.states), [], plugins.call
+    progress, calls, call = Progress(plan), [], plugins.call
     monkeypatch.setattr(plugins, "call", lambda *given, **named: calls.append(given) or call(*given, **named))
     progress.states[plan.missing[0].run_id] = RunState(is_active=True)
     assert progress.summary().endswith("left")
