@@ -1,6 +1,9 @@
 """The command line. Each command imports what it needs when it runs, so `--help` and `status` load no torch or Ray."""
 
+import gc
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -67,15 +70,17 @@ def launch(
 ) -> None:
     """Train what is missing through Ray Tune, then write the report. Run it again to resume, or to attach."""
     output, cluster = _plan_output(dry_run, json, probe), find_cluster(address, cluster_file)
-    from gensweep.orchestrator.commands import remote
-    from gensweep.orchestrator.commands.dry_run import show_plan
-    from gensweep.orchestrator.commands.launch import launch_here
-    from gensweep.orchestrator.jobs.job import for_store, make_job
+    with _importing_torch():
+        from gensweep.orchestrator.commands.dry_run import show_plan
+        from gensweep.orchestrator.commands.launch import launch_here
+        from gensweep.orchestrator.jobs.job import for_store, make_job
 
     flags: dict[str, Any] = {"checkpoint_every": checkpoint_every, "patience": patience, "allow_cpu": allow_cpu}
     flags |= {"device": device, "runs_per_gpu": runs_per_gpu, "mps": mps}
     job = make_job(sweep, store, changes or [], only or [], cluster, data=data, **flags)
     if cluster and not cluster.address:
+        from gensweep.orchestrator.commands import remote
+
         raise typer.Exit(remote.send(job, cluster, output))
     job = for_store(job)
     raise typer.Exit(show_plan(job, output) if output else launch_here(job, cluster))
@@ -97,9 +102,10 @@ def train(
 ) -> None:
     """As `launch`, but one run after another in this process, with no Ray."""
     output = _plan_output(dry_run, json, probe)
-    from gensweep.orchestrator.commands.dry_run import show_plan
-    from gensweep.orchestrator.commands.train import train_here
-    from gensweep.orchestrator.jobs.job import for_store, make_job
+    with _importing_torch():
+        from gensweep.orchestrator.commands.dry_run import show_plan
+        from gensweep.orchestrator.commands.train import train_here
+        from gensweep.orchestrator.jobs.job import for_store, make_job
 
     flags: dict[str, Any] = {"checkpoint_every": checkpoint_every, "patience": patience, "allow_cpu": allow_cpu}
     job = for_store(make_job(sweep, store, changes or [], only or [], data=data, **flags))
@@ -244,6 +250,17 @@ def pack(store: str) -> None:
     from gensweep.orchestrator.commands.fetch import write_archive
 
     write_archive(store)
+
+
+@contextmanager
+def _importing_torch() -> Iterator[None]:
+    """Its objects last as long as the process, and the garbage collector would spend a second looking through them."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _plan_output(dry_run: bool, json: bool, probe: bool) -> Literal["table", "probe", "json"] | None:

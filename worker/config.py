@@ -5,6 +5,7 @@ import json
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from operator import attrgetter
 from typing import Any, Literal, NamedTuple
 
 from gensweep.format.settings import AT_DEFAULT, LATER_SETTINGS
@@ -137,6 +138,8 @@ class RunConfig:
 
     def arguments(self, slot: str) -> dict[str, Any]:
         """The `code` and the settings of the plugin in a slot; empty if it holds something built in."""
+        if not self.own:
+            return {}
         mine = (pair for pair in self.own if pair[0].startswith(f"{slot}.") or pair[0] in OFFERED[slot])
         return {key.removeprefix(f"{slot}."): value for key, value in mine if key not in self._at_default}
 
@@ -146,13 +149,13 @@ class RunConfig:
 
     def settings(self) -> dict[str, Any]:
         """The settings that have an effect on this run, with defaults spelt out."""
-        values = {name: getattr(self, name) for name in self.__dataclass_fields__}
+        values = dict(zip(self.__dataclass_fields__, _field_values(self), strict=True))
         values["augment"] = self.transforms_images
         if self.init == "auto":
             values["init"] = "torch" if self.model in FULLY_CONNECTED or self.arguments("model") else "he"
-        unused = {"own", *self._unused()}
-        own = {key: as_lists(value) for key, value in self.own}
-        return {name: value for name, value in values.items() if name not in unused} | own
+        for name in ("own", *self._unused()):
+            values.pop(name, None)
+        return values | {key: as_lists(value) for key, value in self.own}
 
     def _unused(self) -> Iterator[str]:
         for slot, names in OFFERED.items():
@@ -180,14 +183,19 @@ class RunConfig:
     @cached_property
     def run_id(self) -> str:
         """A hash of `settings()`. A plugin counts by its code, whatever its file is called."""
-        left_out = (AT_DEFAULT, *self._at_default)
-        settings = {name: value for name, value in self.settings().items() if name not in left_out}
-        plain = {
-            name: canonical(value)
-            for name, value in settings.items()
-            if f"{name}.code" not in settings and not (name in _ADDED and value == getattr(RunConfig, name))
-        }
-        return hashlib.sha256(json.dumps(plain, sort_keys=True).encode()).hexdigest()[:16]
+        settings = self.settings()
+        left_out = [name for name in _ADDED if settings.get(name) == getattr(RunConfig, name)]
+        if self.own:
+            left_out += [AT_DEFAULT, *self._at_default, *(name for name in settings if f"{name}.code" in settings)]
+        for name in left_out:
+            settings.pop(name, None)
+        plain = {name: canonical(value) for name, value in settings.items()}
+        return hashlib.sha256(_sorted_json(plain).encode()).hexdigest()[:16]
+
+
+# A large sweep has 10,000 ids to work out.
+_field_values = attrgetter(*RunConfig.__dataclass_fields__)
+_sorted_json = json.JSONEncoder(sort_keys=True).encode
 
 
 @dataclass(frozen=True)
