@@ -44,18 +44,21 @@ def predict(network: Network, examples: Examples, index: Tensor | None = None, j
 
 @halving_batches
 @torch.no_grad()
-def loss_up_to(limit: float, network: Network, examples: Examples, zero_one: bool = False) -> float:
-    """The mean loss, or error, if it is at most `limit`; else some value past it, or not finite, found early.
+def means_up_to(limit: float, quantity: str, network: Network, examples: Examples) -> dict[str, float]:
+    """The mean "loss" and "error", if `quantity` is at most `limit`. Else it stops early, and gives lower bounds.
 
-    Unless a loss can be negative, a running sum that has passed limit × examples decides it exactly.
+    A running sum that has passed limit × examples decides it exactly, unless a loss can be negative. Such a loss is
+    given only as `quantity`, and a task without classes has no error. A loss that is not finite spoils both means.
     """
-    total, can_stop_early = 0.0, zero_one or examples.task.has_built_in_loss
+    task, totals = examples.task, {"loss": 0.0, "error": 0.0}
     for inputs, targets in _batches(network, examples, None, join_last=True):
-        losses, errors = examples.task.loss_and_error(averaged_outputs(network, inputs), targets)
-        total += (errors.where(losses.isfinite(), losses) if zero_one else losses).sum().item()
-        if can_stop_early and not total / len(examples) <= limit:
+        losses, errors = task.loss_and_error(averaged_outputs(network, inputs), targets)
+        loss, error = torch.stack([losses.sum(), errors.where(losses.isfinite(), losses).sum()]).tolist()
+        totals = {"loss": totals["loss"] + loss, "error": totals["error"] + error}
+        if (quantity == "error" or task.has_built_in_loss) and not totals[quantity] / len(examples) <= limit:
             break
-    return total / len(examples)
+    is_known = {"loss": task.has_built_in_loss, "error": task.has_classes, quantity: True}
+    return {name: total / len(examples) for name, total in totals.items() if is_known[name]}
 
 
 def _batches(

@@ -201,6 +201,10 @@ def admit(plugins: Iterable[Plugin]) -> None:
     _named.update((plugin.digest, plugin) for plugin in plugins)
 
 
+def is_admitted(digest: str) -> bool:
+    return digest in _named
+
+
 def code_of(digest: str) -> Code:
     return _named[digest].code
 

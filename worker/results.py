@@ -21,16 +21,12 @@ from gensweep.worker.task import Scores
 from gensweep.worker.training.trainer import Trainer
 
 
-def training_result(run: Run, trainer: Trainer, trained: TrainedRun, **origin: str) -> Result:
-    """The run's row and curve, with no measures yet. `origin` gives the fingerprint, attempt and weights columns."""
-    settings = run.config.settings()
+def training_result(run: Run, trainer: Trainer, trained: TrainedRun, fingerprint: str) -> Result:
+    """The run's row and curve, with no measures, attempt or folder of weights yet."""
     row = {
-        **{name: settings.get(name) for name in ("model", "optimizer", "lr", "width", "depth", "seed")},
-        "dataset": run.config.dataset_spec.key,
+        **setting_columns(run),
         **final_scores(trained, trainer.state, run.config.confusion_size),
-        **origin,
-        "group": run.group,
-        "settings": json.dumps(settings),
+        "fingerprint": fingerprint,
         "epochs": len(trainer.losses),
         "parameters": count_parameters(run.config, trainer.info),
         "train_examples": len(trained.train),
@@ -42,11 +38,21 @@ def training_result(run: Run, trainer: Trainer, trained: TrainedRun, **origin: s
         "step_mode": "cuda_graph" if trainer.steps.replay else "eager",
         "note": training_note(trainer),
         "train_seconds": math.fsum(trainer.seconds),
-        "finished_at": datetime.now(UTC).isoformat(timespec="seconds"),
+        "finished_at": now(),
     }
     epochs = enumerate(zip(trainer.losses, trainer.seconds, strict=True), start=1)
     curve = [{"epoch": epoch, "loss": loss, "seconds": seconds} for epoch, (loss, seconds) in epochs]
     return {"runs": [row], "curves": curve, "measures": []}
+
+
+def setting_columns(run: Run) -> Row:
+    settings = run.config.settings()
+    commonest = {name: settings.get(name) for name in ("model", "optimizer", "lr", "width", "depth", "seed")}
+    return commonest | {"dataset": run.config.dataset_spec.key, "group": run.group, "settings": json.dumps(settings)}
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
 
 
 def library_versions() -> str:

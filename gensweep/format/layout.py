@@ -13,6 +13,7 @@ DAMAGED_MANIFEST = (
 ATTEMPTS, WEIGHTS, LEASES, DAMAGED, REPORT = "attempts", "weights", "leases", "damaged", "report"
 IMAGES, REPLACED = "images", "replaced"
 STATUS, CHECKPOINT, SEAL = "status.json", "checkpoint.pt", "result.json"
+OPTIMIZER = "optimizer.ckpt"  # not .pt, since programs take each such file among the weights for a state dict
 MOMENTS = ("initial", "epoch1", "final")
 RUN_ID, ATTEMPT_NAME = r"[0-9a-f]{16}", r"\d{4,}-[0-9a-f]{8}"
 # Globs that cover every file that a launch writes, and none of the user's own beside them.
@@ -55,7 +56,7 @@ def epoch_of(name: str, last: int) -> int | None:
 
 
 def optimizer_file(folder: str) -> str:
-    return f"{folder}/optimizer.pt"
+    return f"{folder}/{OPTIMIZER}"
 
 
 def course_file(folder: str) -> str:
@@ -78,6 +79,7 @@ def stop_file(launch: str) -> str:
     return f"{LEASES}/{launch}.stop"
 
 
+SCORES = ("train_loss", "train_accuracy", "test_loss", "test_accuracy", "gap")
 _TEXT, _WHOLE, _REAL = pa.string(), pa.int64(), pa.float64()
 
 # Fixed, because pyarrow reads a data set with its first file's schema and silently drops the other files' extras.
@@ -92,7 +94,7 @@ SCHEMAS = {
         dict.fromkeys(["run_id", "group", "state", "dataset", "model", "optimizer"], _TEXT)
         | {"lr": _REAL, "width": _WHOLE, "depth": _WHOLE, "seed": _WHOLE, "settings": _TEXT}
         | dict.fromkeys(["epochs", "parameters"], _WHOLE)
-        | dict.fromkeys(["train_loss", "train_accuracy", "test_loss", "test_accuracy", "gap"], _REAL)
+        | dict.fromkeys(SCORES, _REAL)
         | dict.fromkeys(["train_examples", "test_examples", "threads"], _WHOLE)
         | dict.fromkeys(["fingerprint", "attempt", "weights", "device", "host", "versions", "step_mode", "note"], _TEXT)
         | {"train_seconds": _REAL, "measure_seconds": _REAL, "finished_at": _TEXT}
@@ -104,7 +106,7 @@ SNAPSHOT_SCHEMAS = {
     # `milestone` is null for a snapshot that was named by its epoch, and `epoch` for a milestone that was not reached.
     "snapshots": pa.schema(
         {"run_id": _TEXT, "attempt": _TEXT, "epoch": _WHOLE, "milestone": _TEXT}
-        | dict.fromkeys(["train_loss", "train_accuracy", "test_loss", "test_accuracy", "gap", "seconds"], _REAL)
+        | dict.fromkeys([*SCORES, "seconds"], _REAL)
     ),
     # Only before the run's last epoch, whose values are those in `measures`.
     "snapshot_measures": SCHEMAS["measures"].insert(1, pa.field("attempt", _TEXT)).insert(2, pa.field("epoch", _WHOLE)),

@@ -23,8 +23,9 @@ from gensweep.orchestrator.jobs.job import Job
 from gensweep.orchestrator.jobs.plan import fingerprints_here, make_plan
 from gensweep.orchestrator.view.wording import counted
 from gensweep.worker.config import Options, Run
+from gensweep.worker.execution.measuring import MeasureFailed
 from gensweep.worker.gpu_support import visible_uuid
-from gensweep.worker.run import MeasureFailed, execute
+from gensweep.worker.run import execute
 from gensweep.worker.store.heartbeat import retry
 
 

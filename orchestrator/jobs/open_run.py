@@ -14,7 +14,7 @@ from typing import TypeVar
 import torch
 from torch import Tensor, nn
 
-from gensweep.errors import InputError
+from gensweep.errors import InputError, Undefined
 from gensweep.format import layout
 from gensweep.orchestrator.jobs.stored_code import plugins_of
 from gensweep.orchestrator.plugins import find_code
@@ -50,6 +50,8 @@ def open_run(
     config = config_of(settings) if is_imported(row) else RunConfig.from_settings(settings)
 
     def weights_at(moment: str) -> dict[str, Tensor]:
+        if moment not in layout.MOMENTS:
+            return _snapshot_of(store, row, moment)
         if moment not in weights:
             raise InputError(f"The {moment} weights of run {run_id} are not in {store.location}; {remedy}.")
         return weights[moment]
@@ -88,6 +90,16 @@ def _weights_of(store: Store, row: Row) -> dict[str, dict[str, Tensor]]:
             f"itself, and otherwise {remedy_for(is_imported(row))}."
         )
     return {moment: weights for moment, weights in read.items() if weights}
+
+
+def _snapshot_of(store: Store, row: Row, moment: str) -> dict[str, Tensor]:
+    path = layout.weights_file(layout.weights_folder(row["run_id"], row["attempt"]), moment)
+    if not (weights := _load(store, path, parse_tensors)):
+        epoch = moment.removeprefix("epoch")
+        raise Undefined(
+            f"the run has no snapshot of epoch {epoch}; `gensweep measure STORE sotl --at {epoch}` makes it"
+        )
+    return weights
 
 
 def _losses_of(store: Store, run_id: str) -> list[float]:

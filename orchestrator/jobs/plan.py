@@ -9,6 +9,7 @@ from gensweep.errors import InputError
 from gensweep.orchestrator.costs.remainder import Remainder, remainder
 from gensweep.orchestrator.costs.runtime import most_work
 from gensweep.orchestrator.jobs.job import Job
+from gensweep.orchestrator.jobs.origins import with_origins
 from gensweep.worker.config import DatasetSpec, Options, Run
 from gensweep.worker.data.cache import describe, load_images
 from gensweep.worker.data.sources import SOURCES
@@ -26,7 +27,7 @@ from gensweep.worker.store.manifest import (
     record_traits,
     write_manifest,
 )
-from gensweep.worker.store.store import Damaged
+from gensweep.worker.store.store import Damaged, Row
 from gensweep.worker.store.survey import RunState, survey
 from gensweep.worker.training.check import check_runs
 
@@ -125,17 +126,21 @@ def make_plan(job: Job) -> Plan:
     """Reads the store, and changes nothing."""
     if job.options.may_train:
         check_kind(job.store, imported=False)
-    recorded: set[tuple[str, str]] = set()
+    manifest: Row = {}
     with suppress(Damaged):  # it is written anew, and the runs know their images too
-        recorded |= (read_manifest(job.store) or {}).get("fingerprints", {}).items()
+        manifest = read_manifest(job.store) or {}
+    recorded = set(manifest.get("fingerprints", {}).items())
     states = states_of(job, job.runs)
     recorded |= {(state.row["dataset"], state.row["fingerprint"]) for state in states.values() if state.row}
     missing = [run for run_id, run in job.runs.items() if not states[run_id].completes(run)]
+    obstacles: dict[str, str] = {}
+    if job.options.may_train:
+        missing, obstacles = with_origins(job.store, missing, states, manifest.get("runs", []))
     if not job.is_imported:
         _check_and_sort(job, missing, states)
     if not job.options.may_train:  # or a measure that fails on a few runs would stop early on those every time
         missing.sort(key=lambda run: states[run.run_id].attempt.get("updated", 0) * states[run.run_id].has_failed)
-    return Plan(job, states, missing, frozenset(recorded))
+    return Plan(job, states, missing, frozenset(recorded), obstacles)
 
 
 def _check_and_sort(job: Job, missing: list[Run], states: Mapping[str, RunState]) -> None:

@@ -15,7 +15,7 @@ from gensweep.worker.data.examples import Examples
 from gensweep.worker.data.images import to_device
 from gensweep.worker.data.sources import Images
 from gensweep.worker.device import prepare_device
-from gensweep.worker.evaluation import evaluation_batch, loss_up_to
+from gensweep.worker.evaluation import evaluation_batch, means_up_to
 from gensweep.worker.inputs import averaged_outputs
 from gensweep.worker.networks import build_network
 from gensweep.worker.training.trainer import Trainer
@@ -58,7 +58,10 @@ def time_epochs(config: RunConfig, data: str | None, budget: float, repeats: int
     loops["tutorial"] = tutorial.epoch, count
     # An epoch's check is nearly free while the loss is high. This is what it costs in the last epochs.
     trainer = ours(first(loops["ours"][1], images))
-    loops["full_check"] = lambda: loss_up_to(math.inf, trainer.network.eval(), trainer.steps.examples), loops["ours"][1]
+    loops["full_check"] = (
+        lambda: means_up_to(math.inf, "loss", trainer.network.eval(), trainer.steps.examples)["loss"],
+        loops["ours"][1],
+    )
 
     times: dict[str, list[float]] = {name: [] for name in loops}
     for _ in range(repeats):

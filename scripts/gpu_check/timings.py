@@ -13,7 +13,7 @@ import torch
 from gensweep.worker.config import RunConfig
 from gensweep.worker.data.cache import load_images
 from gensweep.worker.data.examples import Examples
-from gensweep.worker.evaluation import loss_up_to
+from gensweep.worker.evaluation import means_up_to
 from gensweep.worker.measures.layerwise import layerwise_sums
 from gensweep.worker.precision import switches
 from gensweep.worker.training.trainer import Trainer
@@ -42,7 +42,7 @@ def _time_ours(config: RunConfig, examples: Examples, scale: Scale) -> Row:
     step_seconds, network = Loop(trainer.steps).pace(scale), trainer.network.eval()
     part = trainer.steps.examples.first(max(1, scale.timed_images // config.views))
     passes: dict[str, Callable[[], object]] = {
-        "check_seconds": partial(loss_up_to, math.inf, network, part),
+        "check_seconds": partial(means_up_to, math.inf, "loss", network, part),
         "gradient_seconds": lambda: list(layerwise_sums(network, part, torch.arange(len(part), device=part.device))),
     }
     paces = {name: min(seconds(work) for _ in range(2)) / len(part) for name, work in passes.items()}

@@ -11,8 +11,9 @@ from gensweep.errors import InputError
 from gensweep.orchestrator.sweep import load_sweep, select
 from gensweep.worker.config import Options, RunConfig
 from gensweep.worker.data.cache import load_tensors
+from gensweep.worker.execution.measuring import MeasureFailed
 from gensweep.worker.networks import count_parameters
-from gensweep.worker.run import MeasureFailed, execute
+from gensweep.worker.run import execute
 from gensweep.worker.store import Store
 from gensweep.worker.store.survey import survey
 from gensweep.worker.training.trainer import Trainer

@@ -8,7 +8,7 @@ from itertools import product
 import pytest
 import torch
 
-from gensweep.worker.evaluation import loss_up_to
+from gensweep.worker.evaluation import means_up_to
 from gensweep.worker.measures import MEASURES
 from gensweep.worker.training.trainer import Trainer
 from tests.worker.samples import digits, finished, fitted, measured, small
@@ -61,7 +61,7 @@ def test_the_milestones_loss_is_the_same(with_less_memory):
     network = Trainer(small("resnet"), examples).network.eval()
 
     def check():
-        return loss_up_to(math.inf, network, examples)
+        return means_up_to(math.inf, "loss", network, examples)["loss"]
 
     loss, expected = with_less_memory(check, check)
     assert loss == pytest.approx(expected, rel=1e-6)

@@ -10,7 +10,7 @@ import torchvision
 from torch import nn
 from torch.nn import functional as F
 
-from gensweep.worker.evaluation import loss_up_to
+from gensweep.worker.evaluation import means_up_to
 from gensweep.worker.measures import MEASURES
 from gensweep.worker.measures.behaviour import Behaviour
 from tests.worker.own_networks import (
@@ -204,7 +204,7 @@ def test_a_last_image_is_not_evaluated_alone(make):
     run = Run(make, count=129)
     expected = F.cross_entropy(run.network()(run.train.inputs), run.train.targets).item()
     assert run.train_scores.losses.mean().item() == pytest.approx(expected)
-    assert loss_up_to(torch.inf, run.network(), run.train) == pytest.approx(expected)
+    assert means_up_to(torch.inf, "loss", run.network(), run.train)["loss"] == pytest.approx(expected)
 
 
 OF_GRADIENTS = {

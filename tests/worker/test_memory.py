@@ -8,7 +8,7 @@ from torch.profiler import ProfilerActivity, profile
 from gensweep.worker import memory
 from gensweep.worker.data.images import ImageExamples
 from gensweep.worker.data.info import DatasetInfo
-from gensweep.worker.evaluation import loss_up_to, predict
+from gensweep.worker.evaluation import means_up_to, predict
 from gensweep.worker.measures import MEASURES
 from gensweep.worker.networks import build_network
 from gensweep.worker.sweep_run import sweep_run
@@ -51,7 +51,7 @@ def test_large_images_stay_near_the_budget(model, name, monkeypatch):
 
     def work():
         if name == "milestone":
-            return loss_up_to(torch.inf, network, examples)
+            return means_up_to(torch.inf, "loss", network, examples)["loss"]
         run = sweep_run(config, [1.0], lambda _: network.state_dict(), examples, examples, info=info)
         assert measured(name, run, noise_draws=2, ascent_steps=1)["reason"] is None
 
@@ -99,7 +99,7 @@ def test_one_example_that_does_not_fit_is_an_error():
     config, refused = small("logit_averaging"), []
     examples = digits(200)[0].transformed(config, torch.Generator())
     with pytest.raises(torch.OutOfMemoryError):
-        loss_up_to(1, with_room_for(3, build_network(config, CPU), refused), examples)
+        means_up_to(1, "loss", with_room_for(3, build_network(config, CPU), refused), examples)["loss"]
     assert refused == [128, 64, 32, 16, 8, 4]
 
 

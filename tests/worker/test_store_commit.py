@@ -13,9 +13,10 @@ import pandas as pd
 import pytest
 
 from gensweep.worker.config import Options, Run, RunConfig
+from gensweep.worker.execution.measuring import MeasureFailed
 from gensweep.worker.files import Folder
 from gensweep.worker.measures import MEASURES, MeasureConfig, requests
-from gensweep.worker.run import MeasureFailed, execute
+from gensweep.worker.run import execute
 from gensweep.worker.store import Store, layout
 from gensweep.worker.store.attempt import Attempt, Superseded
 from gensweep.worker.store.store import parse_rows
@@ -52,7 +53,7 @@ def test_a_run_killed_between_any_two_writes_resumes_and_shows_no_half_result(tm
     unbroken = results(tmp_path / "unbroken")
     processes = multiprocessing.get_context("forkserver")
     processes.set_forkserver_preload([__name__])
-    seen = set()
+    seen, counts = set(), set()
     for changes in itertools.count():
         folder = tmp_path / str(changes)
         options = new_options(folder)
@@ -65,13 +66,17 @@ def test_a_run_killed_between_any_two_writes_resumes_and_shows_no_half_result(tm
         state = survey(Store(options.store), [RUN.run_id])[RUN.run_id].state
         seen.add(state)
         if state != "pending":
-            assert results(folder) == unbroken
+            (runs, measures, curves), weights = results(folder)
+            assert ([runs, unbroken[0][1], curves], weights) == unbroken
+            assert set(measures) <= set(unbroken[0][1])
+            counts.add(len(measures) - 1)
         execute(RUN, options)
         assert results(folder) == unbroken
         assert not list(folder.glob("attempts/*/*.checkpoint.pt"))
         assert len(list(folder.glob("weights/*/*/final.pt"))) == 1
     assert changes >= 10
     assert seen == {"pending", "max_epochs"}
+    assert counts == {0, 1, 2}  # training is committed first, and then each measure
 
 
 def test_a_measure_that_raises_costs_the_run_nothing_else(tmp_path, monkeypatch):

@@ -12,8 +12,9 @@ import pytest
 import torch
 
 from gensweep.worker.config import Options, Run, RunConfig
+from gensweep.worker.execution.snapshots import WeightsLost
 from gensweep.worker.measures import MeasureConfig, requests
-from gensweep.worker.run import WeightsLost, execute
+from gensweep.worker.run import execute
 from gensweep.worker.store import Store
 from gensweep.worker.store.store import parse_object, parse_rows
 from gensweep.worker.store.survey import survey

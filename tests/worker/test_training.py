@@ -6,9 +6,9 @@ import torch
 from torch.nn import functional as F
 
 from gensweep.worker.data.images import ImageExamples
-from gensweep.worker.evaluation import loss_up_to, score
+from gensweep.worker.evaluation import means_up_to, score
 from gensweep.worker.networks import build_network
-from gensweep.worker.training import trainer as trainer_module
+from gensweep.worker.training import stopping
 from gensweep.worker.training.steps import Steps
 from gensweep.worker.training.trainer import Trainer
 from tests.worker import obvious
@@ -82,11 +82,13 @@ def test_each_epoch_trains_once_on_every_image_as_its_group_transforms_it(group)
 def test_the_milestone_is_checked_in_evaluation_mode_under_fresh_training_transforms(group, monkeypatch):
     checks = []
 
-    def checking(limit, network, examples, zero_one):
-        checks.append((examples.views, loss_up_to(np.inf, network, examples)))  # to the end, to compare the whole
-        return checks[-1][1]
+    def checking(limit, quantity, network, examples):
+        checks.append(
+            (examples.views, means_up_to(np.inf, "loss", network, examples)["loss"])
+        )  # to the end, to compare the whole
+        return {"loss": checks[-1][1]}
 
-    monkeypatch.setattr(trainer_module, "loss_up_to", checking)
+    monkeypatch.setattr(stopping, "means_up_to", checking)
     trainer = trained(small(group), 2, digits()[0])
     (earlier_views, _), (views, loss) = checks
     if group in ("augmentation", "logit_averaging"):
@@ -113,15 +115,15 @@ def test_the_early_exit_decides_as_the_full_check_does_and_at_the_first_batch_th
     network.register_forward_hook(lambda _, inputs, logits: seen.append(len(logits)))
     for share in (0, 0.01, 0.3, 0.6, 1 - 1e-5, 1 + 1e-5, 2):
         seen.clear()
-        loss = loss_up_to(share * full, network, examples)
+        loss = means_up_to(share * full, "loss", network, examples)["loss"]
         if share > 1:
             assert loss == pytest.approx(full) and sum(seen) == 1000
         else:
             assert share * full < loss < full * (1 + 1e-6)
             assert losses[: sum(seen[:-1])].sum() <= share * full * 1000
             assert sum(seen) < 1000 * share + 200
-    exact = loss_up_to(np.inf, network, examples)
-    assert loss_up_to(exact, network, examples) == exact
+    exact = means_up_to(np.inf, "loss", network, examples)["loss"]
+    assert means_up_to(exact, "loss", network, examples)["loss"] == exact
 
 
 def test_a_run_converges_at_the_first_epoch_whose_whole_training_loss_is_within_the_milestone():

@@ -2,6 +2,7 @@
 
 import copy
 import math
+import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -10,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from gensweep.errors import Undefined
+from gensweep.format.layout import moment_of
 from gensweep.worker.data.examples import Examples
 from gensweep.worker.evaluation import evaluation_batch, for_each_example
 from gensweep.worker.inputs import Inputs, map_inputs, outputs_of
@@ -66,11 +68,16 @@ class TrainedRun:
         self._behaviours: dict[str, Behaviour] = {}
         self._layouts: dict[str, Layout] = {}
 
-    def network(self, moment: str = "final") -> nn.Module:
-        """A new copy of the network, in evaluation mode, with the weights of "initial", "epoch1" or "final".
+    def network(self, moment: str | int = "final") -> nn.Module:
+        """A new copy of the network, in evaluation mode: after an epoch, such as 2, or "initial", "epoch1" or "final".
 
-        Its weights are contiguous, so `view` and `parameters_to_vector` work. Raises Undefined if they were not kept.
+        At a snapshot, "final" is that snapshot. The weights are contiguous, so `view` and `parameters_to_vector` work.
+        Raises Undefined if the run has no such weights.
         """
+        if not isinstance(moment, str):
+            if (epoch := operator.index(moment)) < 0:
+                raise ValueError(f"an epoch is 0 or more, not {epoch}")
+            moment = moment_of(epoch)
         return in_torchs_layout(self._networks(moment))
 
     def batches(self, split: str = "train", size: int = 256) -> Iterator[tuple[Inputs, Tensor]]:

@@ -1,8 +1,9 @@
-"""A thread beside a run that writes its status and checkpoints, so training never waits for the store."""
+"""A thread beside a run that writes its status, checkpoints and snapshots, so training never waits for the store."""
 
 import threading
 import time
 import traceback
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -15,6 +16,7 @@ from gensweep.worker.store.lease import stop_requested
 
 BEAT_SECONDS = 2.0
 STOPPING_PATIENCE = 5.0  # seconds; someone is waiting for the run to end
+MOST_UNWRITTEN = 8  # snapshots that wait in memory; with more, training waits for the store after all
 T = TypeVar("T")
 
 
@@ -42,9 +44,10 @@ class Heartbeat:
         self._progress: dict[str, Any] = {}
         self._offered: Callable[[], bytes] | None = None
         self._saved: Callable[[], bytes] | None = None
+        self._unwritten: deque[tuple[str, Callable[[], bytes]]] = deque()
         self._saved_at = time.monotonic()
         self._ending: Exception | None = None
-        self._saving, self._left = threading.Lock(), threading.Event()
+        self._saving, self._left = threading.RLock(), threading.Event()
         self._thread = threading.Thread(target=self._keep_beating, daemon=True)
 
     def __enter__(self) -> "Heartbeat":
@@ -79,11 +82,26 @@ class Heartbeat:
         if self._ending:
             raise self._ending
 
+    def write_soon(self, path: str, content: Callable[[], bytes]) -> None:
+        """Have a file written at the next beat, and before any checkpoint that is offered after it."""
+        self._unwritten.append((path, content))
+        if len(self._unwritten) > MOST_UNWRITTEN:
+            retry(self._write_files, self.patience)
+
     def save(self) -> None:
         with self._saving:
-            if (offered := self._offered) and offered is not self._saved:
+            offered = self._offered
+            self._write_files()
+            if offered and offered is not self._saved:
                 self.attempt.write_checkpoint(offered())
                 self._saved, self._saved_at = offered, time.monotonic()
+
+    def _write_files(self) -> None:
+        with self._saving:
+            while self._unwritten:
+                path, content = self._unwritten[0]
+                self.attempt.store.write(path, content())
+                self._unwritten.popleft()
 
     def _keep_beating(self) -> None:
         while not self._left.wait(BEAT_SECONDS):
@@ -97,6 +115,7 @@ class Heartbeat:
         if self._left.is_set():
             return
         self.attempt.check_ownership()
+        self._write_files()
         stopping = stop_requested(self.attempt.store, self.attempt.status["launch"])
         if stopping or time.monotonic() - self._saved_at >= self.checkpoint_every:
             self.save()

@@ -35,6 +35,11 @@ class Optimizer:
         # For the warm-up. Both follow from the epoch, so no checkpoint holds them.
         self._scheduled, self._steps_begun = (weights[0].new_zeros((), dtype=torch.float64) for _ in range(2))
 
+    @property
+    def has_scheduler(self) -> bool:
+        """Whether one of torch's sets its rate. No checkpoint holds that."""
+        return False
+
     def begin_epoch(self, epoch: int) -> None:
         self.share.fill_(share_of_lr(self.config, epoch))
         if self.warmup_steps:

@@ -10,18 +10,17 @@ from gensweep.worker import plugins
 from gensweep.worker.config import RunConfig
 from gensweep.worker.data.examples import Examples
 from gensweep.worker.data.info import DatasetInfo
-from gensweep.worker.evaluation import loss_up_to
 from gensweep.worker.memory import is_out_of_memory
 from gensweep.worker.networks import NETWORKS, build_network, count_parameters
 from gensweep.worker.networks.unsaved import load_unsaved, unsaved_state
 from gensweep.worker.precision import use_repeatable_float32
-from gensweep.worker.seeds import generator
 from gensweep.worker.tracebacks import describe_error
 from gensweep.worker.training.generators import GeneratorWatch
 from gensweep.worker.training.graph import use_graph
 from gensweep.worker.training.kept_state import changed, kept_state
 from gensweep.worker.training.rebuilding import lost_in_rebuilding
 from gensweep.worker.training.steps import Steps
+from gensweep.worker.training.stopping import Floors, check, lowest, milestone_of, state_after
 from gensweep.worker.training.storable import unstorable_type
 
 Weights = dict[str, Tensor]
@@ -51,6 +50,8 @@ class Trainer:
         use_repeatable_float32()  # whatever the user's code has chosen by now
         self.why_eager = use_graph(self.steps) if examples.device.type == "cuda" else None
         self.state = "running"
+        self._floors: Floors = {}  # of the checks before the last
+        self._checked: Floors = {}  # the last check
         self.losses: list[float] = []
         self.seconds: list[float] = []
         self.weights: dict[str, Weights] = {"initial": self._copy_weights()}  # then also "epoch1" and "final"
@@ -65,7 +66,7 @@ class Trainer:
         try:
             self.losses.append(self.steps.run_epoch(epoch))
             self._note_kept_state()
-            self.state = self._state_after(epoch)
+            self.state = self._check(epoch)
         except (Exception, SystemExit) as error:
             if is_out_of_memory(error) or not self.config.own:
                 raise
@@ -73,24 +74,37 @@ class Trainer:
         self.seconds.append(time.perf_counter() - started)
         self.weights["final"] = self._copy_weights()
         self.weights.setdefault("epoch1", self.weights["final"])
-        if self.state in ("converged", "max_epochs") and (
-            sentence := lost_in_rebuilding(self.config, self.network, self.steps.examples, self.info)
-        ):
-            raise TrainingFailed(sentence)
+        self.require_rebuildable()
+
+    def require_rebuildable(self) -> None:
+        """Once it has ended, a user's network must be the one that its state_dict gives."""
+        if self.state in ("converged", "max_epochs") and self.config.model not in NETWORKS:
+            before = unsaved_state(self.network)
+            if sentence := lost_in_rebuilding(self.config, self.network, self.steps.examples, self.info):
+                raise TrainingFailed(sentence)
+            load_unsaved(self.network, before, self.examples.device)  # a longer run would not have had those passes
+
+    def progress(self) -> dict[str, Any]:
+        """A checkpoint without what only further training needs."""
+        return {
+            "state": self.state,
+            "losses": list(self.losses),
+            "seconds": list(self.seconds),
+            "weights": dict(self.weights),
+            "notes": self.notes,
+            "floors": self._floors,
+            "checked": self._checked,
+            "obstacle": self._obstacle(),
+        }
 
     def checkpoint(self) -> dict[str, Any] | None:
         """A copy, on the CPU, of all that `resume` needs, if it can be stored. Further training leaves it as it is."""
         if self.unstorable:
             return None
         is_touched_by_user = self.config.model not in NETWORKS or self.config.objective
-        checkpoint = {
-            "state": self.state,
-            "losses": list(self.losses),
-            "seconds": list(self.seconds),
-            "weights": dict(self.weights),
+        checkpoint = self.progress() | {
             "optimizer": self.steps.optimizer.saved(),
             "unsaved": unsaved_state(self.network) if is_touched_by_user else {},
-            "notes": self.notes,
         }
         if self.config.own:
             self.unstorable = unstorable_type([checkpoint["optimizer"], checkpoint["unsaved"]])
@@ -100,9 +114,10 @@ class Trainer:
         self.state, self.weights = checkpoint["state"], dict(checkpoint["weights"])
         self.losses, self.seconds = list(checkpoint["losses"]), list(checkpoint["seconds"])
         self.network.load_state_dict(self.weights["final"])
-        # An older checkpoint has neither.
+        # An older checkpoint has none of these.
         load_unsaved(self.network, checkpoint.get("unsaved", {}), self.examples.device)
         self._earlier_notes = checkpoint.get("notes", [])
+        self._floors, self._checked = checkpoint.get("floors", {}), checkpoint.get("checked", {})
         self.steps.optimizer.restore(checkpoint["optimizer"])
 
     def _note_kept_state(self) -> None:
@@ -112,19 +127,21 @@ class Trainer:
             for name in changed(self.steps.first_kept_state or {}, kept_state(self.config))
         }
 
-    def _state_after(self, epoch: int) -> str:
+    def _check(self, epoch: int) -> str:
+        """The run's state after `epoch`."""
+        self._floors = self._checked if epoch == 2 else lowest(self._floors, self._checked)
         if not math.isfinite(self.losses[-1]):
             return "diverged"
-        # New crops: the network has just been fitted to this epoch's.
-        examples = self.examples.transformed(
-            self.config, generator(self.config.effective_order_seed, "milestone", epoch)
-        )
-        loss = loss_up_to(self.config.milestone, self.network.eval(), examples, zero_one=self.config.stop_on == "error")
-        if not math.isfinite(loss):
-            return "diverged"
-        if loss <= self.config.milestone:
-            return "converged"
-        return "max_epochs" if epoch >= self.config.max_epochs else "running"
+        self._checked = check(milestone_of(self.config), self.network, self.examples, self.config, epoch)
+        return state_after(epoch, self._checked, self.config)
+
+    def _obstacle(self) -> str | None:
+        """Why going on from here might not give what an unbroken run does."""
+        if self.unstorable:
+            return f"no checkpoint can hold the {self.unstorable} in the optimiser's or network's state"
+        if self.steps.optimizer.has_scheduler:
+            return "the optimiser has a scheduler of its own, which would start again"
+        return "the earlier run's note says that its numbers depend on more than its settings" if self.notes else None
 
     def _copy_weights(self) -> Weights:
         return {name: tensor.to("cpu", copy=True) for name, tensor in self.network.state_dict().items()}

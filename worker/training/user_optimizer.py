@@ -42,8 +42,12 @@ class UserOptimizer(Optimizer):
         self.epoch_share, self.steps_begun = 1.0, 0
         self.was_resumed = self.began_without_closure = False
 
+    @property
+    def has_scheduler(self) -> bool:
+        return any("initial_lr" in group for group in self.inner.param_groups)  # a scheduler's mark
+
     def begin_epoch(self, epoch: int) -> None:
-        if self.was_resumed and any("initial_lr" in group for group in self.inner.param_groups):  # a scheduler's mark
+        if self.was_resumed and self.has_scheduler:
             self.notes.add(SCHEDULER_RESTARTED)
         self.epoch_share, self.steps_begun = share_of_lr(self.config, epoch), (epoch - 1) * self.steps_an_epoch
         if self.config.schedule != "constant":
