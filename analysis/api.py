@@ -55,6 +55,7 @@ def evaluate(
     test_size: int | None = None,
     as_published: bool = False,
     converged_only: bool = False,
+    epoch_columns: str | Sequence[str] = (),
 ) -> Findings:
     """Score how well each measure predicts the gap, as `gensweep report` does, but without writing anything.
 
@@ -69,11 +70,15 @@ def evaluate(
         test_size: a table's number of test examples, for the robust sign error. A store knows its own.
         as_published: whether to compute NCMI as the thesis did, which depends on the order of the rows.
         converged_only: whether to leave out runs that missed their milestone.
+        epoch_columns: which columns such as `margin@2` hold a value at an epoch, as names or globs, or "none". By
+            default all but those that look like something else, such as `recall@10`.
 
     Returns:
         The findings. `statistics` is a DataFrame with a row a group and measure: Kendall's τ against the gap
         (`tau_gap`), NCMI and others, with intervals and chance levels, and a `reason` for any NaN. `summary` is a list
-        of sentences. The other fields are `rivals`, `by_hparam`, `leaders`, `verdicts`, `capacity_tests` and `tables`.
+        of sentences. With columns such as `margin@2`, `trajectories` has τ against the final gap at each epoch, and
+        `onsets` the first epoch from which it stays beyond chance.
+        The other fields are `rivals`, `by_hparam`, `leaders`, `verdicts`, `capacity_tests` and `tables`.
 
     Raises:
         gensweep.AnalysisError: if a name matches no column, a cell that is needed is no number, no run is left, a group
@@ -95,6 +100,7 @@ def evaluate(
         test_size=test_size,
         as_published=as_published,
         converged_only=converged_only,
+        epoch_columns=(epoch_columns,) if isinstance(epoch_columns, str) else tuple(epoch_columns),
     )
     study = make_study(from_frame(runs), options)
     _tell(study.notes)

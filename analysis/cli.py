@@ -45,6 +45,10 @@ def report(
     against: Annotated[
         str | None, typer.Option(metavar="thesis", help="Set each run beside the published run that it repeats.")
     ] = None,
+    epoch_columns: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME|GLOB,...", help="Which NAME@K columns hold a value at epoch K, or 'none'."),
+    ] = None,
 ) -> None:
     """Score each measure against the gap, by NCMI and Kendall's tau."""
     from gensweep.analysis.reporting import write_report
@@ -60,6 +64,7 @@ def report(
             all_runs=all_runs,
             test_size=test_size,
             against=against,
+            epoch_columns=_names("--epoch-columns", epoch_columns),
         )
         write_report(source, out, Console(), options)
     except AnalysisError as error:

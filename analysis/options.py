@@ -18,6 +18,7 @@ class ReportOptions:
     all_runs: bool = False
     test_size: int | None = None
     against: str | None = None  # "thesis" is the only study to compare with
+    epoch_columns: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if self.test_size is not None and self.test_size < 1:

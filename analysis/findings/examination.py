@@ -12,10 +12,22 @@ from gensweep.analysis.findings.against_control import against_control
 from gensweep.analysis.findings.capacity_tests import judge_capacity, summarise_capacity
 from gensweep.analysis.findings.estimates import Estimates
 from gensweep.analysis.findings.limits import require_manageable
+from gensweep.analysis.findings.onsets import find_onset, summarise_onsets
 from gensweep.analysis.findings.sample import GroupArrays
-from gensweep.analysis.findings.schema import BY_HPARAM, CAPACITY_TESTS, LEADERS, STATISTICS, VERDICTS, Findings, frame
+from gensweep.analysis.findings.schema import (
+    BY_HPARAM,
+    CAPACITY_TESTS,
+    LEADERS,
+    ONSETS,
+    STATISTICS,
+    TRAJECTORIES,
+    VERDICTS,
+    Findings,
+    frame,
+)
 from gensweep.analysis.findings.scoring import TOPICS, score
 from gensweep.analysis.findings.summary import summarise
+from gensweep.analysis.findings.trajectories import follow
 from gensweep.analysis.findings.verdicts import column_of, judge
 from gensweep.analysis.statistics.uncertainty import LEVEL, holm
 from gensweep.analysis.study import Group, Study
@@ -33,6 +45,7 @@ def examine(study: Study, progress: Callable[[int, int], None] | None = None) ->
     require_manageable(study)
     report = progress or (lambda done, total: None)
     total = sum(len(group.measures.columns) + len(_varying(group)) + 1 for group in study.groups)
+    total += sum(len(group.trajectories.measures) for group in study.groups)
     all_arrays = [GroupArrays.of(group) for group in study.groups]
     rows: RowsByField = defaultdict(list)
     done, groups = 0, sum(len(group.gap) > 1 for group in study.groups)
@@ -45,6 +58,10 @@ def examine(study: Study, progress: Callable[[int, int], None] | None = None) ->
     statistics, verdicts = frame(rows["statistics"], STATISTICS), frame(rows["verdicts"], VERDICTS)
     statistics = _with_traits(statistics, study)
     compared, capacity_tests = frame(rows["leaders"], LEADERS), frame(list(judge_capacity(study)), CAPACITY_TESTS)
+    trajectories, onsets = frame(rows["trajectories"], TRAJECTORIES), frame(rows["onsets"], ONSETS)
+    summary = list(summarise_capacity(capacity_tests))
+    if len(statistics) or onsets.empty:
+        summary += summarise(statistics, compared, verdicts, study.options.gap)
     return Findings(
         statistics=statistics,
         rivals=frame(rows["rivals"], STATISTICS),
@@ -58,7 +75,9 @@ def examine(study: Study, progress: Callable[[int, int], None] | None = None) ->
         ],
         verdicts=verdicts,
         capacity_tests=capacity_tests,
-        summary=[*summarise_capacity(capacity_tests), *summarise(statistics, compared, verdicts, study.options.gap)],
+        summary=[*summary, *summarise_onsets(onsets, trajectories)],
+        trajectories=trajectories,
+        onsets=onsets,
     )
 
 
@@ -97,6 +116,12 @@ def _examine_group(
             rows["leaders"].append(row | {"sentence": leaders.describe(row, len(group.gap))})
     rows["verdicts"] += judge(group, arrays)
     yield
+
+    finals = {row["measure"]: row for row in own}
+    for each, path in zip(group.trajectories.measures, follow(group, arrays, groups), strict=True):
+        rows["trajectories"] += path
+        rows["onsets"].append(find_onset(path, finals.get(each.final_column)))
+        yield
 
 
 def _with_traits(statistics: pd.DataFrame, study: Study) -> pd.DataFrame:

@@ -5,6 +5,7 @@ from gensweep.analysis.study import Study
 
 MOST_RUNS = 20_000  # in one group
 MOST_WORK = 6_000_000  # Σ over groups of runs × (measures + hyper-parameters) × (hyper-parameters + 1)
+# A measure at a snapshot adds only the runs.
 _LEAST_CHARGE = 100  # a small group takes more draws, so it costs as much as one of this many runs
 
 
@@ -18,6 +19,7 @@ def require_manageable(study: Study) -> None:
             )
         hparams = int((group.hparams.nunique() > 1).sum())
         work += max(len(group.gap), _LEAST_CHARGE) * (len(group.measures.columns) + hparams) * (hparams + 1)
+        work += max(len(group.gap), _LEAST_CHARGE) * sum(len(each.at) for each in group.trajectories.measures)
     if work > MOST_WORK:
         raise AnalysisError(
             f"The study is {work / MOST_WORK:.1f} times the limit on groups × runs × measures × hyper-parameters; "

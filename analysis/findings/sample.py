@@ -91,10 +91,13 @@ class Sample:
         units = np.repeat(np.arange(len(self.sizes)), self.sizes)
         return weighted_counts(measure, target, cells, units, self.weights)
 
-    def shuffled(self, measure: np.ndarray, tests: int = 1) -> np.ndarray:
-        """The measure in many orders: enough that the least p-value survives a correction for so many tests."""
+    def orders(self, tests: int) -> np.ndarray:
+        """Shuffles of the runs: enough that the least p-value survives a correction for so many tests."""
         draws = 1000 if self.runs > LARGE else 2000 if self.runs > 100 else 10_000
-        return measure.astype(np.int32)[shuffles(self.sizes, max(draws, 40 * tests), self.arrays.seed)]
+        return shuffles(self.sizes, max(draws, 40 * tests), self.arrays.seed)
+
+    def shuffled(self, measure: np.ndarray, tests: int = 1) -> np.ndarray:
+        return measure.astype(np.int32)[self.orders(tests)]
 
     def fewer(self, shuffled: np.ndarray) -> np.ndarray:
         """Those of the shuffles that the statistics of cells use, as they cost more."""

@@ -90,6 +90,33 @@ CAPACITY_TESTS: Columns = {
     "evidence": ("str", "what that rests on"),
 }
 
+TRAJECTORIES: Columns = {
+    "group": ("str", "the group"),
+    "measure": ("str", "the measure"),
+    "epoch": ("Int64", "the epoch after which it was taken; NA in a milestone's row"),
+    "milestone": ("str", "the milestone at which it was taken, such as `loss=0.1`; empty in an epoch's row"),
+    "runs": ("int", "how many runs the row used"),
+    "configurations": ("int", "how many configurations those runs have"),
+    "stopped": ("Int64", "how many of them stopped before the epoch, and stand with their final value"),
+    "never_reached": ("Int64", "how many of the group's runs never reached the milestone"),
+    **_estimate("tau_gap", "Kendall's τ-a against the final gap"),
+    "tau_gap_p_adjusted": ("float", "`tau_gap_p` corrected for the snapshots, the measures and the groups"),
+    "beats_chance": ("bool", "whether `tau_gap_p_adjusted` is at most 0.05"),
+    "share_of_training": ("float", "the share of the group's epochs that it takes to get this far"),
+    "reason": ("str", "as in the statistics"),
+}
+
+ONSETS: Columns = {
+    "group": ("str", "the group"),
+    "measure": ("str", "the measure"),
+    "epoch": ("Int64", "the first from which τ stays beyond chance, with one sign; NA if there is none"),
+    **{name: TRAJECTORIES[name] for name in ("share_of_training", "tau_gap", "tau_gap_low", "tau_gap_high")},
+    "runs": ("Int64", "how many runs have a value at that epoch"),
+    "stopped": TRAJECTORIES["stopped"],
+    "epochs_looked_at": ("int", "at how many epochs the measure was taken"),
+    "reason": ("str", "as in the statistics"),
+}
+
 
 @dataclass(frozen=True)
 class ThesisTable:
@@ -111,6 +138,8 @@ class Findings:
     verdicts: pd.DataFrame  # VERDICTS: a row a group and verdict; empty without tse_ema
     capacity_tests: pd.DataFrame  # CAPACITY_TESTS: a row a group, test and measure; mostly empty
     summary: list[str]  # a few plain sentences
+    trajectories: pd.DataFrame  # TRAJECTORIES: a row a group, measure and snapshot
+    onsets: pd.DataFrame  # ONSETS: a row a group and measure that was taken at snapshots
 
 
 def frame(rows: list[dict], columns: Columns) -> pd.DataFrame:

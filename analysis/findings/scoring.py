@@ -40,7 +40,7 @@ def score(
         with row.attempt("sign_error"):
             _sign_error(row, sample)
         for each in (row, *parts.values()):
-            _caveats(each, sample, as_published)
+            remark_on_draws(each, sample, as_published)
     with row.attempt("tau_tse_ema"):
         _against_speed(row, arrays, values, speed)
     return row, list(parts.values())
@@ -141,7 +141,7 @@ def _sign_error(row: Estimates, sample: Sample) -> None:
     row.values |= {f"sign_error_{name}": float(value) for name, value in found.items()} | {"environments": len(errors)}
 
 
-def _caveats(row: Estimates, sample: Sample, as_published: bool) -> None:
+def remark_on_draws(row: Estimates, sample: Sample, as_published: bool = False) -> None:
     if not sample.can_resample:
         row.remark("intervals", f"none from fewer than {LEAST_UNITS} runs")
     elif as_published:

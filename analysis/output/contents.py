@@ -7,6 +7,7 @@ import pandas as pd
 from gensweep.analysis.against import Comparison
 from gensweep.analysis.findings import Findings
 from gensweep.analysis.findings.capacity_tests import JOINT, RISE, RULES, Experiment, experiments
+from gensweep.analysis.findings.onsets import earliest_first
 from gensweep.analysis.output.figures.curves import curves
 from gensweep.analysis.output.figures.drawing import GREY, Drawing, Label, text_width
 from gensweep.analysis.output.figures.experiment import against_axis, sharpness_against_kl
@@ -14,12 +15,17 @@ from gensweep.analysis.output.figures.heat_map import TITLES, heat_map
 from gensweep.analysis.output.figures.intervals import intervals
 from gensweep.analysis.output.figures.rerun import rerun
 from gensweep.analysis.output.figures.scatter import scatter
+from gensweep.analysis.output.figures.tau_by_epoch import tau_by_epoch
+from gensweep.analysis.output.figures.through_training import measures_through_training, scores_through_training
 from gensweep.analysis.output.folder import file_stems
 from gensweep.analysis.output.tables.against import comparison_table, scores_tables
 from gensweep.analysis.output.tables.runs import describe_group
 from gensweep.analysis.output.tables.scores import by_hparam_table, footnotes, group_table, sign_error_table
 from gensweep.analysis.output.tables.table import Table, plain_table
+from gensweep.analysis.output.tables.trajectories import onset_table, snapshot_table
 from gensweep.analysis.study import Group, Study, describe_loss_gaps
+
+MOST_FOLLOWED = 9  # of a group's measures are drawn through training on the page; the others in files alone
 
 
 @dataclass(frozen=True)
@@ -49,10 +55,26 @@ class CapacitySection:
 
 
 @dataclass(frozen=True)
+class TimeSection:
+    name: str
+    stem: str
+    tables: list[Table]  # the onsets, then τ at each snapshot
+    scores: Figure | None
+    tau: Figure | None
+    measures: Figure | None
+    more: list[Figure]  # of the measures that the page has no room for
+
+    @property
+    def figures(self) -> list[Figure]:
+        return [figure for figure in (self.scores, self.tau, self.measures, *self.more) if figure]
+
+
+@dataclass(frozen=True)
 class Contents:
     capacity: list[CapacitySection]
     heat_maps: list[Figure]
     groups: list[GroupSection]
+    time: list[TimeSection]
     verdicts: Table | None
     thesis: list[Table]
     comparison: list[Table]  # the levels, then each group's statistics
@@ -62,11 +84,13 @@ class Contents:
     def figures(self) -> list[Figure]:
         of_groups = [figure for group in self.groups for figure in (group.intervals, group.scatter, group.curves)]
         of_tests = [figure for test in self.capacity for figure in (test.measures, test.sharpness)]
+        of_groups += [figure for group in self.time for figure in group.figures]
         return [figure for figure in (*of_tests, *self.heat_maps, *of_groups, self.rerun) if figure]
 
     @property
     def tables(self) -> list[Table]:
         of_groups = [table for group in self.groups for table in group.tables]
+        of_groups += [table for group in self.time for table in group.tables]
         of_tests = [test.table for test in self.capacity]
         return [table for table in (*of_tests, *of_groups, self.verdicts, *self.thesis, *self.comparison) if table]
 
@@ -82,6 +106,7 @@ def gather(study: Study, findings: Findings, comparison: Comparison | None) -> C
         capacity=[_capacity(study, findings, each, stem_of[each.group.name]) for each in experiments(study)],
         heat_maps=[figure for figure in heat_maps if figure],
         groups=[_section(study, findings, group, stem) for group, stem in zip(study.groups, stems, strict=True)],
+        time=[_time(findings, group, stem_of[group.name]) for group in study.groups if group.trajectories.snapshots],
         verdicts=_remarked(verdicts, remark) if verdicts else None,
         thesis=[_remarked(table, remark) for table in thesis],
         comparison=[comparison_table(comparison), *scores_tables(comparison)] if comparison else [],
@@ -112,6 +137,41 @@ def _section(study: Study, findings: Findings, group: Group, stem: str) -> Group
         intervals=_figure(f"intervals-{stem}", intervals(group.name, statistics, rivals), remark),
         scatter=_figure(f"scatter-{stem}", scatter(group, gap_name)),
         curves=_figure(f"curves-{stem}", curves(study, group)),
+    )
+
+
+def _time(findings: Findings, group: Group, stem: str) -> TimeSection:
+    onsets, rows = earliest_first(of_group(findings.onsets, group)), of_group(findings.trajectories, group)
+    remark = " ".join(describe_loss_gaps([group]))
+    by_name = {each.name: each for each in group.trajectories.measures}
+    statistics = {
+        row.measure: row for row in of_group(findings.statistics, group).dropna(subset="tau_gap").itertuples()
+    }
+    finals = {name: statistics.get(each.final_column) for name, each in by_name.items()}
+
+    def figures(prefix: str, some: pd.DataFrame) -> tuple[Figure | None, Figure | None]:
+        timed = some[some.epochs_looked_at > 0]
+        tau = tau_by_epoch(group.name, rows.dropna(subset="epoch"), timed, finals) if len(timed) else None
+        measures = measures_through_training(group, [by_name[name] for name in some.measure])
+        return _figure(f"{prefix}tau-by-epoch-{stem}", tau, remark), _figure(
+            f"{prefix}measures-by-epoch-{stem}", measures
+        )
+
+    tables = []
+    if len(rows):
+        tables = [
+            onset_table(f"onsets-{stem}", group.name, onsets),
+            snapshot_table(f"snapshots-{stem}", group.name, rows),
+        ]
+    tau, measures = figures("", onsets[:MOST_FOLLOWED])
+    return TimeSection(
+        name=group.name,
+        stem=stem,
+        tables=[_remarked(table, remark) for table in tables],
+        scores=_figure(f"scores-by-epoch-{stem}", scores_through_training(group)),
+        tau=tau,
+        measures=measures,
+        more=[figure for figure in figures("more-", onsets[MOST_FOLLOWED:]) if figure],
     )
 
 

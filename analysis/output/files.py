@@ -27,6 +27,8 @@ def numbers(study: Study, findings: Findings, comparison: Comparison | None) -> 
         "leaders.csv": findings.leaders,
         "verdicts.csv": findings.verdicts,
         "capacity_tests.csv": findings.capacity_tests,
+        "trajectories.csv": findings.trajectories,
+        "onsets.csv": findings.onsets,
         "noise_curves.csv": study.noise_curves,
     }
     if comparison:

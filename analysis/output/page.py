@@ -30,6 +30,9 @@ def to_html(
         "measure": findings.statistics["measure"].nunique(),
         "group": len(study.groups),
     }
+    flags = asdict(study.options)
+    if not study.options.epoch_columns:  # most studies have nothing that it could apply to
+        del flags["epoch_columns"]
     return _template().render(
         study=study,
         findings=findings,
@@ -41,7 +44,7 @@ def to_html(
         chance_rule=chance.RULE,
         troubled=troubled,
         everyone=everyone,
-        settings={f"--{name.replace('_', '-')}": _setting(value) for name, value in asdict(study.options).items()},
+        settings={f"--{name.replace('_', '-')}": _setting(value) for name, value in flags.items()},
         versions={"Python": platform.python_version()} | {name: _version(name) for name in _LIBRARIES},
     )
 

@@ -10,14 +10,16 @@ from rich.text import Text
 
 from gensweep.analysis.against import Comparison
 from gensweep.analysis.findings import Findings
+from gensweep.analysis.findings.onsets import earliest_first
 from gensweep.analysis.output.contents import of_group
 from gensweep.analysis.output.tables.against import comparison_table, scores_tables
 from gensweep.analysis.output.tables.runs import describe_group
 from gensweep.analysis.output.tables.scores import estimate, footnotes, interval
 from gensweep.analysis.output.tables.table import Cell, cell
+from gensweep.analysis.output.tables.trajectories import share
 from gensweep.analysis.sources.location import Location
 from gensweep.analysis.study import Group, Study
-from gensweep.analysis.wording import printable
+from gensweep.analysis.wording import first_few, printable
 
 _KEY = "In parentheses: within chance at 5% (for tau_gap, corrected for the number tried)."
 
@@ -33,13 +35,15 @@ def show(study: Study, findings: Findings, comparison: Comparison | None, folder
         if len(statistics) and len(group.gap):
             _show_scores(group, statistics, console)
             _say(console, of_group(findings.leaders, group)["sentence"])
+        _show_onsets(of_group(findings.onsets, group), console)
     if findings.statistics["tau_gap"].notna().any():
         _say(console, ["", _KEY])
     if comparison:
         _show_comparison(comparison, console)
     console.print()
     console.print(_text(f"Wrote {folder / 'report.html'}"), soft_wrap=True)  # unbroken, so that it can be copied
-    _say(console, ["Beside it are runs.csv, statistics.csv, and its tables and figures."])
+    in_time = " trajectories.csv, onsets.csv," if len(findings.trajectories) else ""
+    _say(console, [f"Beside it are runs.csv, statistics.csv,{in_time} and its tables and figures."])
 
 
 def _show_scores(group: Group, statistics: pd.DataFrame, console: Console) -> None:
@@ -55,6 +59,20 @@ def _show_scores(group: Group, statistics: pd.DataFrame, console: Console) -> No
     ]
     console.print(_laid_out(header, [row[: len(header)] for row in rows], names=1))
     _say(console, footnotes(statistics, hidden))
+
+
+def _show_onsets(onsets: pd.DataFrame, console: Console) -> None:
+    rows = [
+        [cell(row.measure), cell(row.epoch), share(row), cell(row.tau_gap), _narrow(interval(row, "tau_gap"))]
+        for row in earliest_first(onsets.dropna(subset="epoch")).itertuples()
+    ]
+    if rows:
+        console.print()
+        console.print(
+            _laid_out(["beyond chance", "from epoch", "of training", "tau_gap", "95% interval"], rows, names=1)
+        )
+    if others := list(onsets.measure[onsets.epoch.isna() & (onsets.epochs_looked_at > 0)]):
+        _say(console, [f"Not beyond chance from any epoch on: {first_few(others, 12)}."])
 
 
 def _aligned(shown: Cell) -> Cell:

@@ -45,3 +45,20 @@ def holm(p: np.ndarray) -> np.ndarray:
     adjusted = np.full(len(p), np.nan)
     adjusted[order] = np.minimum(1, np.maximum.accumulate(p[order] * np.arange(len(order), 0, -1)))
     return adjusted
+
+
+def p_of_the_largest(blocks: list[np.ndarray]) -> list[float]:
+    """For each statistic, how often the largest of them all reaches its size by chance (Westfall and Young 1993).
+
+    A block is (statistics, draws) under the same shuffles, with the observed draw first. Sizes are in units of each
+    statistic's own spread. The blocks' chances are added, which holds however they depend on each other.
+    """
+    sizes = [
+        np.abs(block) / np.maximum(np.sqrt(np.mean(block**2, axis=1, keepdims=True)), _ROUNDING) for block in blocks
+    ]
+    largest = [size[:, 1:].max(axis=0) for size in sizes]
+    return [
+        min(1.0, 1 / size.shape[1] + sum(np.sum(each >= observed - _ROUNDING) / (len(each) + 1) for each in largest))
+        for size in sizes
+        for observed in size[:, 0]
+    ]

@@ -24,6 +24,13 @@ from gensweep.analysis.study.repeats import EARLIER_STEP, earlier_steps, names_e
 from gensweep.analysis.study.scales import check_scales
 from gensweep.analysis.study.schema import Group, Study
 from gensweep.analysis.study.states import NO_GAP, describe_states, reasons_by_state
+from gensweep.analysis.study.trajectories import (
+    TimedTable,
+    describe_columns,
+    describe_milestones,
+    describe_trajectories,
+    of_runs,
+)
 from gensweep.analysis.wording import first_few
 from gensweep.format.states import IMPORTED
 from gensweep.traits import Traits
@@ -36,10 +43,12 @@ _LOOKED_UP = (
 
 
 def make_study(source: Source, options: ReportOptions) -> Study:
+    timed = TimedTable.of(source, options)
+    source = timed.applied_to(source)
     columns = list(source.runs.columns)
     by = require("--group", options.group or "group", columns)
     operands = gap_columns(options.gap, columns)
-    may_be_hparams = [name for name in columns if name not in source.seeds + source.bookkeeping]
+    may_be_hparams = [name for name in columns if name not in source.seeds + source.bookkeeping + timed.columns]
     asked = choose("--hparams", options.hparams, columns, may_be_hparams, columns)
     is_foreign = not source.is_store and not source.in_appendix_scales  # its columns had to be recognised
     if is_foreign and not source.axes and not options.group and "group" not in asked:
@@ -58,9 +67,11 @@ def make_study(source: Source, options: ReportOptions) -> Study:
     counting = {name: rows[reasons[rows] == ""] for name, rows in members.items()}
     if is_foreign and not source.axes:
         named = [column for name in options.measures if (column := find(name, columns))]
-        source = revise_settings(source, runs.index[reasons == ""], [by, *asked], scored=[*operands, *named])
+        source = revise_settings(source, runs.index[reasons == ""], [by, *asked], [*operands, *named, *timed.columns])
     hparams = {name: asked or _axes(runs.loc[names == name], rows, source) for name, rows in counting.items()}
-    measures = _measures(source, options, taken={by, *operands}.union(*hparams.values()))
+    taken = {by, *operands}.union(*hparams.values())
+    measures, followed = _measures(source, options, taken, timed)
+    trajectories = timed.trajectories(runs, followed, taken, lambda column: _results(column, by_state))
     tse_ema = variants("tse_ema", measures) or variants("tse_ema", columns)
     values = pd.DataFrame({name: _results(runs[name], by_state) for name in measures + tse_ema}, index=runs.index)
     sizes = _test_examples(runs, source, options)
@@ -93,15 +104,19 @@ def make_study(source: Source, options: ReportOptions) -> Study:
                 configurations=codes,
                 test_examples=sizes[used] if len(used) and sizes[used].notna().all() else None,
                 gap_is_loss=by_loss[name],
+                trajectories=of_runs(trajectories, used),
             )
         )
         assumptions += [*assumed, *(binned(cells[hparam], groups[-1].hparams[hparam]) for hparam in drawn)]
-    traits = _traits(source, measures)
+    ranked = list(dict.fromkeys(measures + followed))
+    traits = _traits(source, ranked)
     notes = [*source.notes, *left_out_notes, *describe_loss_gaps(groups), *doubt_mixed_losses(groups, runs)]
     if is_foreign:
-        notes += [*columns_taken(source, options, groups, operands), *table_doubts(source, options, groups)]
-    notes += [*choices(options, groups, gap), *dict.fromkeys(assumptions)]
-    notes += [*doubts(runs, options, groups, gap), *held_out(options, measures, traits)]
+        untimed = replace(source, runs=source.runs.drop(columns=list(set(timed.columns) - taken)))
+        notes += [*columns_taken(untimed, options, groups, operands), *describe_columns(timed, measures, options)]
+        notes += [*table_doubts(untimed, options, groups), *describe_milestones(groups)]
+    notes += [*describe_trajectories(groups), *choices(options, groups, gap), *dict.fromkeys(assumptions)]
+    notes += [*doubts(runs, options, groups, gap), *held_out(options, ranked, traits)]
     return Study(
         runs,
         groups,
@@ -144,15 +159,22 @@ def _axes(members: pd.DataFrame, counting: pd.Index, source: Source) -> list[str
     return usual + sorted(others, key=without_prefix)
 
 
-def _measures(source: Source, options: ReportOptions, taken: set[str]) -> list[str]:
-    candidates = [name for name in source.measures if name not in taken]
+def _measures(
+    source: Source, options: ReportOptions, taken: set[str], timed: TimedTable
+) -> tuple[list[str], list[str]]:
+    """The columns to score, and the measures to follow through training."""
+    early = timed.without_final_value(source.runs)
+    chosen = [name for name in dict.fromkeys(source.measures + early) if name not in taken]
     if options.measures:
         unused = [name for name in source.settings + source.bookkeeping if name not in taken and not source.is_store]
         passed_over = [name for name in unused if is_numeric(source.runs[name])]
-        return choose("--measures", options.measures, list(source.runs.columns), candidates, passed_over)
-    if not candidates and not source.is_store:
+        snapshots = [name for each in timed.quantities.values() for name in each.at.values() if name not in taken]
+        names = list(dict.fromkeys([*source.runs.columns, *timed.quantities]))
+        chosen = choose("--measures", options.measures, names, chosen, passed_over, snapshots)
+    elif not chosen and not source.is_store:
         raise AnalysisError("The table has no other column of numbers to score; name some with --measures.")
-    return candidates
+    columns = [name for name in chosen if name in source.runs and name not in early]
+    return columns, timed.ranked(chosen, options.measures)
 
 
 def _traits(source: Source, measures: list[str]) -> dict[str, Traits]:

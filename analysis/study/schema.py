@@ -1,14 +1,53 @@
 """What a study holds."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
 from gensweep.analysis.options import ReportOptions
+from gensweep.format.snapshots import Snapshot
 from gensweep.traits import Traits
 
 LOSS_GAP = "test loss minus training loss"
+
+
+@dataclass(frozen=True)
+class Trajectory:
+    """One quantity through training. NaN where a run has no value."""
+
+    name: str
+    at: dict[Snapshot, pd.Series]  # the epochs in order, then the milestones
+    final: pd.Series
+    final_column: str | None
+
+
+class Score(NamedTuple):
+    """What a column such as `test_acc` holds."""
+
+    quantity: str  # "accuracy", "error", "loss" or "gap"
+    is_training: bool
+
+
+@dataclass(frozen=True)
+class Trajectories:
+    measures: list[Trajectory]  # those to rank
+    scores: list[tuple[Score, Trajectory]]  # those to draw
+    lengths: pd.Series  # each run's epochs; NaN where they are not known
+    reached: pd.DataFrame  # by milestone, the epoch at which each run reached it; NaN if it never did
+
+    @property
+    def everything(self) -> list[Trajectory]:
+        return self.measures + [each for _, each in self.scores]
+
+    @property
+    def snapshots(self) -> set[Snapshot]:
+        return {snapshot for each in self.everything for snapshot in each.at}
+
+    def standing_in(self, epoch: int) -> int:
+        """How many runs stopped before the epoch, and have a value there."""
+        has_value = [each.at[epoch].notna() for each in self.everything if epoch in each.at]
+        return int((pd.concat(has_value, axis=1).any(axis=1) & (self.lengths < epoch)).sum()) if has_value else 0
 
 
 @dataclass(frozen=True)
@@ -25,6 +64,7 @@ class Group:
     configurations: pd.Series  # integer codes, equal for runs that differ only in seed
     test_examples: pd.Series | None  # None unless it is known for every run
     gap_is_loss: bool  # whether the gap is LOSS_GAP
+    trajectories: Trajectories
 
 
 @dataclass(frozen=True)

@@ -32,6 +32,13 @@ class Lines:
 
 
 @dataclass(frozen=True)
+class Area:
+    outline: np.ndarray  # a row a point
+    colour: str
+    opacity: float = 1.0
+
+
+@dataclass(frozen=True)
 class Dots:
     points: np.ndarray
     colour: str
@@ -51,7 +58,7 @@ class Label:
     angle: float = 0  # degrees, anticlockwise
 
 
-Mark = Box | Lines | Dots | Label
+Mark = Box | Lines | Area | Dots | Label
 
 
 @dataclass

@@ -17,7 +17,7 @@ from matplotlib.path import Path
 from matplotlib.textpath import text_to_path
 from matplotlib.transforms import Affine2D
 
-from gensweep.analysis.output.figures.drawing import Box, Dots, Drawing, Label, Lines, Mark
+from gensweep.analysis.output.figures.drawing import Area, Box, Dots, Drawing, Label, Lines, Mark
 from gensweep.analysis.wording import printable
 
 # Whatever the user's matplotlibrc says, the same input gives the same bytes.
@@ -59,6 +59,10 @@ class _Page(Artist):
                 pen.set_linewidth(0)
                 place = Affine2D().scale(mark.width, mark.height).translate(mark.x, mark.y) + upright
                 renderer.draw_path(pen, Path.unit_rectangle(), place, pen.get_rgb()[:3])
+            elif isinstance(mark, Area):
+                pen.set_linewidth(0)
+                pen.set_alpha(mark.opacity)
+                renderer.draw_path(pen, Path(mark.outline.round(1)), upright, pen.get_rgb())
             elif isinstance(mark, Dots) or mark.paths:
                 pen.set_linewidth(mark.width if isinstance(mark, Lines) else mark.diameter)
                 pen.set_alpha(mark.opacity)

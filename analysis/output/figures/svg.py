@@ -4,7 +4,7 @@ from html import escape
 
 import numpy as np
 
-from gensweep.analysis.output.figures.drawing import Box, Dots, Drawing, Lines, Mark
+from gensweep.analysis.output.figures.drawing import Area, Box, Dots, Drawing, Lines, Mark
 from gensweep.analysis.wording import printable
 
 
@@ -29,6 +29,8 @@ def _element(mark: Mark) -> str:
         return f'<rect {place} fill="{mark.colour}">{mark.hint and f"<title>{_text(mark.hint)}</title>"}</rect>'
     if isinstance(mark, Lines):
         return _stroke("".join(f"M{_each('%.1f %.1f ', path)}" for path in mark.paths), mark, mark.width)
+    if isinstance(mark, Area):
+        return f'<path d="M{_each("%.1f %.1f ", mark.outline)}z" fill="{mark.colour}" opacity="{mark.opacity:g}"/>'
     if isinstance(mark, Dots):  # a line of no length has round ends, and takes a third of the bytes of a circle
         return _stroke(_each("M%.1f %.1fh0", mark.points), mark, mark.diameter)
     style = f'font-size="{mark.size:g}" fill="{mark.colour}" text-anchor="{mark.anchor}"'
