@@ -102,8 +102,13 @@ class Folder:
             return self._fs.get_file_info(f"{self._root}/{path}").type != fs.FileType.NotFound
 
     def read(self, path: str) -> bytes:
-        with self._explained("read", path), self._fs.open_input_stream(f"{self._root}/{path}", None) as stream:
-            return stream.read()
+        try:  # not `_explained`, which would add a third to the time of a small file
+            with self._fs.open_input_stream(f"{self._root}/{path}", None) as stream:
+                return stream.read()
+        except FileNotFoundError:
+            raise
+        except OSError as error:
+            raise self._trouble("read", path, error) from error
 
     def write(self, path: str, content: bytes) -> None:
         with self._explained("write", path):
@@ -153,7 +158,10 @@ class Folder:
         except OSError as error:
             if isinstance(error, FileNotFoundError) and verb in ("read", "delete"):
                 raise
-            raise StoreError(
-                f"Cannot {verb} {self.location_of(path)} ({error.strerror or error}); "
-                "check that it is reachable, writable and not full, then run the command again."
-            ) from error
+            raise self._trouble(verb, path, error) from error
+
+    def _trouble(self, verb: str, path: str, error: OSError) -> StoreError:
+        return StoreError(
+            f"Cannot {verb} {self.location_of(path)} ({error.strerror or error}); "
+            "check that it is reachable, writable and not full, then run the command again."
+        )

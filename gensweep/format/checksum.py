@@ -13,13 +13,19 @@ BLANK = MARK.decode() + "0" * DIGITS
 
 def filled_in(content: bytes) -> bytes:
     """The file with the right digits after its last MARK."""
-    before, _, rest = content.rpartition(MARK)
-    digest = hashlib.sha256(before + BLANK.encode() + rest[DIGITS:]).hexdigest()
-    return before + MARK + digest.encode() + rest[DIGITS:]
+    place = content.rindex(MARK)
+    return content[:place] + MARK + _digits(content, place) + content[place + len(BLANK) :]
 
 
 def verified(content: bytes) -> bytes:
     """A file from before there were checksums has no MARK, and passes."""
-    if MARK in content and filled_in(content) != content:
+    if (place := content.rfind(MARK)) >= 0 and not content.startswith(_digits(content, place), place + len(MARK)):
         raise ValueError("the checksum does not match")
     return content
+
+
+def _digits(content: bytes, place: int) -> bytes:
+    """`place` is where MARK begins."""
+    digest = hashlib.sha256(memoryview(content)[:place])
+    digest.update(BLANK.encode() + content[place + len(BLANK) :])
+    return digest.hexdigest().encode()

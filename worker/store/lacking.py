@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 
 from gensweep.format.snapshots import FINAL, LOG, Snapshot, epochs_among, milestones_among
 from gensweep.worker.config import MeasureRequest, Run
@@ -17,13 +18,13 @@ class Holdings:
     has_diverged: bool
     weights: Collection[int]  # the epochs whose weights are there
     snapshots: Mapping[Snapshot, int | None]  # those with a row, and their epochs: None for a milestone never reached
-    measures: Mapping[Snapshot, frozenset[MeasureRequest]]  # by epoch, and under FINAL
+    measures: Mapping[Snapshot, Collection[MeasureRequest]]  # by epoch, and under FINAL
 
     def lacking_snapshots(self, run: Run) -> list[Snapshot]:
         """Those without a row, or without weights. A run that diverged has no gap, and so needs none."""
         if not self.epochs or self.has_diverged or not run.snapshots:
             return []
-        wanted: list[Snapshot] = [*epochs_among(run.snapshots, self.epochs), *milestones_among(run.snapshots)]
+        wanted = _snapshots_up_to(run.snapshots, self.epochs)
         return [name for name in wanted if name not in self.snapshots or not self._has_weights(self.snapshots[name])]
 
     def epochs_to_repeat(self, run: Run) -> int:
@@ -39,18 +40,34 @@ class Holdings:
         lacking = {taken: [each for each in run.measures if each not in taken] for taken in set(held.values())}
         return {time: list(lacking[taken]) for time, taken in held.items() if lacking[taken]}
 
-    def _times(self, run: Run) -> list[Snapshot]:
-        """A run stands with its final value at its last epoch, and at every later one."""
+    def _times(self, run: Run) -> tuple[Snapshot, ...]:
         if not self.epochs or self.has_diverged or run.measure_at == (FINAL,):
-            return [FINAL]
-        reached = [self.snapshots.get(name, name) for name in milestones_among(run.measure_at)]
-        named = [*run.measure_at, *(time for time in reached if time is not None)]
-        has_final = any(time in (FINAL, LOG) or (isinstance(time, int) and time >= self.epochs) for time in named)
-        unknown = [time for time in reached if isinstance(time, str)]
-        return [*([FINAL] if has_final else []), *epochs_among(named, self.epochs - 1), *unknown]
+            return (FINAL,)
+        reached = tuple(self.snapshots.get(name, name) for name in milestones_among(run.measure_at))
+        return _times_up_to(run.measure_at, reached, self.epochs)
 
     def _has_weights(self, epoch: int | None) -> bool:
         return epoch is None or epoch in self.weights
+
+
+# These two are cached because a plan asks for every run, and most runs have the same answer.
+@lru_cache(maxsize=4096)
+def _snapshots_up_to(snapshots: tuple[Snapshot, ...], last: int) -> tuple[Snapshot, ...]:
+    return (*epochs_among(snapshots, last), *milestones_among(snapshots))
+
+
+@lru_cache(maxsize=4096)
+def _times_up_to(
+    measure_at: tuple[Snapshot, ...], reached: tuple[Snapshot | None, ...], last: int
+) -> tuple[Snapshot, ...]:
+    """A run stands with its final value at its last epoch, and at every later one.
+
+    `reached` has each milestone's epoch: None if it was never reached, and its name if that is not known yet.
+    """
+    named = [*measure_at, *(time for time in reached if time is not None)]
+    times = (*epochs_among(named, last - 1), *(time for time in reached if isinstance(time, str)))
+    has_final = any(time in (FINAL, LOG) or (isinstance(time, int) and time >= last) for time in named)
+    return (FINAL, *times) if has_final else times
 
 
 def snapshot_epochs(rows: Iterable[Row]) -> dict[Snapshot, int | None]:

@@ -23,7 +23,9 @@ def lacking_of(entry: Row, state: RunState) -> Lacking:
     held = state.holdings
     # A copy from `fetch` has no weights at all, which is told apart.
     weights = range((held.epochs or 0) + 1) if state.lacks_weights else held.weights
-    held = replace(held, weights=weights, measures={time: _by_name(taken) for time, taken in held.measures.items()})
+    held = replace(
+        held, weights=weights, measures={time: _by_name(frozenset(taken)) for time, taken in held.measures.items()}
+    )
     measures = [
         request.name if time == FINAL else f"{request.name}@{time}"
         for time, requests in held.lacking_measures(run).items()

@@ -47,16 +47,20 @@ def outline_of(data_set: str, rows: list[dict[str, Any]]) -> Outline:
 
 
 def dump_outline(path: str, outline: Outline) -> str:
-    return f"{HEADING}{VERSION} {path}\n{json.dumps(outline)}\n"
+    return f"{_heading(path)}{json.dumps(outline)}\n"
 
 
 def find_outline(path: str, content: bytes) -> Outline | None:
     """None if the file has none for this path: it is an older one, another run's, or was saved by another program."""
-    _, heading, rest = content.rpartition(HEADING.encode())
-    if not (heading and rest.startswith(f"{VERSION} {path}\n".encode())):
+    heading, place = _heading(path).encode(), content.rfind(HEADING.encode())
+    if place < 0 or not content.startswith(heading, place):
         return None
-    _, outline, after = rest.split(b"\n", 2)
+    outline, _, after = content[place + len(heading) :].partition(b"\n")
     if checksum.MARK not in after:
         return None
     checksum.verified(content)
     return json.loads(outline.decode())
+
+
+def _heading(path: str) -> str:
+    return f"{HEADING}{VERSION} {path}\n"
