@@ -8,6 +8,7 @@ from collections.abc import Iterator
 import typer
 from rich.console import Console
 
+from gensweep.orchestrator.commands.more_epochs import offer_more_epochs
 from gensweep.orchestrator.jobs.early_stop import always_failing
 from gensweep.orchestrator.jobs.plan import Plan
 from gensweep.orchestrator.view.progress import Progress
@@ -57,6 +58,9 @@ def print_summary(progress: Progress, console: Console, interrupted: bool, repor
         console.print(f"Stopped with {done}. To resume:\n  {progress.job.command}")
         return INTERRUPTED
     console.print("\n".join(_failures(progress)) if unfinished else f"{done}.")
+    if progress.job.options.may_train and not unfinished:
+        for line in offer_more_epochs(progress.job, progress.states):
+            console.print(line)
     if report_error:
         again = shlex.join(["gensweep", "report", progress.job.store.location, "--out", "DIR"])
         typer.echo(f"Error: The report was not written. {report_error}", err=True)
