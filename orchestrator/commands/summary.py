@@ -43,11 +43,12 @@ def _reuse(plan: Plan) -> Iterator[str]:
     unbegun = (left.run.run_id for left in plan.remainders if not left.done)
     for reason, count in Counter(plan.obstacles[i] for i in unbegun if i in plan.obstacles).items():
         yield f"{counted(count, 'run')} must start over, because {reason}."
-    if repeats := [each for left in plan.remainders if (each := left.to_repeat)]:
-        yield (
-            f"{counted(len(repeats), 'run')} will be trained again for snapshots that were not kept: "
-            f"at most {counted(sum(repeats), 'epoch')} in all."
-        )
+    if repeating := [left for left in plan.remainders if left.to_repeat]:
+        runs, epochs = counted(len(repeating), "run"), counted(sum(left.to_repeat for left in repeating), "epoch")
+        if all(left.sure_to_repeat == left.to_repeat for left in repeating):
+            yield f"{runs} will be trained again for snapshots that were not kept: {epochs} in all."
+        else:
+            yield f"Up to {runs} will be trained again, for snapshots and to find milestones: at most {epochs} in all."
 
 
 def print_summary(progress: Progress, console: Console, interrupted: bool, report_error: str = "") -> int:

@@ -23,6 +23,8 @@ def disk_bytes(left: Remainder, data: str | None = None) -> Disk:
     run, last = left.run, left.done + left.to_train
     weights, always = 4 * parameters(run.config, data), {0, 1, last}
     copied = set(left.held.weights) if left.held else set()  # from its origin, unless it has them itself
+    if left.held and left.to_train:
+        copied -= {left.held.epochs}  # those are kept only as a snapshot
     for_run = 0
     if not left.has_result:
         for_run = weights * (len(always | copied) + _optimizer_state(run.config)) + RUN_BYTES + ROW_BYTES * last

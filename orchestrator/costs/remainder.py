@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
-from gensweep.format.snapshots import FINAL
+from gensweep.format.snapshots import FINAL, milestones_among
 from gensweep.worker.config import MeasureRequest, Run
 from gensweep.worker.measures import MEASURES
 from gensweep.worker.store.lacking import Holdings
@@ -24,6 +24,13 @@ class Remainder(NamedTuple):
     def to_repeat(self) -> int:
         """The epochs that are trained again for snapshots, at most."""
         return self.held.epochs_to_repeat(self.run) if self.held and self.run.snapshots else 0
+
+    @property
+    def sure_to_repeat(self) -> int:
+        """The same, at least: a milestone that has not been looked for may lie at an epoch whose weights are kept."""
+        if not self.held or not (unknown := set(milestones_among(self.run.snapshots)) - self.held.snapshots.keys()):
+            return self.to_repeat
+        return self.held.epochs_to_repeat(replace(self.run, snapshots=tuple(set(self.run.snapshots) - unknown)))
 
     @property
     def most_epochs(self) -> int:

@@ -93,7 +93,8 @@ def estimate(remainders: Iterable[Remainder], timed: list[Timing], work_of: Work
             guess = np.array([1, config.max_epochs, config.max_epochs]) if guess is None else guess
             lengths = np.clip(guess, left.done + 1, config.max_epochs)
         snapshots, measuring = np.array([_beside_training(left, round(last)) for last in lengths.tolist()]).T
-        epochs = lengths - left.done + left.to_repeat + snapshots * SNAPSHOT_EPOCHS + measuring * known.measuring
+        repeated = np.linspace(left.sure_to_repeat, left.to_repeat, 3)
+        epochs = lengths - left.done + repeated + snapshots * SNAPSHOT_EPOCHS + measuring * known.measuring
         total += count * epochs * known.pace(work_of(config))
     least, likely, most = total.tolist()
     return Seconds(least, likely, most, lengths_are_known)

@@ -91,6 +91,8 @@ class Progress:
                     yield f"takes over the {counted(reused, 'epoch')} of an earlier run"
                 else:
                     yield f"goes on after epoch {reused} of an earlier run"
+            if state.attempt.get("starts_over"):
+                yield "starts over, because the earlier run's files turned out not to be enough to go on from"
             if epoch := state.attempt.get("resumed_at"):
                 yield f"resumed after epoch {epoch}"
             for note in (state.row.get("note") or state.attempt.get("note") or "").splitlines():

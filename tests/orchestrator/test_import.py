@@ -84,6 +84,7 @@ def test_hyper_parameters_of_any_name_and_value_change_nothing(folder):
         ("b.pt", "imported", "auto"),
     ]
     assert "2 runs, 1 done" in folder.measures("margin", "--dry-run")
+    assert "imported, so they have no snapshots" in folder.measures("margin", "--at", "1", status=2)
 
 
 def test_results_in_the_manifest_are_no_hyper_parameters_and_are_compared(folder):

@@ -53,6 +53,7 @@ def test_training_plugins_are_needed_only_to_train_again(lab):
     words = ["measure", lab.store, "sotl", "--no-ray"]
     assert "trained again" not in lab.run(*words, "--at", "1,final")
     assert "give that version of 'mine.py' with --code" in lab.run(*words, "--at", "3", status=2)
+    assert "Up to 2 runs will be trained again" in lab.run(*words, "--at", "loss=1", "--code", "mine.py", "--dry-run")
     before = len(lab.epochs_begun())
     assert re.search(r"2 runs will be trained again.* 6 epochs", lab.run(*words, "--at", "3", "--code", "mine.py"))
     assert len(lab.epochs_begun()) - before == 6
