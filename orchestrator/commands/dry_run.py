@@ -57,6 +57,6 @@ def _table(plan: Plan) -> Table:
 
 
 def _parameters(plan: Plan, run: Run) -> int:
-    if plan.job.is_imported:
-        return plan.states[run.run_id].row.get("parameters", 0)
+    if (row := plan.states[run.run_id].row) or plan.job.is_imported:
+        return row.get("parameters", 0)
     return parameters(run.config, plan.job.options.data)

@@ -124,11 +124,11 @@ class Plan:
 
 def make_plan(job: Job) -> Plan:
     """Reads the store, and changes nothing."""
-    if job.options.may_train:
-        check_kind(job.store, imported=False)
     manifest: Row = {}
     with suppress(Damaged):  # it is written anew, and the runs know their images too
         manifest = read_manifest(job.store) or {}
+    if job.options.may_train and (not manifest or manifest.get("imported")):  # else it is known to be a sweep's
+        check_kind(job.store, imported=False)
     recorded = set(manifest.get("fingerprints", {}).items())
     states = states_of(job, job.runs)
     recorded |= {(state.row["dataset"], state.row["fingerprint"]) for state in states.values() if state.row}

@@ -13,6 +13,9 @@ from gensweep.worker.store.store import Damaged, Row, Store, is_imported, parse_
 
 def read_manifest(store: Store) -> Row | None:
     """None if the store is new. A damaged store.json raises Damaged."""
+    with suppress(Damaged):  # the usual case, in which a large file is parsed only once
+        if (manifest := store.load(layout.MANIFEST, _parse_manifest)) is None or manifest["format"] == layout.FORMAT:
+            return manifest
     unchecked = store.load(layout.MANIFEST, lambda content: {**json.loads(content)})  # a newer format may differ
     if unchecked is None:
         return None
