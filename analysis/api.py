@@ -53,6 +53,7 @@ def evaluate(
     measures: str | Sequence[str] = (),
     group: str | None = None,
     test_size: int | None = None,
+    older_versions: bool = False,
     as_published: bool = False,
     converged_only: bool = False,
     epoch_columns: str | Sequence[str] = (),
@@ -68,6 +69,7 @@ def evaluate(
         measures: the columns to score, as names or globs. By default all measures.
         group: a column whose values are each scored by themselves. By default `group`, if there is one.
         test_size: a table's number of test examples, for the robust sign error. A store knows its own.
+        older_versions: whether to score the older versions of edited measures too, such as `mine[code=3f2a…]`.
         as_published: whether to compute NCMI as the thesis did, which depends on the order of the rows.
         converged_only: whether to leave out runs that missed their milestone.
         epoch_columns: which columns such as `margin@2` hold a value at an epoch, as names or globs, or "none". By
@@ -98,6 +100,7 @@ def evaluate(
         measures=(measures,) if isinstance(measures, str) else tuple(measures),
         group=group,
         test_size=test_size,
+        older_versions=older_versions,
         as_published=as_published,
         converged_only=converged_only,
         epoch_columns=(epoch_columns,) if isinstance(epoch_columns, str) else tuple(epoch_columns),

@@ -39,6 +39,9 @@ def report(
         bool, typer.Option("--converged-only", help="Leave out runs that missed their milestone.")
     ] = False,
     all_runs: Annotated[bool, typer.Option("--all-runs", help="Add a store's results of earlier sweeps.")] = False,
+    older_versions: Annotated[
+        bool, typer.Option("--older-versions", help="Also score the older versions of edited measures.")
+    ] = False,
     test_size: Annotated[
         int | None, typer.Option(metavar="N", help="A table's number of test examples, for the robust sign error.")
     ] = None,
@@ -62,6 +65,7 @@ def report(
             as_published=as_published,
             converged_only=converged_only,
             all_runs=all_runs,
+            older_versions=older_versions,
             test_size=test_size,
             against=against,
             epoch_columns=_names("--epoch-columns", epoch_columns),

@@ -16,6 +16,7 @@ class ReportOptions:
     as_published: bool = False
     converged_only: bool = False
     all_runs: bool = False
+    older_versions: bool = False
     test_size: int | None = None
     against: str | None = None  # "thesis" is the only study to compare with
     epoch_columns: tuple[str, ...] = ()

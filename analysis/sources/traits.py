@@ -13,7 +13,14 @@ from gensweep.traits import Traits
 @cache
 def built_in_traits() -> Mapping[str, Traits]:
     rows = pd.read_csv(MEASURE_TRAITS, index_col="measure").to_dict("index")
-    return {str(name): Traits(**row) for name, row in rows.items()}
+    return {str(name): Traits(*(row[field] for field in Traits._fields)) for name, row in rows.items()}
+
+
+@cache
+def built_in_versions() -> Mapping[str, tuple[int, int]]:
+    """Each one's version on built-in networks, and on users' own."""
+    rows = pd.read_csv(MEASURE_TRAITS, index_col="measure").to_dict("index")
+    return {str(name): (row["version"], row["own_network_version"]) for name, row in rows.items()}
 
 
 def traits_of_column(column: str) -> Traits | None:

@@ -31,6 +31,7 @@ from gensweep.analysis.study.trajectories import (
     describe_trajectories,
     of_runs,
 )
+from gensweep.analysis.study.versions import set_older_versions_aside
 from gensweep.analysis.wording import first_few
 from gensweep.format.states import IMPORTED
 from gensweep.traits import Traits
@@ -43,6 +44,7 @@ _LOOKED_UP = (
 
 
 def make_study(source: Source, options: ReportOptions) -> Study:
+    source, set_aside = set_older_versions_aside(source, options)
     timed = TimedTable.of(source, options)
     source = timed.applied_to(source)
     columns = list(source.runs.columns)
@@ -129,6 +131,7 @@ def make_study(source: Source, options: ReportOptions) -> Study:
         source.measure_settings,
         traits,
         source.noise_curves,
+        set_aside=set_aside,
         copies=[name for name in _LOOKED_UP if name in runs and name not in source.runs],
     )
 

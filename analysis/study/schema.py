@@ -80,4 +80,5 @@ class Study:
     measure_settings: dict[str, dict[str, Any]] = field(default_factory=dict)  # by column, where the source says
     traits: dict[str, Traits] = field(default_factory=dict)  # of the measures that declare any
     noise_curves: pd.DataFrame = field(default_factory=pd.DataFrame)  # as the source has them
+    set_aside: pd.DataFrame = field(default_factory=pd.DataFrame)  # older versions' columns, for runs.csv alone
     copies: list[str] = field(default_factory=list)  # columns of `runs` such as `lr`, made from `config/lr`

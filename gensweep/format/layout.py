@@ -5,7 +5,7 @@ import re
 import pyarrow as pa
 
 FORMAT = 1
-MANIFEST, DIGESTS, TRAITS = "store.json", "digests.json", "traits.json"
+MANIFEST, DIGESTS, TRAITS, VERSIONS = "store.json", "digests.json", "traits.json", "versions.json"
 DAMAGED_MANIFEST = (
     "is damaged; launch the sweep again, or import its networks again, which writes it anew and keeps every result; "
     "or if this is a copy, fetch it again."

@@ -6,9 +6,12 @@ from gensweep.orchestrator.view.wording import plain_console
 from gensweep.traits import Traits
 from gensweep.worker.measures import FAMILIES, MEASURES
 
-COLUMNS = ("measure", "formula", "traits", "settings", "source", "passes")
+COLUMNS = ("measure", "formula", "traits", "settings", "source", "passes", "version")
 COST = "`passes` is the rough cost of a measure by itself, in forward passes over CIFAR-10; an epoch is about three."
 TRAITS = "Traits: it is meant to rise, or fall, as the gap grows; `log` is a logarithm; `test` reads the test set."
+VERSIONS = (
+    "A version rises when a measure's numbers are corrected; `1, 2` is 1 on built-in networks, and 2 on your own."
+)
 
 
 def list_measures(as_markdown: bool) -> None:
@@ -21,10 +24,11 @@ def list_measures(as_markdown: bool) -> None:
         table.add_column(family, no_wrap=True)
         table.add_column("formula, source, [traits] and settings")
         table.add_column("passes", justify="right")
-        for name, formula, traits, settings, source, passes in _rows(family):
-            table.add_row(name, f"{formula} ({source}) [{traits}]{settings and f' Set by {settings}.'}", passes)
+        table.add_column("version", no_wrap=True)
+        for name, formula, traits, settings, source, *rest in _rows(family):
+            table.add_row(name, f"{formula} ({source}) [{traits}]{settings and f' Set by {settings}.'}", *rest)
         console.print(table)
-    console.print(f"{COST} {TRAITS} A heading names all the measures under it, and `all` names every one.")
+    console.print(COST, TRAITS, VERSIONS, "A heading names all the measures under it, and `all` names every one.")
 
 
 def markdown() -> str:
@@ -33,7 +37,7 @@ def markdown() -> str:
         rows = [COLUMNS, ("---",) * len(COLUMNS), *((f"`{name}`", *rest) for name, *rest in _rows(family))]
         lines = ["| " + " | ".join(cell.replace("|", r"\|") for cell in row) + " |" for row in rows]
         sections.append("\n".join([f"### `{family}`", "", *lines]))
-    return "\n\n".join([COST, TRAITS, *sections])
+    return "\n\n".join([COST, TRAITS, VERSIONS, *sections])
 
 
 def _rows(family: str) -> list[tuple[str, ...]]:
@@ -45,6 +49,7 @@ def _rows(family: str) -> list[tuple[str, ...]]:
             ", ".join(measure.settings),
             measure.source,
             f"{measure.passes:g}",
+            ", ".join(map(str, sorted({measure.version, measure.own_network_version}))),
         )
         for name, measure in MEASURES.items()
         if measure.family == family

@@ -25,6 +25,7 @@ from gensweep.orchestrator.sweep.times import EVERY_SNAPSHOT, read_at, spelt_out
 from gensweep.orchestrator.view.wording import counted
 from gensweep.worker.config import MeasureRequest, Run, RunConfig
 from gensweep.worker.imported import ImportedRun
+from gensweep.worker.measures.choosing import for_network
 from gensweep.worker.plugins import Plugin
 from gensweep.worker.store import layout
 from gensweep.worker.store.manifest import require_manifest
@@ -99,9 +100,11 @@ def with_finished_runs(job: Job) -> Job:
 def _select(manifest: Row, measures: tuple[MeasureRequest, ...], only: Sequence[str]) -> tuple[Sweep, tuple[Run, ...]]:
     """What store.json lists, and the runs of it that --only picks."""
     if manifest.get("imported"):
-        imported = [ImportedRun.from_entry(entry, measures) for entry in manifest["runs"]]
+        imported = [ImportedRun.from_entry(entry) for entry in manifest["runs"]]
+        imported = [replace(run, measures=for_network(measures, run.config)) for run in imported]
         return Sweep(manifest["name"], manifest["axes"], ()), select_imported(imported, only)
-    runs = tuple(Run(RunConfig.from_settings(run["settings"]), run["group"], measures) for run in manifest["runs"])
+    configs = ((RunConfig.from_settings(run["settings"]), run["group"]) for run in manifest["runs"])
+    runs = tuple(Run(config, group, for_network(measures, config)) for config, group in configs)
     sweep = Sweep(manifest["name"], manifest["axes"], runs)
     return sweep, select(sweep, only)
 

@@ -24,6 +24,7 @@ from gensweep.worker.store.manifest import (
     check_kind,
     read_manifest,
     record_digests,
+    record_newest,
     record_traits,
     write_manifest,
 )
@@ -106,6 +107,7 @@ class Plan:
             check_kind(store, imported=False)  # an import may have come since the plan was made
         record_digests(store, self.job.digests)
         record_traits(store, self.job.options.plugins)
+        record_newest(store, self.job.options.plugins)
         if self.job.options.may_train:
             known = dict(self.recorded) | dict(fingerprints)
             write_manifest(store, sweep.name, sweep.axes, sweep.runs, known, self.job.options.data)

@@ -15,7 +15,7 @@ from gensweep.orchestrator.sweep.settings import RUN_SETTINGS, is_own, shapes_we
 from gensweep.orchestrator.sweep.times import EVERY_SNAPSHOT, TIME_KEYS, Times, spelt_out
 from gensweep.worker.config import OFFERED, THESIS_MEASURES, MeasureRequest, Run, RunConfig
 from gensweep.worker.measures import MeasureConfig
-from gensweep.worker.measures.choosing import request, requests
+from gensweep.worker.measures.choosing import for_network, request, requests
 from gensweep.worker.plugins import Plugin
 from gensweep.worker.training.schedule import own_schedule
 
@@ -105,7 +105,7 @@ def _runs(group: str, grid: Grid) -> list[Run]:
     configs: dict[str, RunConfig] = {}
     for config in map(_config, _points(training)):
         configs.setdefault(config.run_id, config)
-    return [Run(config, group, measures, snapshots, measure_at) for config in configs.values()]
+    return [Run(config, group, for_network(measures, config), snapshots, measure_at) for config in configs.values()]
 
 
 def _times(group: str, grid: Grid) -> tuple[Times, Times]:

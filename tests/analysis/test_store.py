@@ -135,13 +135,13 @@ def test_notes_and_the_first_releases_faults_reach_the_report(store, report, ver
     assert ("made 1 run of your own optimiser, and gave no closure" in text) == is_doubted
 
 
-def test_each_version_of_a_measure_counts_its_own_nulls(store, report):
+def test_the_newest_version_of_a_measure_counts_only_its_own_nulls(store, report):
     for number in range(9):
         old = {"measure": "sotl", "settings": {"code": "old"}, "reason": "a bug"}
         new = {"measure": "sotl", "settings": {"code": "new"}, "value": SOTL[number] if number else None}
         store.measure(number, old, new)
     text = report(store.path).text
-    assert "sotl[code=old] has no value for 9 runs" in text and "sotl[code=new] has no value for 1 run:" in text
+    assert "sotl has no value for 1 run:" in text and "a bug" not in text
 
 
 def test_a_measure_that_raised_is_reported_with_its_error_until_a_later_try_succeeds(store, report):

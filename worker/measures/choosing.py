@@ -8,7 +8,8 @@ from functools import cache
 from typing import Any
 
 from gensweep.errors import InputError
-from gensweep.worker.config import THESIS_MEASURES, MeasureRequest
+from gensweep.format.versions import CODE, VERSION
+from gensweep.worker.config import THESIS_MEASURES, MeasureRequest, RunConfig
 from gensweep.worker.measures.registry import FAMILIES, MEASURES
 
 # Importing a module registers its measures, which are listed in this order.
@@ -42,7 +43,26 @@ def matching(pattern: str, own_form: str = "name one of your own as file.py:func
 @cache
 def requests(config: MeasureConfig) -> tuple[MeasureRequest, ...]:
     names = dict.fromkeys(name for pattern in config.measures for name in matching(pattern))
-    return tuple(request(name, {key: getattr(config, key) for key in MEASURES[name].settings}) for name in names)
+    settings = {name: {key: getattr(config, key) for key in MEASURES[name].settings} for name in names}
+    return tuple(_at_version(name, settings[name], MEASURES[name].version) for name in names)
+
+
+def for_network(measures: tuple[MeasureRequest, ...], config: RunConfig) -> tuple[MeasureRequest, ...]:
+    """The requests, with the built-in measures at their versions for this run's network."""
+    return _for_own_network(measures) if config.own and config.arguments("model") else measures
+
+
+@cache
+def _for_own_network(measures: tuple[MeasureRequest, ...]) -> tuple[MeasureRequest, ...]:
+    return tuple(
+        each if CODE in settings else _at_version(each.name, settings, MEASURES[each.name].own_network_version)
+        for each in measures
+        for settings in [json.loads(each.settings)]
+    )
+
+
+def _at_version(name: str, settings: dict[str, Any], version: int) -> MeasureRequest:
+    return request(name, settings | {VERSION: version} if version > 1 else settings)
 
 
 def request(name: str, settings: dict[str, Any]) -> MeasureRequest:

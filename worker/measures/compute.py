@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from gensweep.errors import Undefined
+from gensweep.format.versions import CODE, VERSION
 from gensweep.worker import plugins
 from gensweep.worker.config import MeasureRequest
 from gensweep.worker.measures.estimate import Estimate, WithCurve
@@ -28,8 +29,8 @@ def compute_measure(
     """A built-in measure, a plugin, or else the user's `function`. One that is undefined is null, with the reason."""
     started, settings = time.perf_counter(), json.loads(request.settings)
     row: dict[str, Any] = {"measure": request.name, "settings": request.settings}
-    if "code" in settings:
-        plugins.load(settings["code"])  # first, as importing it may set torch's switches
+    if CODE in settings:
+        plugins.load(settings[CODE])  # first, as importing it may set torch's switches
         function = partial(plugins.call, settings)
     use_repeatable_float32()  # whatever the user's code has chosen by now
     try:
@@ -38,6 +39,7 @@ def compute_measure(
         if function:
             result: Any = _call_users(function, run)
         else:
+            settings.pop(VERSION, None)
             result = halving_batches(MEASURES[request.name].function)(run, **settings)
         if isinstance(result, WithCurve):
             row["curve"], result = json.dumps(result.curve), result.estimate

@@ -36,13 +36,13 @@ class Chain(NamedTuple):
         return (values > 0).to(values) if level < len(self.weights) else torch.ones_like(values)
 
 
-@measure("capacity", NEYSHABUR, passes=2, direction="falls")
+@measure("capacity", NEYSHABUR, passes=2, direction="falls", own_network_version=2)
 def condition_mu(run: TrainedRun, *, condition_examples: SampleSize) -> float:
     """The greatest μ with √h_c‖Πₐᵇ‖ ≥ μ‖Π_{c+1}ᵇ‖‖Πₐᶜ‖ for all a < c < b, where Πₐᵇ = D_bW_b ⋯ DₐWₐ (C1)."""
     return _mu(run, condition_examples)
 
 
-@measure("capacity", NEYSHABUR)
+@measure("capacity", NEYSHABUR, own_network_version=2)
 def condition_c2(run: TrainedRun, *, condition_examples: SampleSize, condition_delta: LeastDelta) -> float:
     """The least C₂ such that at most a share C₂δ of a hidden layer's pre-activations is within δ of zero (C2).
 
@@ -55,7 +55,7 @@ def condition_c2(run: TrainedRun, *, condition_examples: SampleSize, condition_d
     return max(ratios)
 
 
-@measure("capacity", NEYSHABUR)
+@measure("capacity", NEYSHABUR, own_network_version=2)
 def condition_c3(run: TrainedRun, *, condition_examples: SampleSize) -> float:
     """The least C₃ with hᵢ‖Wᵢ‖²₂,∞ ≤ C₃²‖DᵢWᵢ‖²_F, with the largest ℓ2 norm of a unit's incoming weights (C3)."""
     chain, ratios = _chain(run, condition_examples), []
@@ -67,7 +67,7 @@ def condition_c3(run: TrainedRun, *, condition_examples: SampleSize) -> float:
     return math.sqrt(max(ratios))
 
 
-@measure("capacity", NEYSHABUR, passes=2)
+@measure("capacity", NEYSHABUR, passes=2, own_network_version=2)
 def sharpness_bound(
     run: TrainedRun, *, condition_examples: SampleSize, condition_delta: LeastDelta, sharpness_sigma: Sigma
 ) -> float:

@@ -1,4 +1,4 @@
-"""The built-in measures by name, with what each declares: its formula, source, cost, settings and traits."""
+"""The built-in measures by name, with what each declares: its formula, source, cost, settings, traits and version."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -33,6 +33,8 @@ class Measure:
     passes: float  # its rough cost by itself, in forward passes over CIFAR-10's training set
     traits: Traits
     settings: dict[str, tuple[Any, Setting]]  # each with its type
+    version: int
+    own_network_version: int  # at least `version`
 
 
 MEASURES: dict[str, Measure] = {}
@@ -46,17 +48,25 @@ def measure(
     direction: Direction = "rises",
     is_logarithm: bool = False,
     sees_test_set: bool = False,
+    version: int = 1,
+    own_network_version: int = 1,
     name: str | None = None,
     formula: str | None = None,
 ) -> Callable[[Function], Function]:
-    """Register a function, by default under its own name, and with its docstring's first paragraph as the formula."""
+    """Register a function, by default under its own name, and with its docstring's first paragraph as the formula.
+
+    Raise `version` past both versions when its numbers or nulls change, so that stores take it again. If they change
+    only for users' own networks, raise `own_network_version` instead, and the values of built-in networks stand.
+    """
 
     def register(function: Function) -> Function:
         hints = get_type_hints(getattr(function, "func", function), include_extras=True)  # of a partial's function
         settings: Any = {key: get_args(hint) for key, hint in hints.items() if get_origin(hint) is Annotated}
         text = formula or " ".join(str(function.__doc__).split("\n\n")[0].split())
         traits = Traits(direction, is_logarithm, sees_test_set)
-        MEASURES[name or function.__name__] = Measure(function, family, text, source, passes, traits, settings)
+        versions = version, max(version, own_network_version)
+        declared = Measure(function, family, text, source, passes, traits, settings, *versions)
+        MEASURES[name or function.__name__] = declared
         return function
 
     return register

@@ -66,12 +66,13 @@ for _kind, (_first, _second) in itertools.product(
         passes=0.5,
         direction="falls",
         sees_test_set=_second == "test",
+        own_network_version=2,
         name=f"{_kind}_stiffness_{_first}_{_second}",
         formula=f"The mean {_kind} of gᵢ·gⱼ, i ≠ j, with i from the {_first} set and j from the {_second} set.",
     )(partial(_stiffness, _kind, _first, _second))
 
 
-@measure("transfer", "Sankararaman et al. 2020", passes=0.5)
+@measure("transfer", "Sankararaman et al. 2020", passes=0.5, own_network_version=2)
 def gradient_confusion(run: TrainedRun, *, pair_examples: PairExamples) -> float:
     """max(0, −min gᵢ·gⱼ) over the pairs of a sample of the training set."""
     gram, scales, _, rows = _products(run, pair_examples)

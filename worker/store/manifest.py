@@ -1,6 +1,7 @@
 """store.json: the format, the runs last launched or imported, their data's fingerprints, and their plugins' digests."""
 
 import json
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
@@ -109,6 +110,23 @@ def record_traits(store: Store, plugins: Iterable[Plugin]) -> None:
     declared = known | {plugin.digest: plugin.traits and plugin.traits._asdict() for plugin in plugins}
     if (declared := {digest: traits for digest, traits in declared.items() if traits}) != known:
         store.write_json(layout.TRAITS, declared)
+
+
+def record_newest(store: Store, plugins: Iterable[Plugin]) -> None:
+    """Make these the newest versions of the user's measures. Each digest has the turn at which it was last named."""
+    digests: dict[str, set[str]] = defaultdict(set)
+    for plugin in plugins:
+        if not plugin.slot:
+            digests[plugin.function].add(plugin.digest)
+    versions = store.salvage(layout.VERSIONS, parse_object) or {}
+    named = dict(versions.get("named", {}))
+    for measure, newest in digests.items():
+        turns = named.get(measure, {})
+        last = max(turns.values(), default=0)
+        if newest != {digest for digest, turn in turns.items() if turn == last}:
+            named[measure] = turns | dict.fromkeys(sorted(newest), last + 1)
+    if named != versions.get("named", {}):
+        store.write_json(layout.VERSIONS, versions | {"named": named})
 
 
 def write_manifest(

@@ -28,7 +28,7 @@ def all_runs(study: Study) -> pd.DataFrame:
         runs["run_id"] = [f"row-{number}" for number in runs.index]
     own = [name for name in runs if name not in study.copies]
     promised = ["run_id", "group", *own, "state", "epochs", "test_accuracy"]
-    return runs.reindex(columns=list(dict.fromkeys(promised)))
+    return runs.reindex(columns=list(dict.fromkeys(promised))).join(study.set_aside)
 
 
 def run_tables(study: Study, runs: pd.DataFrame) -> tuple[Table, Table]:

@@ -26,6 +26,7 @@ Record = dict[str, Any]
 _DATA_FILE = re.compile(rf"({layout.RUN_ID})\.parquet")
 _STATUS_FILE = re.compile(rf"({layout.RUN_ID})/{layout.ATTEMPT_NAME}\.{re.escape(layout.STATUS)}")
 _CURVE = pa.schema(map(layout.SCHEMAS["curves"].field, ["run_id", "epoch", "loss"]))
+_DAMAGED_RECORD = "is damaged; launch or measure again, which writes it anew, or delete it."
 _COLUMNS = {
     "runs": {"run_id", "group", "state", "settings", "gap"},
     "measures": {"run_id", "measure", "settings", "value"},
@@ -82,9 +83,19 @@ def read_traits(store: Location) -> dict[str, Traits]:
     except FileNotFoundError:
         return {}
     except (ValueError, TypeError, AttributeError) as error:
-        raise AnalysisError(
-            f"{file} is damaged; launch or measure again, which writes it anew, or delete it."
-        ) from error
+        raise AnalysisError(f"{file} {_DAMAGED_RECORD}") from error
+
+
+def read_named(store: Location) -> dict[str, dict[str, int]]:
+    """For each of the user's measures, the turn at which each digest was last named."""
+    file = store / layout.VERSIONS
+    try:
+        named = json.loads(verified(file.read())).get("named", {})
+        return {measure: {digest: int(turn) for digest, turn in turns.items()} for measure, turns in named.items()}
+    except FileNotFoundError:
+        return {}
+    except (ValueError, TypeError, AttributeError) as error:
+        raise AnalysisError(f"{file} {_DAMAGED_RECORD}") from error
 
 
 def runs_in(store: Location, data_set: str) -> set[str]:

@@ -13,6 +13,7 @@ from gensweep.analysis.sources.store.files import (
     Record,
     read_curves,
     read_manifest,
+    read_named,
     read_progress,
     read_rows,
     read_snapshot_rows,
@@ -23,6 +24,7 @@ from gensweep.analysis.sources.store.measures import MeasureColumns, missing_val
 from gensweep.analysis.sources.store.remarks import remarks, versions
 from gensweep.analysis.sources.store.settings import seed_columns, setting_column, spelt_out
 from gensweep.analysis.sources.store.timeline import Timeline, timeline
+from gensweep.analysis.sources.store.versions import find_versions
 from gensweep.analysis.wording import counted, first_few, first_line
 from gensweep.format.columns import CIRCUMSTANCES, OUTCOMES
 from gensweep.format.layout import table_file
@@ -50,7 +52,9 @@ def read_store(store: Location, all_runs: bool) -> Source:
     outcomes = {**results, **progress, **{run_id: {"state": "unreadable"} for run_id in damaged["runs"]}}
 
     earlier = [result for run_id, result in results.items() if run_id not in planned]
-    columns = MeasureColumns(chain(*taken.values(), *taken_early.values()), chain(*planned.values()))
+    values = {run_id: [*taken_early.get(run_id, []), *taken.get(run_id, [])] for run_id in results}
+    newest = find_versions(results, values, read_named(store))
+    columns = MeasureColumns(chain(*taken.values(), *taken_early.values()), chain(*planned.values()), newest)
     measures = list(columns.settings)
     cells = {run_id: columns.cells(rows) for run_id, rows in taken.items()}
     in_time = timeline(results, snapshots, taken, taken_early, manifest["runs"], columns)
@@ -65,7 +69,7 @@ def read_store(store: Location, all_runs: bool) -> Source:
     return Source(
         runs=_table(listed + earlier, outcomes, measures, cells, in_time),
         axes=_axes(declared, listed, earlier, seeds),
-        measures=measures,
+        measures=columns.scored,
         heading=_heading(store, manifest["name"], len(planned), len(earlier), is_imported),
         notes=[
             *_coverage(len(listed) - len(planned), len(earlier if all_runs else finished - planned.keys()), all_runs),
@@ -73,6 +77,7 @@ def read_store(store: Location, all_runs: bool) -> Source:
             *_failures("Failed", progress),
             *remarks(results),
             *_hints(measures, named, seeds, is_imported),
+            *newest.notes,
             *missing_values(trained, manifest["runs"], columns),
             *in_time.notes,
             *_failures("The last try at measuring failed", read_progress(store, results.keys())),
@@ -80,7 +85,7 @@ def read_store(store: Location, all_runs: bool) -> Source:
         is_store=True,
         provenance=_provenance(store, manifest, list(results.values())),
         curves=curves,
-        noise_curves=noise_curves(taken),
+        noise_curves=noise_curves(taken, columns),
         measure_settings=columns.settings,
         traits=columns.traits(read_traits(store)),
         settings=[name for name in named if name not in seeds],

@@ -1,7 +1,7 @@
 """A store's snapshots as columns such as `margin@2`, `gap@2` and `epochs@loss=0.1`."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -68,7 +68,7 @@ def timeline(
 ) -> Timeline:
     """`final` and `earlier` are each run's measures at its end and before, and `listed` store.json's runs."""
     paths = {
-        run_id: _path(result, snapshots.get(run_id, []), final.get(run_id, []), earlier.get(run_id, []), columns.of)
+        run_id: _path(result, snapshots.get(run_id, []), final.get(run_id, []), earlier.get(run_id, []), columns)
         for run_id, result in results.items()
         if result.get("epochs") and result["state"] != "diverged"
     }
@@ -87,17 +87,18 @@ def timeline(
         *values,
         *(name + STANDARD_ERROR for name in values if name + STANDARD_ERROR in filled),
     ]
-    notes = [*_missing_snapshots(list(paths.values()), times), *_missing_values(list(paths.values()), measured)]
+    scored = {time: measured[time].intersection(columns.scored) for time in times}
+    notes = [*_missing_snapshots(list(paths.values()), times), *_missing_values(list(paths.values()), scored)]
     return Timeline(names, cells, notes)
 
 
 def _path(
-    result: Record, snapshots: list[Record], final: list[Record], earlier: list[Record], column: Callable[[Record], str]
+    result: Record, snapshots: list[Record], final: list[Record], earlier: list[Record], columns: MeasureColumns
 ) -> _Path:
     values: dict[int, dict[str, Record]] = defaultdict(dict)
     for row in earlier:
-        values[row["epoch"]][column(row)] = row
-    values[result["epochs"]] = {column(row): row for row in final}
+        values[row["epoch"]] |= dict.fromkeys(columns.of(row), row)
+    values[result["epochs"]] = {name: row for row in final for name in columns.of(row)}
     return _Path(result, {row["milestone"] or row["epoch"]: row for row in snapshots}, dict(values))
 
 
@@ -125,7 +126,7 @@ def _measured(
         found = set().union(*(path.values_at(time) for path in paths if path.is_only_name(time)))
         if reached := [path.values_at(time) for path in paths if path.epoch_at(time) is not None]:
             found |= ever.intersection(*reached)
-        for variants in (columns.variants[name] for name, at in planned if at == time):
+        for variants in (columns.newest[name] for name, at in planned if at == time):
             if found.isdisjoint(variants):
                 found.update(variants)
         measured[time] = found
