@@ -66,7 +66,7 @@ def summarise_onsets(onsets: pd.DataFrame, trajectories: pd.DataFrame) -> Iterat
             f"Allowing for the {epochs} looked at, there is such an epoch{' in some group' if in_groups else ''} "
             f"for {found.measure.nunique()} of {measures}."
         )
-    elif len(timed):
+    elif trajectories.dropna(subset="epoch").tau_gap.notna().any():
         yield f"No measure stays beyond chance from some epoch on, allowing for the {measures} and {epochs} looked at."
     beyond = trajectories[trajectories.beats_chance]
     passing = beyond[(beyond.milestone == "") & ~beyond.measure.isin(found.measure)]

@@ -74,7 +74,7 @@ def _place_in_time(row: Estimates, time: Trajectories, snapshot: Snapshot, has_v
         if snapshot in time.reached:
             row.values["never_reached"] = int((time.reached[snapshot].isna() & ~has_value).sum())
             until = time.reached[snapshot].where(time.reached[snapshot].notna() | has_value, np.inf).to_numpy(float)
-    if not np.isfinite(lengths).all() or not lengths.any():
+    if np.isnan(lengths).any() or not lengths.any():
         row.remark("share_of_training", "it needs a column `epochs` with every run's length")
     elif np.isnan(until).any():
         row.remark("share_of_training", f"it needs a column `epochs@{snapshot}` with the epoch that reached it")

@@ -174,7 +174,7 @@ def _measures(
         snapshots = [name for each in timed.quantities.values() for name in each.at.values() if name not in taken]
         names = list(dict.fromkeys([*source.runs.columns, *timed.quantities]))
         chosen = choose("--measures", options.measures, names, chosen, passed_over, snapshots)
-    elif not chosen and not source.is_store:
+    elif not chosen and not timed.quantities and not source.is_store:
         raise AnalysisError("The table has no other column of numbers to score; name some with --measures.")
     columns = [name for name in chosen if name in source.runs and name not in early]
     return columns, timed.ranked(chosen, options.measures)

@@ -10,6 +10,7 @@ from gensweep.analysis.errors import AnalysisError
 from gensweep.analysis.sources.cells import level
 from gensweep.analysis.sources.columns import choose, find, folded
 from gensweep.analysis.sources.source import STANDARD_ERROR, Source
+from gensweep.analysis.sources.traits import traits_of_column
 from gensweep.format.snapshots import FINAL, Milestone, Snapshot
 
 NONE = "none"  # as the value of --epoch-columns
@@ -19,10 +20,10 @@ _MILESTONE = re.compile(rf"(?:train(?:ing)?[\s_])?(?P<quantity>loss|error)\s*=\s
 # After these, a number is by custom the length of a list.
 _RANKING = re.compile(
     r"(.*[^a-z])?(recall|precision|prec|n?dcg|m?ap|m?ar|mrr|hits?|hit_?(rate|ratio)|hr|pass|maj|success|coverage|f1"
-    r"|rank|cmc|top_?k?)|(.*[^a-z])?(train|test|val)[^a-z][pr]|[pr]"
+    r"|cmc|top_?k?)|rank|(.*[^a-z])?(train|test|val)[^a-z][pr]|[pr]"
 )
 _ACCURACY = re.compile(r"(.*[^a-z])?(acc|accuracy|err|error)")
-_TOP_K = {1, 2, 3, 5, 10}
+_TOP_K = {1, 3, 5, 10}
 _SPLIT = re.compile(r"train|test|val")
 
 
@@ -87,9 +88,9 @@ def _recognised(families: dict[str, list[_Column]], columns: list[str], is_sweep
     parts = (folded(column).rpartition("@") for column in columns if not _parse(column))
     fractional = {name.strip("_") for name, _, time in parts if re.fullmatch(_NUMBER, time.strip("_"))}
     possible = [name for name in families if folded(name) not in fractional]
-    usual = [name for name in possible if not _RANKING.fullmatch(folded(name))]
+    usual = [name for name in possible if 0 in numbers[name] or not _RANKING.fullmatch(folded(name))]
     unmistakable = [name for name in usual if not (_ACCURACY.fullmatch(folded(name)) and numbers[name] <= _TOP_K)]
-    timed = {name for name in unmistakable if name in columns or len(families[name]) > 1}
+    timed = {name for name in unmistakable if name in columns or len(families[name]) > 1 or traits_of_column(name)}
     epochs = {each.snapshot for name in timed for each in families[name]}
     # A lone column, or test_acc@5, goes by the company that it keeps. So does a measure of any name in a sweep.
     followers = possible if is_sweep else unmistakable + [name for name in usual if _SPLIT.search(folded(name))]

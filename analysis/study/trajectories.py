@@ -15,6 +15,7 @@ from gensweep.analysis.sources.trackers import without_prefix
 from gensweep.analysis.study.schema import Group, Score, Trajectories, Trajectory
 from gensweep.analysis.study.timed_columns import NONE, TimedColumns, find_timed_columns, in_order
 from gensweep.analysis.wording import counted, first_few
+from gensweep.format.columns import OUTCOMES
 from gensweep.format.snapshots import Snapshot, milestones_among
 
 _SPLITS = {"train": "train(ing)?", "test": "test|val|valid|validation|eval"}
@@ -35,12 +36,12 @@ class TimedTable:
         runs, found = source.runs, find_timed_columns(source, options.epoch_columns)
         columns = [column for each in found.values() for column in (*each.at.values(), *each.spare)]
         counts = [name for name in found if folded(without_prefix(name)) == _EPOCHS]
-        reached = {at: _known(runs[column]) for name in counts for at, column in found[name].at.items()}
+        reached = {at: _epochs(runs[column]) for name in counts for at, column in found[name].at.items()}
         candidates = [_EPOCHS] if _EPOCHS in runs else variants(_EPOCHS, list(runs))
-        lengths = _known(runs[candidates[0]]) if len(candidates) == 1 else pd.Series(np.nan, runs.index)
+        lengths = _epochs(runs[candidates[0]]) if len(candidates) == 1 else pd.Series(np.nan, runs.index)
         return cls(
             {name: each for name, each in found.items() if name not in counts},
-            lengths.where(lengths >= 0),
+            lengths,
             pd.DataFrame({name: reached[name] for name in milestones_among(reached)}, runs.index),
             columns,
         )
@@ -68,7 +69,10 @@ class TimedTable:
         ]
 
     def ranked(self, chosen: Collection[str], named: Sequence[str]) -> list[str]:
-        """Those of the chosen measures, in their order. A score such as test_accuracy must be named in full."""
+        """Those of the chosen measures. A score such as test_accuracy must be named in full, in --measures."""
+        if not named:  # `parameters` is an outcome of runs.csv, and a measure where it has snapshots
+            wanted = {*chosen, *OUTCOMES}
+            return [name for name, each in self.quantities.items() if {name, each.final} & wanted and not _score(name)]
         in_full = {find(name, list(chosen)) for name in named}
         names = {each.final: name for name, each in self.quantities.items()} | {name: name for name in self.quantities}
         return list(dict.fromkeys(names[n] for n in chosen if n in names and (n in in_full or not _score(names[n]))))
@@ -135,6 +139,10 @@ def _score(name: str) -> Score | None:
 def _known(column: pd.Series) -> pd.Series:
     """NaN for all but a number, since a column that is not scored is never a reason to refuse a table."""
     return pd.Series([cell if isinstance(cell, float) else np.nan for cell in map(level, column)], column.index, float)
+
+
+def _epochs(column: pd.Series) -> pd.Series:
+    return _known(column).where(lambda epochs: np.isfinite(epochs) & (epochs >= 0))
 
 
 def describe_columns(timed: TimedTable, measures: Sequence[str], options: ReportOptions) -> Iterator[str]:

@@ -14,6 +14,14 @@ def runs():
     rows = [
         {"group": group, "state": "converged", "gap": k / 20, SIGNAL: -k, NOISE: abs(k - 5.5)}
         | dict(zip(HPARAMS, (k % 3, ["-x", "+y"][k % 2]), strict=True))
+        | {
+            "epochs": 9,
+            f"{SIGNAL}@0": k % 5,
+            f"{SIGNAL}@3": -k,
+            f"{NOISE}@3": k % 2,
+            "test_acc@0": 0.1,
+            "test_acc@3": 0.5,
+        }
         for group in GROUPS
         for k in range(12)
     ]

@@ -74,3 +74,9 @@ def test_no_label_leaves_its_figure_and_the_page_fits_a_phone(opened):
     assert page.eval_on_selector_all("svg text", cut) == []
     page.set_viewport_size({"width": 390, "height": 800})
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
+
+
+def test_the_page_says_when(opened):
+    section = opened[0].locator("#when-up")
+    assert section.locator("tbody td").all_inner_texts()[:4] == [SIGNAL, "3", "33%", "-1.000"]
+    assert [figure.is_visible() for figure in section.locator("svg").all()] == [True] * 3

@@ -69,7 +69,7 @@ def _paths(group: Group, each: Trajectory, runs: pd.Index) -> Paths:
     times = [np.full(len(runs), at) if isinstance(at, int) else reached.get(at, lengths * np.nan) for at in each.at]
     epochs = np.column_stack([*times, lengths])
     values = pd.concat([*each.at.values(), each.final], axis="columns").loc[runs].to_numpy(float)
-    known = ~np.isnan(epochs) & ~np.isnan(values) & (epochs >= 0) & ~(epochs > lengths[:, None])
+    known = ~np.isnan(epochs) & ~np.isnan(values) & ~(epochs > lengths[:, None])
     points = (np.column_stack([x[own], y[own]]) for x, y, own in zip(epochs, values, known, strict=True))
     return [path[np.argsort(path[:, 0], kind="stable")] for path in points]
 
