@@ -19,7 +19,7 @@ class Trajectory:
     name: str
     at: dict[Snapshot, pd.Series]  # the epochs in order, then the milestones
     final: pd.Series
-    final_column: str | None
+    final_column: str | None  # None unless it was taken at the end too
 
 
 class Score(NamedTuple):

@@ -108,7 +108,10 @@ def of_runs(everyone: Trajectories, rows: pd.Index) -> Trajectories:
     def part(whole: Trajectory) -> Trajectory:
         at = {snapshot: values[rows] for snapshot, values in whole.at.items()}
         at = {snapshot: values for snapshot, values in at.items() if _was_taken(snapshot, values, lengths)}
-        return replace(whole, at=at, final=whole.final[rows])
+        # With no measuring at the end, the runs that stopped before some snapshot still have a final value.
+        longer = lengths > max((snapshot for snapshot in at if isinstance(snapshot, int)), default=np.inf)
+        has_end = not longer.any() or whole.final[rows][longer].notna().any()
+        return Trajectory(whole.name, at, whole.final[rows], whole.final_column if has_end else None)
 
     return Trajectories(
         measures=[each for each in map(part, everyone.measures) if each.at],

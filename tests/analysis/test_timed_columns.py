@@ -5,8 +5,10 @@ import pytest
 
 import gensweep
 from gensweep.analysis.options import ReportOptions
+from gensweep.analysis.output.tables.csv import to_csv
 from gensweep.analysis.sources.frame import from_frame
 from gensweep.analysis.study import make_study
+from tests.analysis.stores import Store
 from tests.analysis.through_time import EPOCHS, runs
 
 PLAIN = [name for name in runs() if "@" not in name]
@@ -63,7 +65,7 @@ def test_other_uses_of_the_sign_stay_ordinary_measures(columns):
         ("margin@2", [], {"margin": [2]}),
         ("stable_rank@1 stable_rank@5 f1@0 f1@5", [], {"stable_rank": [1, 5], "f1": [0, 5]}),
         ("m m@2", ["m"], {"m": [2]}),
-        ("m@10 m@2 n@2 acc@2 recall@10", ["acc@2", "recall@10"], {"m": [2, 10], "n": [2]}),
+        ("m@10 m@2 n@2 acc@10 recall@10", ["acc@10", "recall@10"], {"m": [2, 10], "n": [2]}),
         ("m@1 m@5 test_acc@1 test_acc@5", [], {"m": [1, 5]}),
         ("recall@epoch3 recall@10", ["recall@10"], {"recall": [3]}),
         ("m@error=0.1 m@loss=1e-2 m@loss=1.0", [], {"m": ["error=0.1", "loss=1", "loss=0.01"]}),
@@ -136,3 +138,18 @@ def test_a_table_and_its_reports_runs_give_the_same_files(report, tmp_path):
 def test_a_length_that_is_no_count_is_unknown():
     found = study(runs().assign(epochs=["?", float("inf"), -1, *[40] * 21]))
     assert "No number of epochs is known for 3 runs" in " ".join(found.notes)
+
+
+def test_a_store_its_frame_and_its_runs_give_the_same(report, tmp_path):
+    store, table = Store(tmp_path / "store", {"control": ["lr", "width"]}), runs()
+    for number, run in table.iterrows():
+        store.add(number, run.gap, run.margin, lr=run.lr, width=run.width)
+        store.finish(number, run.gap, outcomes={"epochs": int(run.epochs)}, lr=run.lr, width=run.width)
+        passed = [epoch for epoch in EPOCHS if epoch < run.epochs]
+        store.snapshots(number, *({"epoch": epoch, "gap": run[f"gap@{epoch}"]} for epoch in passed))
+        store.measure_early(number, *({"measure": "sotl", "epoch": k, "value": run[f"margin@{k}"]} for k in passed))
+    assert "sotl: it stays beyond chance from epoch 4 on" in report(store.path).text
+    first = (tmp_path / "out/trajectories.csv").read_text()
+    assert to_csv(gensweep.evaluate(gensweep.load(store.path)).trajectories) == first
+    report((tmp_path / "out/runs.csv").rename(tmp_path / "again.csv"))
+    assert (tmp_path / "out/trajectories.csv").read_text() == first
