@@ -4,6 +4,7 @@ import gc
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -132,6 +133,8 @@ def measure(
         str | None, typer.Option(metavar="PATH|URI", help="The images. Default: the last launch's.")
     ] = None,
     dry_run: DryRun = False,
+    redo: Annotated[bool, typer.Option("--redo", help="Take them again, also where they have values.")] = False,
+    drop: Annotated[bool, typer.Option("--drop", help="Remove their values. NAME may be a column's name.")] = False,
     no_ray: Annotated[bool, typer.Option("--no-ray", help="One run after another, in this process.")] = False,
     allow_cpu: AllowCpu = False,
     patience: Patience = Options.patience,
@@ -146,19 +149,30 @@ def measure(
         raise InputError(
             "--no-ray measures in this process; leave out --address, --cluster, --device, --runs-per-gpu and --mps."
         )
+    if drop and (redo or changes):
+        raise InputError("--drop goes without --redo and --set; for one setting or version, name its column.")
     cluster = None if no_ray else find_cluster(address, cluster_file)
     from gensweep.orchestrator.commands import remote
+    from gensweep.orchestrator.commands.drop import drop_measures, make_drop_job
     from gensweep.orchestrator.commands.dry_run import show_plan
     from gensweep.orchestrator.commands.launch import launch_here
     from gensweep.orchestrator.commands.measure import make_measure_job, with_finished_runs
+    from gensweep.orchestrator.commands.redo import make_room
     from gensweep.orchestrator.commands.train import train_here
 
     flags: dict[str, Any] = {"patience": patience, "device": device, "runs_per_gpu": runs_per_gpu, "mps": mps}
     flags["allow_cpu"] = allow_cpu
-    job = make_measure_job(names, store, code or [], changes or [], only or [], at or [], data=data, **flags)
+    if drop:
+        job = make_drop_job(names, store, only or [], at or [], patience=patience)
+    else:
+        job = make_measure_job(names, store, code or [], changes or [], only or [], at or [], data=data, **flags)
+    if redo:
+        job = replace(job, redo=True, measure_at=job.measure_at if at else ())
     if cluster and not cluster.address:
         raise typer.Exit(remote.send(job, cluster, "table" if dry_run else None))
-    job = with_finished_runs(job)
+    if drop:
+        raise typer.Exit(drop_measures(job, dry_run))
+    job = make_room(job, dry_run) if redo else with_finished_runs(job)
     if dry_run:
         raise typer.Exit(show_plan(job, "table"))
     raise typer.Exit(train_here(job) if no_ray else launch_here(job, cluster))

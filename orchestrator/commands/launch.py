@@ -31,8 +31,7 @@ def launch_here(job: Job, cluster: Cluster | None, users_code: dict[str, str] | 
         plan = make_plan(_the_running_one(job, lease))
         console.print(opening_lines(plan))
         return attach(plan, lease)
-    if name := first_difference(users_code or {}):
-        raise InputError(f"The cluster's gensweep differs from yours, in {name}; run `ray up` again to update it.")
+    require_same_code(users_code or {})
     plan = make_plan(job)
     if not cluster:  # what the driver would find out too, but only after Ray has started
         if plan.missing and job.options.device != "cpu":
@@ -47,6 +46,11 @@ def launch_here(job: Job, cluster: Cluster | None, users_code: dict[str, str] | 
     job.store.create()
     driver = start_driver(replace(job, cluster=cluster, terminal_width=console.width, is_terminal=console.is_terminal))
     return follow_own(plan, driver, outlives_terminal=bool(cluster))
+
+
+def require_same_code(users_code: dict[str, str]) -> None:
+    if name := first_difference(users_code):
+        raise InputError(f"The cluster's gensweep differs from yours, in {name}; run `ray up` again to update it.")
 
 
 def _holder_once_stopped(store: Store) -> Lease | None:

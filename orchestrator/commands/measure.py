@@ -62,7 +62,7 @@ def with_finished_runs(job: Job) -> Job:
     stored = StoredDigests(options)
     own_measures = stored.name_all(options.plugins)
     measures = renamed_measures(job.measures, stored.chosen)
-    sweep, chosen = _select(manifest, measures, job.only)
+    sweep, chosen = listed_runs(manifest, measures, job.only)
     is_imported = bool(manifest.get("imported"))
     needs_snapshots = job.measure_at != (FINAL,)
     if is_imported and needs_snapshots:
@@ -97,7 +97,9 @@ def with_finished_runs(job: Job) -> Job:
     return replace(job, options=options, sweep=sweep, selected=finished, digests=stored.chosen)
 
 
-def _select(manifest: Row, measures: tuple[MeasureRequest, ...], only: Sequence[str]) -> tuple[Sweep, tuple[Run, ...]]:
+def listed_runs(
+    manifest: Row, measures: tuple[MeasureRequest, ...], only: Sequence[str]
+) -> tuple[Sweep, tuple[Run, ...]]:
     """What store.json lists, and the runs of it that --only picks."""
     if manifest.get("imported"):
         imported = [ImportedRun.from_entry(entry) for entry in manifest["runs"]]

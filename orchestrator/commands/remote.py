@@ -11,9 +11,11 @@ from gensweep.errors import InputError
 from gensweep.orchestrator.cluster.identity import code_here
 from gensweep.orchestrator.cluster.records import Cluster, find_cluster
 from gensweep.orchestrator.cluster.remote import Head
+from gensweep.orchestrator.commands.drop import drop_measures
 from gensweep.orchestrator.commands.dry_run import Output, show_plan
-from gensweep.orchestrator.commands.launch import launch_here
+from gensweep.orchestrator.commands.launch import launch_here, require_same_code
 from gensweep.orchestrator.commands.measure import with_finished_runs
+from gensweep.orchestrator.commands.redo import make_room
 from gensweep.orchestrator.jobs.job import Job, for_store
 
 # What a head is sent: the job, the form of a dry run's output if it is one, and the sender's own gensweep.
@@ -32,7 +34,14 @@ def receive() -> int:
         job, plan_only, senders_code = MESSAGE.validate_json(stdin.readline())
     except ValidationError as error:
         raise InputError("The cluster's gensweep differs from yours; run `ray up` again to update it.") from error
-    job = for_store(job) if job.options.may_train else with_finished_runs(job)
+    if job.drop or job.redo:
+        require_same_code(senders_code)
+    if job.drop:
+        return drop_measures(job, bool(plan_only))
+    if job.redo:
+        job = make_room(job, bool(plan_only))
+    else:
+        job = for_store(job) if job.options.may_train else with_finished_runs(job)
     if plan_only:
         return show_plan(job, plan_only)
 

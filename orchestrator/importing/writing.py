@@ -22,6 +22,7 @@ from gensweep.worker.networks import count_parameters
 from gensweep.worker.results import final_scores, library_versions, with_measures
 from gensweep.worker.store import Store
 from gensweep.worker.store.attempt import Attempt
+from gensweep.worker.store.manifest import reusable
 from gensweep.worker.store.store import Damaged, Result, Row, parse_rows_of
 from gensweep.worker.store.survey import RunState
 from gensweep.worker.store.tensors import dump_tensors
@@ -116,7 +117,7 @@ def _measures_that_hold(store: Store, settings: Mapping[str, object], earlier: M
             for value in _rows(store, "measures", name):
                 if value["value"] is not None and "code" not in json.loads(value["settings"]):
                     values[value["measure"], value["settings"]] = value
-    return list(values.values())
+    return reusable(store, values.values())
 
 
 def _rows(store: Store, data_set: str, name: str) -> list[Row]:

@@ -36,6 +36,8 @@ class Job:
     selected: tuple[ImportedRun | Run, ...] = ()
     measures: tuple[MeasureRequest, ...] = ()  # that `measure` adds
     measure_at: tuple[Snapshot, ...] = (FINAL,)  # its --at, in which `snapshots` is not spelt out yet
+    redo: bool = False  # for this and `drop`, an empty `measure_at` is every time at which there is a value
+    drop: tuple[str, ...] = ()  # the measures to remove, as they were typed
     code: tuple[Code, ...] = ()  # named to `measure`; the runs' own plugins are looked for in it
     digests: dict[str, str] = field(default_factory=dict)  # each plugin's own -> the store's, once the store is read
     cluster: Cluster | None = None  # that the driver joins; None starts a Ray of its own

@@ -133,6 +133,8 @@ def make_plan(job: Job) -> Plan:
         check_kind(job.store, imported=False)
     recorded = set(manifest.get("fingerprints", {}).items())
     states = states_of(job, job.runs)
+    if job.redo:  # as they will be once their values are removed
+        states = {name: replace(state, measures=frozenset(), snapshot_measures={}) for name, state in states.items()}
     recorded |= {(state.row["dataset"], state.row["fingerprint"]) for state in states.values() if state.row}
     missing = [run for run_id, run in job.runs.items() if not states[run_id].completes(run)]
     obstacles: dict[str, str] = {}

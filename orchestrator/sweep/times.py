@@ -42,7 +42,7 @@ def read_at(texts: Iterable[str]) -> Times:
 
 def spelt_out(snapshots: Iterable[Snapshot], measure_at: Times) -> tuple[Times, Times]:
     """A run's `snapshots` and `measure_at`. Whatever is measured is a snapshot too."""
-    kept = _in_order({*snapshots, *measure_at} - {FINAL, EVERY_SNAPSHOT})
+    kept = in_order({*snapshots, *measure_at} - {FINAL, EVERY_SNAPSHOT})
     if len(kept) > MAX_SNAPSHOTS:
         raise InputError(_too_many(len(kept)).capitalize())
     return kept, (FINAL, *kept) if EVERY_SNAPSHOT in measure_at else measure_at
@@ -109,14 +109,14 @@ def _checked(times: list[Snapshot], key: str) -> Times:
         raise ValueError(f"this leaves no time at which to measure; give `final`, `snapshots`, {_FORMS}.")
     if (count := len(set(times) - {FINAL, EVERY_SNAPSHOT})) > MAX_SNAPSHOTS:
         raise ValueError(_too_many(count))
-    return _in_order(set(times))
+    return in_order(set(times))
 
 
 def _too_many(count: int) -> str:
     return f"a run may have {MAX_SNAPSHOTS:,} snapshots, not {count:,}; name fewer, or use `log`."
 
 
-def _in_order(times: set[Snapshot]) -> Times:
+def in_order(times: set[Snapshot]) -> Times:
     """The words, the epochs, and then the milestones of each kind in the order in which a run reaches them."""
     words = [word for word in (FINAL, EVERY_SNAPSHOT, LOG) if word in times]
     epochs = sorted(time for time in times if isinstance(time, int))

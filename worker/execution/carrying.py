@@ -7,11 +7,12 @@ import json
 
 from gensweep.worker.execution.starting import rows_of
 from gensweep.worker.store.attempt import Attempt
+from gensweep.worker.store.manifest import reusable
 from gensweep.worker.store.store import Result, Row, Store
 
 
 def final_measures(store: Store, origin: Row) -> list[Row]:
-    return _built_in(rows_of(store, origin, "measures")["measures"])
+    return _built_in(store, rows_of(store, origin, "measures")["measures"])
 
 
 def carry_snapshots(attempt: Attempt, result: Result, origin: Row, kept: set[int]) -> None:
@@ -28,10 +29,10 @@ def carry_snapshots(attempt: Attempt, result: Result, origin: Row, kept: set[int
         snapshots = [row for row in rows["snapshots"] if row["epoch"] in kept]
         values = rows["snapshot_measures"] + [row | {"epoch": origin["epoch"]} for row in rows["measures"]]
         values = [row for row in values if row["epoch"] in kept]
-    for data_set, carried in {"snapshots": snapshots, "snapshot_measures": _built_in(values)}.items():
+    for data_set, carried in {"snapshots": snapshots, "snapshot_measures": _built_in(attempt.store, values)}.items():
         if carried:
             attempt.commit_snapshot_rows(data_set, carried, result)
 
 
-def _built_in(values: list[Row]) -> list[Row]:
-    return [row for row in values if "code" not in json.loads(row["settings"])]
+def _built_in(store: Store, values: list[Row]) -> list[Row]:
+    return [row for row in reusable(store, values) if "code" not in json.loads(row["settings"])]

@@ -129,6 +129,29 @@ def record_newest(store: Store, plugins: Iterable[Plugin]) -> None:
         store.write_json(layout.VERSIONS, versions | {"named": named})
 
 
+def reusable(store: Store, values: Iterable[Row]) -> list[Row]:
+    """Those that another run may take over: none of a measure that has ever been dropped or redone."""
+    try:
+        removed = (store.load(layout.VERSIONS, parse_object) or {}).get("removed", [])
+    except Damaged:
+        return []
+    return [row for row in values if row["measure"] not in removed]
+
+
+def record_removed(store: Store, names: Iterable[str]) -> None:
+    """So that no run takes these measures' values over from another, which may still have the old ones."""
+    versions = store.salvage(layout.VERSIONS, parse_object) or {}
+    store.write_json(layout.VERSIONS, versions | {"removed": sorted({*versions.get("removed", []), *names})})
+
+
+def unlist_measures(store: Store, names: Mapping[str, set[str]]) -> None:
+    """Take measures off these runs' entries, or the report would keep an empty column for each."""
+    manifest = require_manifest(store)
+    for run in manifest["runs"]:
+        run["measures"] = [name for name in run.get("measures", []) if name not in names.get(run["run_id"], ())]
+    store.write_json(layout.MANIFEST, manifest)
+
+
 def write_manifest(
     store: Store,
     name: str,
