@@ -46,7 +46,8 @@ def _versioned_columns(source: Source) -> tuple[dict[str, Columns], dict[str, Co
     for column in map(str, source.runs):
         if match := _COLUMN.fullmatch(column):
             measures[match["measure"]][match["variant"]][match["rest"]] = column
-    older, copies = {}, {}
+    older: dict[str, Columns] = {}
+    copies: dict[str, Columns] = {}
     for measure, variants in measures.items():
         unsure = {name: each for name, each in variants.items() if not (source.is_store and name in source.measures)}
         edits = {name: each for name, each in unsure.items() if _has_key(name, CODE)}
