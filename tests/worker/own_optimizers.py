@@ -50,6 +50,13 @@ def lbfgs_with_line_search(weights, lr):
     return LBFGS(weights, lr, max_iter=3, line_search_fn="strong_wolfe")
 
 
+def on_a_plateau(weights, lr):
+    optimizer = torch.optim.SGD(weights, lr)
+    scheduler = torch.optim.lr_scheduler.ReduceLROnPlateau(optimizer, patience=4)
+    optimizer.register_step_post_hook(lambda *_: scheduler.step(1.0))
+    return optimizer
+
+
 class SharpnessAware(Optimizer):
     """It wraps another optimiser, shares its groups, and expects gradients to be there."""
 

@@ -17,18 +17,17 @@ def final_measures(store: Store, origin: Row) -> list[Row]:
 
 def carry_snapshots(attempt: Attempt, result: Result, origin: Row, kept: set[int]) -> None:
     """`kept` are the epochs before its last whose weights the run has."""
-    rows, last = (
-        rows_of(attempt.store, origin, "snapshots", "snapshot_measures", "measures"),
-        result["runs"][0]["epochs"],
-    )
-    if result["runs"][0]["state"] == "diverged":
+    (own,) = result["runs"]
+    if own["state"] == "diverged":
         return
-    if last == origin["epoch"]:
+    rows = rows_of(attempt.store, origin, "snapshots", "snapshot_measures", "measures")
+    if own["epochs"] == origin["epoch"]:
         snapshots, values = rows["snapshots"], rows["snapshot_measures"]
     else:
         snapshots = [row for row in rows["snapshots"] if row["epoch"] in kept]
+        epochs = {row["epoch"] for row in snapshots}
         values = rows["snapshot_measures"] + [row | {"epoch": origin["epoch"]} for row in rows["measures"]]
-        values = [row for row in values if row["epoch"] in kept]
+        values = [row for row in values if row["epoch"] in epochs]
     for data_set, carried in {"snapshots": snapshots, "snapshot_measures": _built_in(attempt.store, values)}.items():
         if carried:
             attempt.commit_snapshot_rows(data_set, carried, result)

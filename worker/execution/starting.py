@@ -68,7 +68,7 @@ def start_from_origins(run: Run, attempt: Attempt, data: Data, beyond: int) -> S
 def rows_of(store: Store, origin: Row, *data_sets: str) -> Result:
     """A finished run's rows, and none if they are damaged, or if the run has had a new result since."""
     read = {
-        data_set: _whole(store, layout.table_file(data_set, origin["run_id"]), partial(parse_rows_of, origin["run_id"]))
+        data_set: whole(store, layout.table_file(data_set, origin["run_id"]), partial(parse_rows_of, origin["run_id"]))
         for data_set in (*data_sets, "runs")
     }
     is_same = any(row["attempt"] == origin["attempt"] for row in read["runs"] or [])
@@ -101,13 +101,13 @@ def _under_new_rule(found: Start, earlier: RunConfig, config: RunConfig, data: D
 
 def _finished(store: Store, config: RunConfig, data: Data) -> Start | None:
     run_id = config.run_id
-    rows = _whole(store, layout.table_file("runs", run_id), partial(parse_rows_of, run_id))
+    rows = whole(store, layout.table_file("runs", run_id), partial(parse_rows_of, run_id))
     if not rows or rows[0]["fingerprint"] != data.fingerprint:
         return None
     row = rows[0]
     origin = {"run_id": run_id, "attempt": row["attempt"], "epoch": row["epochs"], "device": row["device"]}
     folder, tables = layout.weights_folder(run_id, row["attempt"]), rows_of(store, origin, "curves", "snapshots")
-    weights = {moment: _whole(store, layout.weights_file(folder, moment), parse_tensors) for moment in layout.MOMENTS}
+    weights = {moment: whole(store, layout.weights_file(folder, moment), parse_tensors) for moment in layout.MOMENTS}
     if not all(weights.values()) or not tables["curves"]:
         return None
     saved = {
@@ -116,7 +116,7 @@ def _finished(store: Store, config: RunConfig, data: Data) -> Start | None:
         "seconds": [epoch["seconds"] for epoch in tables["curves"]],
         "weights": weights,
     }
-    if rest := _whole(store, layout.optimizer_file(folder), parse_tensors):
+    if rest := whole(store, layout.optimizer_file(folder), parse_tensors):
         saved |= rest
     elif has_only_weights(config):
         saved["optimizer"] = []
@@ -131,13 +131,13 @@ def _finished(store: Store, config: RunConfig, data: Data) -> Start | None:
 def _unfinished(store: Store, config: RunConfig) -> Start | None:
     for name, kinds in reversed(store.attempts(config.run_id).items()):
         path = layout.attempt_file(config.run_id, name, layout.CHECKPOINT)
-        if layout.CHECKPOINT in kinds and (saved := _whole(store, path, parse_tensors)):
+        if layout.CHECKPOINT in kinds and (saved := whole(store, path, parse_tensors)):
             return Start.from_checkpoint(saved)
     return None
 
 
-def _whole(store: Store, path: str, parse: Callable[[bytes], T]) -> T | None:
-    """Another run's file is not this one's to set aside."""
+def whole(store: Store, path: str, parse: Callable[[bytes], T]) -> T | None:
+    """None if the file is missing or damaged. It may be another run's, and so is not set aside."""
     with suppress(Damaged):
         return store.load(path, parse)
     return None

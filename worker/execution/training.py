@@ -1,7 +1,6 @@
 """Train a run to its end, put its weights into the store, and commit its result."""
 
 import warnings
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -9,12 +8,12 @@ from gensweep.format import layout
 from gensweep.worker.config import Run
 from gensweep.worker.data.loading import Data
 from gensweep.worker.execution.carrying import carry_snapshots, final_measures
-from gensweep.worker.execution.starting import Start, own_start, rows_of, start_from_origins
+from gensweep.worker.execution.starting import Start, own_start, rows_of, start_from_origins, whole
 from gensweep.worker.execution.watch import SnapshotWatch
 from gensweep.worker.results import is_repeated, now, setting_columns, training_note, training_result, with_measures
 from gensweep.worker.store.heartbeat import Heartbeat, retry
 from gensweep.worker.store.store import Result, Row, Store
-from gensweep.worker.store.tensors import dump_tensors
+from gensweep.worker.store.tensors import dump_tensors, parse_tensors
 from gensweep.worker.sweep_run import sweep_run
 from gensweep.worker.training.stopping import STOPPING_SETTINGS
 from gensweep.worker.training.trainer import Trainer, Weights
@@ -141,9 +140,10 @@ def _write_weights(store: Store, folder: str, end: Start) -> None:
     for moment, weights in end.trainer["weights"].items():
         store.write(layout.weights_file(folder, moment), dump_tensors(weights))
     for epoch, source in end.snapshot_files.items():
-        if source != (target := layout.weights_file(folder, layout.moment_of(epoch))):
-            with suppress(FileNotFoundError):  # it is made by training again, if it is needed
-                store.write(target, store.read(source))
+        target = layout.weights_file(folder, layout.moment_of(epoch))
+        # One that is lost or damaged is made by training again, if it is needed.
+        if epoch < end.epoch and source != target and (weights := whole(store, source, parse_tensors)):
+            store.write(target, dump_tensors(weights))
     store.write_json(layout.course_file(folder), end.course.as_json())
     if "optimizer" in end.trainer and not end.course.obstacle:
         rest = {key: end.trainer[key] for key in ("optimizer", "unsaved") if key in end.trainer}

@@ -1,11 +1,11 @@
-"""What a user's loss or objective keeps from call to call: a count, a running mean, a generator of its own.
+"""What a user's code keeps from call to call where no checkpoint looks: a count, a running mean, a generator.
 
-A CUDA graph would freeze it, a checkpoint lacks it, and the next run in the process starts from it.
+If a loss or objective does, a CUDA graph would freeze it, and the next run in the process starts from it.
 """
 
 import itertools
 from collections import deque
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Container, Iterator
 from contextlib import suppress
 from functools import partial
 from numbers import Number
@@ -14,6 +14,8 @@ from typing import Any
 
 import numpy as np
 from torch import Tensor, nn
+from torch.optim import Optimizer
+from torch.optim.lr_scheduler import LRScheduler
 
 from gensweep.worker import plugins
 from gensweep.worker.config import RunConfig
@@ -21,14 +23,15 @@ from gensweep.worker.training.generators import generator_state, is_unseeded_gen
 
 MOST_MEMBERS = 100  # of a container; a change to the others shows only in its length
 MOST_LEVELS = 4
+TORCHS_OWN = frozenset(vars(nn.Module()))
 
 KeptState = dict[str, list[object]]  # by the name of a global, marks that change when its value does
 
 
-def kept_state(config: RunConfig) -> KeptState:
-    """Of the modules of the run's own loss and objective. It reads nothing back from a GPU."""
+def kept_state(config: RunConfig, slots: tuple[str, ...] = ("loss", "objective")) -> KeptState:
+    """Of the modules of the run's own code in those slots. It reads nothing back from a GPU."""
     state: KeptState = {}
-    for slot in ("loss", "objective"):
+    for slot in slots:
         if digest := config.arguments(slot).get("code"):
             code = plugins.code_of(digest)
             for name, value in plugin_globals(digest):
@@ -37,11 +40,36 @@ def kept_state(config: RunConfig) -> KeptState:
     return state
 
 
+def state_beside_checkpoint(config: RunConfig, network: nn.Module, optimizers: list[Optimizer]) -> KeptState:
+    """Of the user's network and optimiser: their modules' globals, and the attributes that a checkpoint leaves out."""
+    digests = [digest for slot in ("model", "optimizer", "objective") if (digest := config.arguments(slot).get("code"))]
+    if not digests:
+        return {}
+    modules = {name for code in map(plugins.code_of, digests) for name in (code.module, *code.files)}
+    layers = dict(network.named_modules())
+    saved = [*layers.values(), *network.parameters(), *network.buffers(), *optimizers]
+    saved += [vars(each).get(name) for each in optimizers for name in ("state", "param_groups")]
+    attributes = {
+        f"{prefix or 'network'}.{name}": value
+        for prefix, layer in layers.items()
+        for name, value in vars(layer).items()
+        if name not in TORCHS_OWN and not isinstance(value, Tensor)
+    } | {f"{type(each).__name__}.{name}": value for each in optimizers for name, value in vars(each).items()}
+    left_out = set(map(id, saved))
+    return kept_state(config, ("model", "optimizer")) | {
+        name: list(_marks(value, modules, MOST_LEVELS, left_out))
+        for name, value in attributes.items()
+        if not isinstance(value, Number | np.bool_ | None)
+    }
+
+
 def changed(before: KeptState, after: KeptState) -> list[str]:
     return sorted(name for name in before | after if before.get(name) != after.get(name))
 
 
-def _marks(value: Any, modules: set[str], levels: int) -> Iterator[object]:
+def _marks(value: Any, modules: set[str], levels: int, left_out: Container[int] = ()) -> Iterator[object]:
+    if id(value) in left_out:
+        return
     if isinstance(value, Number | str | itertools.count):
         yield repr(value)  # in which NaN equals itself
     elif isinstance(value, Tensor):
@@ -54,11 +82,11 @@ def _marks(value: Any, modules: set[str], levels: int) -> Iterator[object]:
         members = _members(value, modules)
         yield len(members)
         for member in itertools.islice(members, MOST_MEMBERS):
-            yield from _marks(member, modules, levels - 1)
+            yield from _marks(member, modules, levels - 1, left_out)
 
 
 def _members(value: Any, modules: set[str]) -> Collection[Any]:
-    """Libraries' objects are not looked into, except for torch's modules."""
+    """Libraries' objects are not looked into, except for torch's modules and schedulers."""
     if isinstance(value, dict):
         return value.values()
     if isinstance(value, list | tuple | set | deque):
@@ -71,6 +99,6 @@ def _members(value: Any, modules: set[str]) -> Collection[Any]:
             with suppress(ValueError):  # an empty one
                 members.append(cell.cell_contents)
         return members
-    if type(value).__module__ in modules or isinstance(value, nn.Module | SimpleNamespace):
+    if type(value).__module__ in modules or isinstance(value, nn.Module | LRScheduler | SimpleNamespace):
         return getattr(value, "__dict__", {}).values()
     return ()

@@ -17,7 +17,7 @@ MORE = "gensweep"
 
 def save_state(optimizer: Optimizer) -> dict[str, Any]:
     """A copy, on the CPU."""
-    family = _with_wrapped(optimizer)
+    family = with_wrapped(optimizer)
     more = {"wrapped": [member.state_dict() for member in family[1:]], "numbers": list(map(_numbers, family))}
     return tree_map(_storable, {**optimizer.state_dict(), MORE: more})
 
@@ -25,7 +25,7 @@ def save_state(optimizer: Optimizer) -> dict[str, Any]:
 def load_state(optimizer: Optimizer, saved: dict[str, Any]) -> None:
     saved = tree_map_only(Tensor, torch.clone, saved)  # or later steps would change the caller's checkpoint
     more = saved.pop(MORE, None)
-    family = _with_wrapped(optimizer)
+    family = with_wrapped(optimizer)
     originals = [(member, vars(member).get("param_groups"), vars(member).get("state")) for member in family]
     optimizer.load_state_dict(saved)
     if more:  # an older checkpoint has only the state_dict
@@ -44,7 +44,7 @@ def load_state(optimizer: Optimizer, saved: dict[str, Any]) -> None:
             member.state = state
 
 
-def _with_wrapped(optimizer: Optimizer) -> list[Optimizer]:
+def with_wrapped(optimizer: Optimizer) -> list[Optimizer]:
     family = [optimizer]
     for member in family:  # which grows
         for value in tree_leaves(vars(member)):

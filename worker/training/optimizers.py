@@ -36,6 +36,11 @@ class Optimizer:
         self._scheduled, self._steps_begun = (weights[0].new_zeros((), dtype=torch.float64) for _ in range(2))
 
     @property
+    def torch_optimizers(self) -> list[torch.optim.Optimizer]:
+        """A user's, and those that it wraps."""
+        return []
+
+    @property
     def has_scheduler(self) -> bool:
         """Whether one of torch's sets its rate. No checkpoint holds that."""
         return False

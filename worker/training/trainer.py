@@ -36,6 +36,7 @@ class Trainer:
         self._generators = GeneratorWatch()
         self._earlier_notes: list[str] = []  # from before a resume
         self._kept: set[str] = set()  # notes on the loss's and objective's own state
+        self._not_in_checkpoint: str | None = None  # the name of something else that changes as it trains
         self.unstorable: str | None = None  # a type in the run's state that no checkpoint can hold
         if model := config.arguments("model").get("code"):
             count_parameters(config, info)  # the first call, which imports it
@@ -66,6 +67,9 @@ class Trainer:
         try:
             self.losses.append(self.steps.run_epoch(epoch))
             self._note_kept_state()
+            self._not_in_checkpoint = self._not_in_checkpoint or min(
+                self.steps.changed_beside_checkpoint(), default=None
+            )
             self.state = self._check(epoch)
         except (Exception, SystemExit) as error:
             if is_out_of_memory(error) or not self.config.own:
@@ -94,6 +98,7 @@ class Trainer:
             "notes": self.notes,
             "floors": self._floors,
             "checked": self._checked,
+            "not_in_checkpoint": self._not_in_checkpoint,
             "obstacle": self._obstacle(),
         }
 
@@ -117,6 +122,7 @@ class Trainer:
         # An older checkpoint has none of these.
         load_unsaved(self.network, checkpoint.get("unsaved", {}), self.examples.device)
         self._earlier_notes = checkpoint.get("notes", [])
+        self._not_in_checkpoint = checkpoint.get("not_in_checkpoint")
         self._floors, self._checked = checkpoint.get("floors", {}), checkpoint.get("checked", {})
         self.steps.optimizer.restore(checkpoint["optimizer"])
 
@@ -141,6 +147,8 @@ class Trainer:
             return f"no checkpoint can hold the {self.unstorable} in the optimiser's or network's state"
         if self.steps.optimizer.has_scheduler:
             return "the optimiser has a scheduler of its own, which would start again"
+        if self._not_in_checkpoint:
+            return f"{self._not_in_checkpoint} changes in training, and no checkpoint holds it"
         return "the earlier run's note says that its numbers depend on more than its settings" if self.notes else None
 
     def _copy_weights(self) -> Weights:

@@ -17,7 +17,7 @@ from gensweep.worker.seeds import derived_seed, seeded
 from gensweep.worker.training.blame import blaming
 from gensweep.worker.training.calling import choose_call, without_closure
 from gensweep.worker.training.closure import step_with_closure
-from gensweep.worker.training.optimizer_state import MORE, load_state, save_state
+from gensweep.worker.training.optimizer_state import MORE, load_state, save_state, with_wrapped
 from gensweep.worker.training.optimizers import Optimizer
 from gensweep.worker.training.schedule import share_of_lr
 
@@ -41,6 +41,10 @@ class UserOptimizer(Optimizer):
         self.rates = [group["lr"] for group in self.inner.param_groups]
         self.epoch_share, self.steps_begun = 1.0, 0
         self.was_resumed = self.began_without_closure = False
+
+    @property
+    def torch_optimizers(self) -> list[torch.optim.Optimizer]:
+        return with_wrapped(self.inner)
 
     @property
     def has_scheduler(self) -> bool:
