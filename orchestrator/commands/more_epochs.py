@@ -38,7 +38,9 @@ def offer_more_epochs(job: Job, states: Mapping[str, RunState]) -> Iterator[str]
         return
     values = sorted(set(raised.values()))
     setting = f"max_epochs={values[0] if len(values) == 1 else json.dumps(values, separators=(',', ':'))}"
-    yield f"With {setting}, {'; '.join(_outcomes(plan)) or 'the store has every result already'}. For that:"
+    yield f"With {setting}:"
+    yield from (f"  {outcome}." for outcome in _outcomes(plan))
+    yield "To give them more epochs:"
     yield f"  {_command(job.command, setting, longer)}"
 
 
@@ -62,6 +64,8 @@ def _outcomes(plan: Plan) -> Iterator[str]:
         yield f"{counted(count, 'run')} would start over" + (f", because {reason}" if reason else "")
     if ended := len(plan.remainders) - len(to_train):
         yield f"{counted(ended, 'run')} would need no training"
+    if done := len(plan.job.runs) - len(plan.remainders):
+        yield f"{counted(done, 'run')} would be found in the store, already done"
 
 
 def _command(typed: str, setting: str, longer: Sequence[Run]) -> str:

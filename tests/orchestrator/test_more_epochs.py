@@ -70,8 +70,8 @@ def test_nothing_is_offered_where_more_epochs_cannot_help(tmp_path):
 def test_the_printed_command_trains_what_was_said(lab):
     groups = "groups: {plain: {momentum: 0.9}, easy: {milestone: 9}, cosine: {schedule: cosine}}"
     (lab.folder / "s.yaml").write_text(BASE + groups)
-    *_, missed, outcome, command = lab.run("train", "s.yaml", "--store", "it's here").splitlines()
-    assert missed == "2 runs missed their milestone."
+    outcome = lab.run("train", "s.yaml", "--store", "it's here").split("2 runs missed their milestone.")[1]
+    command = outcome.splitlines()[-1]
     assert all(f"1 run would {what}" in outcome for what in ("go on", "start over, because", "need no training"))
     words = shlex.split(command)[3:]  # after `python -m gensweep`
     assert [run["reused_epochs"] for run in json.loads(lab.run(*words, "--dry-run", "--json"))] == [2, 1, 0]
