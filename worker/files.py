@@ -6,6 +6,7 @@ import re
 import secrets
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -103,6 +104,8 @@ class Folder:
 
     def read(self, path: str) -> bytes:
         try:  # not `_explained`, which would add a third to the time of a small file
+            if self.is_local:
+                return self._read_from_disk(f"{self._root}/{path}")
             with self._fs.open_input_stream(f"{self._root}/{path}", None) as stream:
                 return stream.read()
         except FileNotFoundError:
@@ -136,6 +139,14 @@ class Folder:
                 drafts = glob.glob(str(_draft(Path(pattern), "[0-9a-f]" * 8)), root_dir=self._root, recursive=True)
             for draft in drafts:
                 self.delete(draft)
+
+    def _read_from_disk(self, path: str) -> bytes:
+        """For a small file, a file object would cost as much as the reading."""
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            return b"".join(iter(partial(os.read, descriptor, 2**16), b""))
+        finally:
+            os.close(descriptor)
 
     def _write_and_rename(self, target: Path, content: bytes) -> None:
         if not os.path.isdir(self._root):  # making it again would start a second store under an empty mount point

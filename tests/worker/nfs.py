@@ -31,10 +31,14 @@ class CachingClient(fs.LocalFileSystem):
         self.look_up(asked)
         return self.attributes[asked]
 
-    def open_input_stream(self, path, compression):
+    def serve(self, folder):
+        folder._fs, folder._read_from_disk = self, self.read
+
+    def read(self, path):
         if (descriptor := self.look_up(path)) is None:
             raise FileNotFoundError(path)
-        return open(f"/dev/fd/{descriptor}", "rb")
+        with open(f"/dev/fd/{descriptor}", "rb") as file:
+            return file.read()
 
     def forget(self, path):
         if (descriptor := self.files.pop(path, None)) is not None:
@@ -46,7 +50,7 @@ def mount_everything():
 
     def open_through_client(folder, location):
         open_folder(folder, location)
-        folder._fs = client
+        client.serve(folder)
 
     def seen_at_once(change):
         def wrapper(folder, path, *content):

@@ -52,7 +52,7 @@ def test_of_launches_that_race_no_two_get_in(tmp_path):
 
 def test_a_stop_is_seen_at_once_by_a_node_that_caches_lookups(tmp_path):
     head, node = Store(str(tmp_path)), Store(str(tmp_path))
-    node._fs = CachingClient()
+    CachingClient().serve(node)
     head.write("replaced", b"old")
     assert (node.exists("created"), node.read("replaced")) == (False, b"old")
     head.write("created", b"new"), head.write("replaced", b"new")

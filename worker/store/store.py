@@ -124,7 +124,8 @@ def remedy_for(imported: bool) -> str:
 
 def _dump_table(table: pa.Table, outline: str) -> bytes:
     buffer = pa.BufferOutputStream()
-    with pq.ParquetWriter(buffer, table.schema, write_page_checksum=True) as writer:
+    # Statistics would make a run's row half as large again, and every byte is read and checked by each survey.
+    with pq.ParquetWriter(buffer, table.schema, write_page_checksum=True, write_statistics=False) as writer:
         writer.write_table(table)
         writer.add_key_value_metadata({"outline": outline, "checksum": checksum.BLANK})  # the checksum comes last
     return checksum.filled_in(buffer.getvalue().to_pybytes())

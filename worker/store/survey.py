@@ -15,6 +15,8 @@ from gensweep.worker.store.lease import leases
 from gensweep.worker.store.outline import Outline
 from gensweep.worker.store.store import Damaged, Row, Store, is_imported
 
+_WEIGHTS, _IMPORTED_WEIGHTS = {f"{moment}.pt" for moment in layout.MOMENTS}, {"final.pt"}
+
 
 @dataclass
 class RunState:
@@ -114,10 +116,11 @@ def _read_attempt(store: Store, run_id: str, state: RunState, live_launches: Con
 def _read_row(store: Store, run_id: str, state: RunState) -> None:
     state.row = _outline(store, "runs", run_id, state) or {}
     if state.row:
-        state.weights = frozenset(store.names(layout.weights_folder(run_id, state.row["attempt"])))
-        moments = ["final"] if is_imported(state.row) else layout.MOMENTS
+        state.weights = _shared(frozenset(store.names(layout.weights_folder(run_id, state.row["attempt"]))))
         is_needed = state.row["state"] != "diverged"  # no measure reads the weights of a run that diverged
-        state.lacks_weights = is_needed and not state.weights.issuperset(f"{moment}.pt" for moment in moments)
+        state.lacks_weights = is_needed and not state.weights >= (
+            _IMPORTED_WEIGHTS if is_imported(state.row) else _WEIGHTS
+        )
 
 
 def _read_snapshots(store: Store, run_id: str, state: RunState) -> None:
@@ -137,6 +140,12 @@ def _outline(store: Store, data_set: str, run_id: str, state: RunState) -> Outli
     except Damaged:
         state.damaged.append(layout.table_file(data_set, run_id))
         return None
+
+
+@lru_cache(maxsize=1024)
+def _shared(names: frozenset[str]) -> frozenset[str]:
+    """Most runs have the same files, and so share one set."""
+    return names
 
 
 @lru_cache(maxsize=4096)
