@@ -15,6 +15,7 @@ from statistics import median
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from gensweep.orchestrator.costs.sizes import parameters
 from gensweep.orchestrator.sweep import load_sweep
 from gensweep.worker.config import Run
 from gensweep.worker.store import Store, layout
@@ -24,6 +25,7 @@ from gensweep.worker.store.store import Row, parse_rows
 SEEDS = (1, 10, 38)  # of 270 runs each
 EPOCHS = 400
 SNAPSHOTS = [0, 1, 2, 4, 8, 16, 32, 64, 128, 256]
+SNAPSHOT_WEIGHTS = {f"epoch{epoch}.pt" for epoch in SNAPSHOTS if epoch > 1}  # which other runs do not have
 PLAIN = [f"max_epochs={EPOCHS}"]
 WITH_SNAPSHOTS = [*PLAIN, f"snapshots={SNAPSHOTS}", "measure_at=snapshots"]
 TINY = ["dataset=digits", "train_size=64", "lr=0.00001", "width=8", "depth=2"]  # too slow to meet any milestone
@@ -77,49 +79,44 @@ def _template(folder: Path) -> Path:
 
 
 def _build(template: Path, full: Path, plain: Path, old: Path, size: str) -> None:
-    """Three stores of the same runs: with snapshots, without, and as the first release writes its tables."""
+    """Three stores of the same runs: with snapshots, without, and with tables as the first release writes them."""
     (source,) = os.listdir(template / layout.WEIGHTS)
-    schemas = layout.SCHEMAS | layout.SNAPSHOT_SCHEMAS
-    rows = {name: parse_rows((template / layout.table_file(name, source)).read_bytes()) for name in schemas}
-    only_for_snapshots = {f"epoch{epoch}.pt" for epoch in SNAPSHOTS if epoch > 1}
-    others = [
-        path.relative_to(template).as_posix()
-        for top in (layout.ATTEMPTS, layout.WEIGHTS)
-        for path in (template / top).rglob("*.*")
-    ]
-    store, sweep = Store(str(full)), load_sweep("thesis", [size, *WITH_SNAPSHOTS])
+    data_sets = [*layout.SCHEMAS, *layout.SNAPSHOT_SCHEMAS]
+    tables = {name: parse_rows((template / layout.table_file(name, source)).read_bytes()) for name in data_sets}
+    (row,) = tables["runs"]
+    found = [*template.glob(f"{layout.ATTEMPTS}/*/*"), *template.glob(f"{layout.WEIGHTS}/*/*/*")]
+    others = [str(path.relative_to(template)) for path in found]
+    store = Store(str(full))
     store.create()
-    for run in sweep.runs:
-        own = rows | {"runs": [_row_of(run, rows["runs"][0])]}
-        for data_set in schemas:
-            store.write_rows(data_set, run.run_id, own[data_set])
-        for data_set, schema in layout.SCHEMAS.items():
-            path = layout.table_file(data_set, run.run_id)
-            _link(full / path, plain / path)
-            (old / data_set).mkdir(parents=True, exist_ok=True)
-            pq.write_table(
-                pa.Table.from_pylist([row | {"run_id": run.run_id} for row in own[data_set]], schema), old / path
-            )
+    for run in load_sweep("thesis", [size, *PLAIN]).runs:
+        attempt = f"0001-{run.run_id[:8]}"
+        for data_set, rows in (tables | {"runs": [_row_of(run, attempt, row)]}).items():
+            own = [each | {"run_id": run.run_id, "attempt": attempt} for each in rows]
+            store.write_rows(data_set, run.run_id, own)
+            if schema := layout.SCHEMAS.get(data_set):
+                path = layout.table_file(data_set, run.run_id)
+                os.link(full / path, _in_a_folder(plain / path))
+                pq.write_table(pa.Table.from_pylist(own, schema), _in_a_folder(old / path))
         for path in others:
-            copy = path.replace(source, run.run_id)
-            _link(template / path, full / copy)
-            if os.path.basename(path) not in only_for_snapshots:
-                _link(template / path, plain / copy)
+            copy = path.replace(source, run.run_id).replace(row["attempt"], attempt)
+            os.link(f"{template}/{path}", _in_a_folder(f"{full}/{copy}"))
+            if os.path.basename(path) not in SNAPSHOT_WEIGHTS:
+                os.link(f"{template}/{path}", _in_a_folder(f"{plain}/{copy}"))
     for top in (layout.ATTEMPTS, layout.WEIGHTS):
         (old / top).symlink_to(plain / top)
-    fingerprints = {"cifar10": rows["runs"][0]["fingerprint"]}
     for folder, changes in ((full, WITH_SNAPSHOTS), (plain, PLAIN), (old, PLAIN)):
         sweep = load_sweep("thesis", [size, *changes])
-        write_manifest(Store(str(folder)), sweep.name, sweep.axes, sweep.runs, fingerprints)
+        write_manifest(Store(str(folder)), sweep.name, sweep.axes, sweep.runs, {"cifar10": row["fingerprint"]})
 
 
-def _row_of(run: Run, row: Row) -> Row:
+def _row_of(run: Run, attempt: str, row: Row) -> Row:
     settings = run.config.settings()
     own = {name: settings[name] for name in ("dataset", "model", "optimizer", "lr", "width", "depth", "seed")}
-    weights = layout.weights_folder(run.run_id, row["attempt"])
-    return row | own | {"group": run.group, "settings": json.dumps(settings), "weights": weights}
+    own |= {"group": run.group, "settings": json.dumps(settings), "parameters": parameters(run.config)}
+    return row | own | {"weights": layout.weights_folder(run.run_id, attempt)}
 
 
-def _link(source: Path, target: Path) -> None:
-    target.parent.mkdir(parents=True, exist_ok=True)
-    os.link(source, target)
+def _in_a_folder(path: Path | str) -> Path | str:
+    if not os.path.isdir(folder := os.path.dirname(path)):
+        os.makedirs(folder)
+    return path
