@@ -14,9 +14,18 @@ from gensweep.errors import InputError
 from gensweep.format.snapshots import FINAL, Snapshot, epochs_among
 from gensweep.format.versions import CODE, NEWEST, VERSION, has_own_network, spelt
 from gensweep.orchestrator.commands.measure import listed_runs
+from gensweep.orchestrator.commands.removing import (
+    Values,
+    among,
+    every_run,
+    in_words,
+    names_in,
+    remove,
+    values_of,
+    without,
+)
 from gensweep.orchestrator.commands.summary import INTERRUPTED, interrupt_on_signals
 from gensweep.orchestrator.jobs.job import Job, make_options, this_command
-from gensweep.orchestrator.jobs.removing import Values, among, every_run, in_words, names_in, remove, values_of, without
 from gensweep.orchestrator.sweep.times import EVERY_SNAPSHOT, read_at
 from gensweep.orchestrator.view.wording import plain_console
 from gensweep.worker.measures import MEASURES
@@ -96,9 +105,9 @@ def drop_measures(job: Job, is_dry_run: bool) -> int:
 
 def _find(job: Job, manifest: Row) -> tuple[Values, Values]:
     """All values of the chosen runs, and those to drop. Without --only, the runs of earlier sweeps are chosen too."""
-    run_ids = (
-        [run.run_id for run in listed_runs(manifest, (), job.only)[1]] if job.only else sorted(every_run(job.store))
-    )
+    run_ids = [run.run_id for run in listed_runs(manifest, (), job.only)[1]]
+    if not job.only:
+        run_ids += sorted(every_run(job.store))
     stored, states = values_of(job.store, run_ids), survey(job.store, run_ids)
     names = {text: _Name.read(text) for text in job.drop}
 

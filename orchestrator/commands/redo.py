@@ -11,10 +11,19 @@ from gensweep.errors import InputError
 from gensweep.format.snapshots import FINAL, Snapshot
 from gensweep.format.versions import CODE, VERSION, spelt
 from gensweep.orchestrator.commands.measure import with_finished_runs
+from gensweep.orchestrator.commands.removing import (
+    Values,
+    among,
+    every_run,
+    in_words,
+    names_in,
+    remove,
+    values_of,
+    without,
+)
 from gensweep.orchestrator.commands.summary import interrupt_on_signals
 from gensweep.orchestrator.jobs.job import Job
 from gensweep.orchestrator.jobs.plan import make_plan
-from gensweep.orchestrator.jobs.removing import Values, among, every_run, in_words, names_in, remove, values_of, without
 from gensweep.orchestrator.sweep.times import EVERY_SNAPSHOT, in_order
 from gensweep.orchestrator.view.wording import counted, plain_console
 from gensweep.worker.config import MeasureRequest, Run

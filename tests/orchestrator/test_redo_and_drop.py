@@ -18,6 +18,7 @@ from gensweep.orchestrator.commands.remote import MESSAGE
 from gensweep.worker.store import Store
 from gensweep.worker.store.attempt import Attempt
 from gensweep.worker.store.lease import hold
+from gensweep.worker.store.manifest import record_removed, reusable
 from gensweep.worker.store.removal import remove_values
 from tests.orchestrator.lab import Lab, snapshot
 
@@ -168,6 +169,16 @@ def test_a_run_that_goes_on_takes_over_no_value_of_a_measure_that_was_redone(lab
     lab.run("train", "tiny.yaml", "--set", "max_epochs=4")
     assert [run[:2] for run in values(lab, "sotl")] == [run[:2] for run in right]
     assert [run[:2] for run in values(lab, "tse_ema")] == [[-5, -5]] * 2  # so values do carry over
+
+
+def test_no_value_is_taken_over_once_the_list_of_removed_measures_is_damaged(tmp_path):
+    store, rows = Store(str(tmp_path)), [{"measure": "sotl"}, {"measure": "margin"}]
+    record_removed(store, ["sotl"])
+    assert reusable(store, rows) == rows[1:]
+    store.write("versions.json", b"damaged")
+    assert reusable(store, rows) == []
+    record_removed(store, ["other"])  # which writes it anew
+    assert reusable(store, rows) == []
 
 
 class Killed(BaseException):

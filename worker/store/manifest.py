@@ -135,6 +135,8 @@ def reusable(store: Store, values: Iterable[Row]) -> list[Row]:
         removed = (store.load(layout.VERSIONS, parse_object) or {}).get("removed", [])
     except Damaged:
         return []
+    if any(name.startswith(layout.VERSIONS) for name in store.entries(layout.DAMAGED)):  # the list was lost with it
+        return []
     return [row for row in values if row["measure"] not in removed]
 
 
