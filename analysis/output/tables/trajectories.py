@@ -12,7 +12,15 @@ from gensweep.analysis.study.timed_columns import in_order
 
 
 def onset_table(name: str, group: str, onsets: pd.DataFrame) -> Table:
-    header = ["measure", "from epoch", "of training", "τ there", "95% interval", "stopped", "otherwise"]
+    header = [
+        "measure",
+        "from epoch",
+        "of training",
+        "τ there",
+        "95% interval",
+        "stopped",
+        "why there is no such epoch",
+    ]
     rows = [[cell(row.measure), *_onset_cells(row)] for row in onsets.itertuples()]
     used = [place for place in range(len(header)) if any(row[place].text for row in rows)]
     sentence = (
@@ -47,7 +55,7 @@ def snapshot_table(name: str, group: str, trajectories: pd.DataFrame) -> Table:
     ]
     for label, column in (("runs that had stopped", "stopped"), ("runs that never reached it", "never_reached")):
         counts = [[n for row in found[at].values() if not is_missing(n := getattr(row, column))] for at in snapshots]
-        if any(counts):
+        if any(map(any, counts)):
             rows.append([Cell(f"({label})"), *(cell(max(each)) if each else Cell("") for each in counts)])
     rows.append([Cell("(share of training)"), *(share(next(iter(found[at].values()))) for at in snapshots)])
     sentence = (
