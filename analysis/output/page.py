@@ -19,6 +19,7 @@ from gensweep.analysis.study import Study
 from gensweep.analysis.wording import counted, printable
 
 _LIBRARIES = ("gensweep", "numpy", "pandas", "scipy", "pyarrow", "matplotlib")
+_RARE_FLAGS = ("epoch_columns", "older_versions")  # listed only if given: most studies have nothing for them to act on
 
 
 def to_html(
@@ -30,9 +31,7 @@ def to_html(
         "measure": findings.statistics["measure"].nunique(),
         "group": len(study.groups),
     }
-    flags = asdict(study.options)
-    if not study.options.epoch_columns:  # most studies have nothing that it could apply to
-        del flags["epoch_columns"]
+    flags = {name: value for name, value in asdict(study.options).items() if value or name not in _RARE_FLAGS}
     return _template().render(
         study=study,
         findings=findings,
