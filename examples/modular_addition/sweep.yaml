@@ -1,4 +1,4 @@
-# Every run soon fits its training set. With enough weight decay and data, it generalises much later.
+# Every run soon fits its training set. With enough weight decay and data, it generalises much later: it groks.
 name: modular_addition
 base:
   dataset: plugins.py:sums
@@ -7,8 +7,10 @@ base:
   lr: 0.01
   batch_size: 512  # the whole training set, so an epoch is one step
   milestone: 0  # go on after the training set is fitted
-  max_epochs: 800
+  max_epochs: 1500
+  snapshots: [log, 96, 192, 384, 640, 768, 896, 1250, error=0]  # the last is when the training set is fitted
+  measure_at: snapshots
   measures: [sotl, margin, distance_from_init, final_grad_variance]
 grid:
-  weight_decay: [0.1, 0.3, 1, 3]
-  dataset.train_fraction: [0.5, 0.6, 0.7]
+  weight_decay: [0.1, 0.3, 1, 1.5, 2, 3]
+  dataset.train_fraction: [0.5, 0.55, 0.6]
