@@ -65,7 +65,7 @@ def _times_up_to(
     `reached` has each milestone's epoch: None if it was never reached, and its name if that is not known yet.
     """
     named = [*measure_at, *(time for time in reached if time is not None)]
-    times = (*epochs_among(named, last - 1), *(time for time in reached if isinstance(time, str)))
+    times: tuple[Snapshot, ...] = (*epochs_among(named, last - 1), *(time for time in reached if isinstance(time, str)))
     has_final = any(time in (FINAL, LOG) or (isinstance(time, int) and time >= last) for time in named)
     return (FINAL, *times) if has_final else times
 
