@@ -1,10 +1,10 @@
 """The state of each run, read from the store."""
 
 import time
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from gensweep.format import layout
 from gensweep.format.snapshots import FINAL, Snapshot
@@ -72,32 +72,27 @@ class RunState:
 
 def survey(store: Store, run_ids: Iterable[str], whole: bool = True) -> dict[str, RunState]:
     """Each run's state. Unless `whole`, only the files in `runs` and `attempts` are read."""
-    ids = list(dict.fromkeys(run_ids))
-    published, tried = _with_a_file(store, "runs", ids), store.without_missing(layout.ATTEMPTS, ids)
-    with_snapshots = _with_a_file(store, "snapshots", published if whole else ())
-    with_measured_snapshots = _with_a_file(store, "snapshot_measures", published if whole else ())
+    states = {run_id: RunState() for run_id in run_ids}
     live = {lease.launch for lease in leases(store) if lease.is_live}
 
-    def read(run_id: str) -> RunState:
-        state = RunState()
-        if run_id in tried:
-            _read_attempt(store, run_id, state, live)
-        is_new = run_id not in published and state.attempt.get("state") == "done"  # it ended after the listing
-        if run_id in published or is_new:
-            _read_row(store, run_id, state)
-            if whole and (state.row or state.damaged):
-                state.measures = _requests(_outline(store, "measures", run_id, state) or ())
-                state.has_curve = bool(_outline(store, "curves", run_id, state))
-                if run_id in with_snapshots or is_new:
-                    _read_snapshots(store, run_id, state)
-                if run_id in with_measured_snapshots or is_new:
-                    _read_snapshot_measures(store, run_id, state)
-        return state
+    def read(part: Callable[[Store, str, RunState], None], ids: Iterable[str]) -> None:
+        if store.is_local:
+            for run_id in ids:
+                part(store, run_id, states[run_id])
+        else:
+            with ThreadPoolExecutor(32) as threads:
+                list(threads.map(lambda run_id: part(store, run_id, states[run_id]), ids))
 
-    if store.is_local:
-        return {run_id: read(run_id) for run_id in ids}
-    with ThreadPoolExecutor(32) as threads:
-        return dict(zip(ids, threads.map(read, ids), strict=True))
+    # Attempts first, so that a run that one calls done has its files by the time that they are listed.
+    read(partial(_read_attempt, live_launches=live), store.without_missing(layout.ATTEMPTS, states))
+    read(_read_row, _with_a_file(store, "runs", states))
+    if whole:
+        published = [run_id for run_id, state in states.items() if state.row or state.damaged]
+        read(_read_measures, published)
+        read(_read_curve, published)
+        read(_read_snapshots, _with_a_file(store, "snapshots", published))
+        read(_read_snapshot_measures, _with_a_file(store, "snapshot_measures", published))
+    return states
 
 
 def _with_a_file(store: Store, data_set: str, run_ids: Iterable[str]) -> set[str]:
@@ -121,6 +116,14 @@ def _read_row(store: Store, run_id: str, state: RunState) -> None:
         state.lacks_weights = is_needed and not state.weights >= (
             _IMPORTED_WEIGHTS if is_imported(state.row) else _WEIGHTS
         )
+
+
+def _read_measures(store: Store, run_id: str, state: RunState) -> None:
+    state.measures = _requests(_outline(store, "measures", run_id, state) or ())
+
+
+def _read_curve(store: Store, run_id: str, state: RunState) -> None:
+    state.has_curve = bool(_outline(store, "curves", run_id, state))
 
 
 def _read_snapshots(store: Store, run_id: str, state: RunState) -> None:
