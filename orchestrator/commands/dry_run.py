@@ -19,7 +19,7 @@ Output = Literal["table", "probe", "json"]
 
 
 def show_plan(job: Job, output: Output) -> int:
-    plan = make_plan(job)
+    plan = make_plan(job, is_dry=True)
     if output == "json":
         print(json.dumps(_rows(plan), indent=1))
         return 0

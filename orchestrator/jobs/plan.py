@@ -29,7 +29,7 @@ from gensweep.worker.store.manifest import (
     write_manifest,
 )
 from gensweep.worker.store.store import Damaged, Row
-from gensweep.worker.store.survey import RunState, survey
+from gensweep.worker.store.survey import RunState, survey, survey_unsettled
 from gensweep.worker.training.check import check_runs
 
 WEEKS_OF_WORK = 1e16  # multiply-adds forward, so 6·10¹⁶ operations: three weeks of a core that does 30 GFLOP/s
@@ -54,7 +54,7 @@ class Plan:
     def origin_states(self) -> dict[str, RunState]:
         """Of the runs from which the missing ones go on."""
         ids = {run.origins[0].config.run_id for run in self.missing if run.origins}
-        return survey(self.job.store, ids) if ids else {}
+        return survey_unsettled(self.job.store, ids, lambda _, state: bool(state.row)) if ids else {}
 
     @cached_property
     def remainders(self) -> list[Remainder]:
@@ -124,15 +124,15 @@ class Plan:
             store.delete_drafts(pattern)
 
 
-def make_plan(job: Job) -> Plan:
-    """Reads the store, and changes nothing."""
+def make_plan(job: Job, is_dry: bool = False) -> Plan:
+    """Reads the store, and changes nothing. A dry plan is only shown, so it skips the attempts of complete runs."""
     manifest: Row = {}
     with suppress(Damaged):  # it is written anew, and the runs know their images too
         manifest = read_manifest(job.store) or {}
     if job.options.may_train and (not manifest or manifest.get("imported")):  # else it is known to be a sweep's
         check_kind(job.store, imported=False)
     recorded = set(manifest.get("fingerprints", {}).items())
-    states = states_of(job, job.runs)
+    states = _dry_states(job) if is_dry else states_of(job, job.runs)
     if job.redo:  # as they will be once their values are removed
         states = {name: replace(state, measures=frozenset(), snapshot_measures={}) for name, state in states.items()}
     recorded |= {(state.row["dataset"], state.row["fingerprint"]) for state in states.values() if state.row}
@@ -159,9 +159,20 @@ def _check_and_sort(job: Job, missing: list[Run], states: Mapping[str, RunState]
 
 
 def states_of(job: Job, run_ids: Iterable[str]) -> dict[str, RunState]:
+    return _as_the_job_sees(job, survey(job.store, run_ids))
+
+
+def _dry_states(job: Job) -> dict[str, RunState]:
+    def is_complete(run_id: str, state: RunState) -> bool:
+        return not state.lacks_weights and state.completes(job.runs[run_id])
+
+    return _as_the_job_sees(job, survey_unsettled(job.store, job.runs, is_complete))
+
+
+def _as_the_job_sees(job: Job, states: dict[str, RunState]) -> dict[str, RunState]:
     return {
         run_id: state.to_train_again() if state.lacks_weights and job.options.may_train else state
-        for run_id, state in survey(job.store, run_ids).items()
+        for run_id, state in states.items()
     }
 
 

@@ -54,6 +54,7 @@ def _times(store: Path, runs: int, changes: list[str], repeats: int) -> str:
         f"{runs:,} done, 0 to go": dry_run,
         f"0 done, {runs:,} to go": [word.replace(PLAIN[0], f"max_epochs={2 * EPOCHS}") for word in dry_run],
     }
+    _cpu_seconds(["status", str(store)], "done")  # untimed, so that every command finds the files in memory
     seconds = (median(_cpu_seconds(words, said) for _ in range(repeats)) for said, words in commands.items())
     return " | ".join(f"{each:.1f}" for each in seconds)
 

@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -11,7 +12,7 @@ import pytest
 from gensweep.format import checksum, layout
 from gensweep.worker.config import MeasureRequest
 from gensweep.worker.store import Store, outline
-from gensweep.worker.store.survey import survey
+from gensweep.worker.store.survey import survey, survey_unsettled
 
 RUN, OTHER, ATTEMPT = "0" * 16, "1" * 16, "0002-00000000"
 DATA_SETS = [*layout.SCHEMAS, *layout.SNAPSHOT_SCHEMAS]
@@ -142,3 +143,13 @@ def test_a_survey_of_one_run_lists_no_folder_of_all_runs(folder):
 
     assert str(folder / "runs") in listed(RUN, OTHER)
     assert all(RUN in path or path.endswith(layout.LEASES) for path in listed(RUN))
+
+
+def test_only_the_attempts_of_unsettled_runs_are_read(folder):
+    store = Store(str(folder))
+    for run_id in (RUN, OTHER):
+        store.write_json(layout.attempt_file(run_id, ATTEMPT, layout.STATUS), {"state": "failed"})
+    store.delete(layout.table_file("runs", OTHER))
+    full = survey(store, [RUN, OTHER])
+    brief = survey_unsettled(store, [RUN, OTHER], lambda _, state: bool(state.row))
+    assert full[RUN].has_failed and brief == full | {RUN: replace(full[RUN], attempt={})}

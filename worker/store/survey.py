@@ -73,26 +73,47 @@ class RunState:
 def survey(store: Store, run_ids: Iterable[str], whole: bool = True) -> dict[str, RunState]:
     """Each run's state. Unless `whole`, only the files in `runs` and `attempts` are read."""
     states = {run_id: RunState() for run_id in run_ids}
+    _read_attempts(store, states)  # first, so that a run that one calls done has its files when they are listed
+    _read_results(store, states, whole)
+    return states
+
+
+def survey_unsettled(
+    store: Store, run_ids: Iterable[str], is_settled: Callable[[str, RunState], bool], whole: bool = True
+) -> dict[str, RunState]:
+    """As `survey`, but a run whose result settles the caller's question is left without its `attempt`."""
+    states = {run_id: RunState() for run_id in run_ids}
+    _read_results(store, states, whole)
+    _read_attempts(store, {run_id: state for run_id, state in states.items() if not is_settled(run_id, state)})
+    return states
+
+
+def _read_attempts(store: Store, states: dict[str, RunState]) -> None:
     live = {lease.launch for lease in leases(store) if lease.is_live}
+    _read_each(
+        partial(_read_attempt, live_launches=live), store, store.without_missing(layout.ATTEMPTS, states), states
+    )
 
-    def read(part: Callable[[Store, str, RunState], None], ids: Iterable[str]) -> None:
-        if store.is_local:
-            for run_id in ids:
-                part(store, run_id, states[run_id])
-        else:
-            with ThreadPoolExecutor(32) as threads:
-                list(threads.map(lambda run_id: part(store, run_id, states[run_id]), ids))
 
-    # Attempts first, so that a run that one calls done has its files by the time that they are listed.
-    read(partial(_read_attempt, live_launches=live), store.without_missing(layout.ATTEMPTS, states))
-    read(_read_row, _with_a_file(store, "runs", states))
+def _read_results(store: Store, states: dict[str, RunState], whole: bool) -> None:
+    _read_each(_read_row, store, _with_a_file(store, "runs", states), states)
     if whole:
         published = [run_id for run_id, state in states.items() if state.row or state.damaged]
-        read(_read_measures, published)
-        read(_read_curve, published)
-        read(_read_snapshots, _with_a_file(store, "snapshots", published))
-        read(_read_snapshot_measures, _with_a_file(store, "snapshot_measures", published))
-    return states
+        _read_each(_read_measures, store, published, states)
+        _read_each(_read_curve, store, published, states)
+        _read_each(_read_snapshots, store, _with_a_file(store, "snapshots", published), states)
+        _read_each(_read_snapshot_measures, store, _with_a_file(store, "snapshot_measures", published), states)
+
+
+def _read_each(
+    read: Callable[[Store, str, RunState], None], store: Store, run_ids: Iterable[str], states: dict[str, RunState]
+) -> None:
+    if store.is_local:
+        for run_id in run_ids:
+            read(store, run_id, states[run_id])
+    else:
+        with ThreadPoolExecutor(32) as threads:
+            list(threads.map(lambda run_id: read(store, run_id, states[run_id]), run_ids))
 
 
 def _with_a_file(store: Store, data_set: str, run_ids: Iterable[str]) -> set[str]:
