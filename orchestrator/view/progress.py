@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from gensweep.errors import StoreError
 from gensweep.orchestrator.costs.remainder import remainder
-from gensweep.orchestrator.costs.runtime import estimate, timings
+from gensweep.orchestrator.costs.runtime import can_converge, estimate, timings
 from gensweep.orchestrator.costs.sizes import epoch_work
 from gensweep.orchestrator.jobs.plan import Plan, states_of
 from gensweep.orchestrator.view.wording import counted, duration, label, progress
@@ -102,7 +102,8 @@ class Progress:
         if state.completes(self.job.runs[run_id]) and not self.job.options.may_train:
             yield "measured"
         elif state.completes(self.job.runs[run_id]):
-            verb = {"max_epochs": "missed its milestone"}.get(state.state, state.state)
+            ran_out = "missed its milestone" if can_converge(self.job.runs[run_id].config) else "ended"
+            verb = ran_out if state.state == "max_epochs" else state.state
             accuracy = (
                 "" if state.row.get("test_accuracy") is None else f", test accuracy {state.row['test_accuracy']:.1%}"
             )
