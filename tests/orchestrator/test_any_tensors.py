@@ -28,7 +28,7 @@ grid: {lr: [0.01, 0.03, 0.1], width: [4, 8]}
 @pytest.mark.slow
 def test_the_modular_addition_example_stores_a_plain_loops_accuracies(lab):
     example = shutil.copytree(ROOT / "examples/modular_addition", lab.folder / "example")
-    words = [example / "sweep.yaml", "--set", "max_epochs=30", "--set", "dataset.p=11", "--only", "weight_decay=0.1,3"]
+    words = [example / "sweep.yaml", "--set", "max_epochs=30", "--set", "dataset.p=11", "--only", "weight_decay=0.1,2"]
     assert "Basis: a probe of 2 networks" in lab.run("launch", *words, "--dry-run", "--probe")
     lab.run("train", *words)
     store, plugins = lab.folder / "runs/modular_addition", runpy.run_path(str(example / "plugins.py"))
@@ -40,7 +40,7 @@ def test_the_modular_addition_example_stores_a_plain_loops_accuracies(lab):
         for tokens, stored in ((train, run.train_accuracy), (test, run.test_accuracy)):
             right = [network(row[None]).argmax().item() == (row[0] + row[1]).item() % 11 for row in tokens]
             assert stored == sum(right) / len(right)
-    assert len(runs) == 6 and runs.train_accuracy.min() > 0.3
+    assert len(runs) == 8 and runs.train_accuracy.min() > 0.3
     assert pd.read_csv(store / "report/statistics.csv").tau_gap.notna().any()
 
 
