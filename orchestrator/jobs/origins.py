@@ -10,7 +10,7 @@ from gensweep.format import layout
 from gensweep.worker.config import Origin, Run, RunConfig
 from gensweep.worker.store.course import Course, read_course
 from gensweep.worker.store.store import Row, Store
-from gensweep.worker.store.survey import RunState, survey
+from gensweep.worker.store.survey import RunState, survey_unsettled
 from gensweep.worker.training.going_on import converges_too, has_only_weights, why_not_passed
 from gensweep.worker.training.stopping import STOPPING_SETTINGS
 
@@ -21,9 +21,9 @@ def with_origins(
     """The runs with their origins, and for each that has to start over, why."""
     if all(states[run.run_id].row for run in missing):
         return missing, {}
-    stored = {run_id for run_id in store.entries(layout.ATTEMPTS) if re.fullmatch(layout.RUN_ID, run_id)}
-    stored |= {name.removesuffix(".parquet") for name in store.entries("runs") if name.endswith(".parquet")}
-    known = {**survey(store, stored - states.keys(), whole=False), **states}
+    stored = {run_id for run_id in store.names(layout.ATTEMPTS) if re.fullmatch(layout.RUN_ID, run_id)}
+    stored |= {name.removesuffix(".parquet") for name in store.names("runs") if name.endswith(".parquet")}
+    known = {**survey_unsettled(store, stored - states.keys(), lambda _, state: bool(state.row), whole=False), **states}
     rules = _rules([known[run_id] for run_id in stored], last_launched)
     planned, obstacles = [], {}
     for run in missing:
