@@ -69,6 +69,8 @@ def training_note(trainer: Trainer) -> str | None:
         )
     if trainer.why_eager:
         notes.append(f"it takes eager steps, which are slower, because {trainer.why_eager}")
+    if len(trainer.threads) > 1 and trainer.examples.device.type == "cpu":
+        notes.append("it was trained with different counts of threads, and so may round otherwise than an unbroken run")
     if trainer.config.precision == "tf32" and lacks_tf32(trainer.examples.device):
         notes.append("it trains in float32, because its device has no TF32")
     return "\n".join(notes) or None

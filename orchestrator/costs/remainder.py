@@ -53,9 +53,9 @@ def remainder(run: Run, states: Mapping[str, RunState]) -> Remainder:
     if state.row:
         return Remainder(run, True, state.epoch, held=state.holdings)
     if state.is_trained:
-        return Remainder(run, False, state.epoch)
+        return Remainder(run, False, state.epoch, held=_in_checkpoint(state))
     if not run.origins:
-        return Remainder(run, False, state.epoch, to_train=run.config.max_epochs - state.epoch)
+        return Remainder(run, False, state.epoch, 0, run.config.max_epochs - state.epoch, _in_checkpoint(state))
     origin = run.origins[0]
     done = max(state.epoch, origin.epoch)
     reused = origin.epoch if done == origin.epoch else 0
@@ -63,10 +63,18 @@ def remainder(run: Run, states: Mapping[str, RunState]) -> Remainder:
     return Remainder(run, False, done, reused, to_train, _taken_over(states.get(origin.config.run_id)))
 
 
+def _in_checkpoint(state: RunState) -> Holdings | None:
+    """Of a run without a result."""
+    if not state.epoch:
+        return None
+    kept = {0, 1, state.epoch, *state.attempt.get("snapshot_epochs", ())}
+    return Holdings(state.epoch, False, kept, state.attempt.get("course", {}).get("milestones", {}), {})
+
+
 def _taken_over(origin: RunState | None) -> Holdings | None:
     """A user's measure is taken again, since it may read the run's stopping rule."""
     if not (origin and origin.row):
-        return None
+        return _in_checkpoint(origin) if origin else None
     held = origin.holdings
     return replace(held, measures={time: _built_in(frozenset(taken)) for time, taken in held.measures.items()})
 

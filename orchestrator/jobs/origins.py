@@ -11,7 +11,7 @@ from gensweep.worker.config import Origin, Run, RunConfig
 from gensweep.worker.store.course import Course, read_course
 from gensweep.worker.store.store import Row, Store
 from gensweep.worker.store.survey import RunState, survey_unsettled
-from gensweep.worker.training.going_on import converges_too, has_only_weights, why_not_passed
+from gensweep.worker.training.going_on import converges_too, has_only_weights, old_checkpoints_obstacle, why_not_passed
 from gensweep.worker.training.stopping import STOPPING_SETTINGS
 
 
@@ -68,7 +68,8 @@ def _origin_or_obstacle(store: Store, config: RunConfig, earlier: RunConfig, sta
     if state.row:
         course = read_course(store, earlier.run_id, state.row["attempt"]) or Course()
     else:
-        course, has_state = Course.from_json(state.attempt.get("course", {})), True
+        course = Course.from_json(state.attempt.get("course") or {"obstacle": old_checkpoints_obstacle(config)})
+        has_state = True
     if obstacle := why_not_passed(config, earlier, state.epoch, course.floors):
         return obstacle
     if not is_the_end and (course.obstacle or not (has_state or has_only_weights(config))):

@@ -1,17 +1,18 @@
 """Runs that go on from an earlier one. The oracle is the same run, trained from the start in another store."""
 
+import json
 import random
 import shutil
 from dataclasses import replace
 
 import pytest
 import torch
-from torch import nn
-from torch.nn import functional as F
 
+from gensweep.orchestrator.costs.remainder import remainder
+from gensweep.worker.training.steps import Steps
 from tests.worker import own_optimizers as mine
-from tests.worker.launching import launch, outcome, run_of, table
-from tests.worker.own_networks import Net
+from tests.worker import own_state
+from tests.worker.launching import launch, outcome, plan, run_of, state_of, table
 from tests.worker.own_optimizers import own
 from tests.worker.samples import small
 from tests.worker.test_snapshots import LEARNING, own_measure
@@ -20,59 +21,6 @@ pytestmark = pytest.mark.filterwarnings("ignore:Run .* takes eager steps")
 
 NOISY = small("resnet", train_size=40, augment=True, dropout=0.1, milestone=0, max_epochs=3, burn_in_steps=4, lr=0.01)
 CONVERGING = replace(LEARNING, lr=0.02, milestone=0.5, max_epochs=30)
-
-
-def halving(epoch):
-    return 0.5**epoch
-
-
-def linear(epoch, max_epochs):
-    return 1 - (epoch - 1) / max_epochs
-
-
-def scheduled(weights, lr):
-    optimizer = torch.optim.SGD(weights, lr)
-    scheduler = torch.optim.lr_scheduler.LinearLR(optimizer)
-    optimizer.register_step_post_hook(lambda *_: scheduler.step())
-    return optimizer
-
-
-class Lookahead(torch.optim.SGD):
-    def __init__(self, weights, lr):
-        super().__init__(weights, lr)
-        self.slow = [weight.detach().clone() for weight in weights]
-
-    @torch.no_grad()
-    def step(self):
-        super().step()
-        for slow, weight in zip(self.slow, mine.weights_of(self), strict=True):
-            weight.copy_(slow.lerp_(weight, 0.5))
-
-
-def ramped(network, hidden):
-    network.counts["steps"] += network.training
-    return F.dropout(hidden, min(0.5, network.counts["steps"] / 20), network.training)
-
-
-def counting_in_a_dict():
-    return Net(ramped, counts=lambda: {"steps": 0})
-
-
-def with_library_layers():
-    def between(network, hidden):
-        tokens = network.encoder(network.recurrent(hidden.view(-1, 4, 4))[0])
-        return network.normed(tokens.flatten(1))
-
-    return Net(
-        between,
-        recurrent=lambda: nn.LSTM(4, 4, batch_first=True),
-        encoder=lambda: nn.TransformerEncoderLayer(4, 2, 8, batch_first=True),
-        normed=lambda: nn.utils.spectral_norm(nn.Linear(16, 16)),
-    )
-
-
-def of_torch(name):
-    return lambda weights, lr: getattr(torch.optim, name)(weights, lr=lr / 10)
 
 
 def go_on(folder, config, snapshots=(), **changes):
@@ -91,10 +39,10 @@ CASES = {
     "momentum": lambda: replace(NOISY, momentum=0.9, weight_decay=0.01, warmup_epochs=4),
     "sam": lambda: replace(NOISY, optimizer="sam", momentum=0.9),
     "views and bf16": lambda: replace(NOISY, views=2, precision="bf16"),
-    "own schedule": lambda: own(NOISY, schedule=halving),
-    "library layers": lambda: own(NOISY, model=with_library_layers),
+    "own schedule": lambda: own(NOISY, schedule=own_state.halving),
+    "library layers": lambda: own(NOISY, model=own_state.with_library_layers),
     **{
-        name: lambda name=name: own(replace(NOISY, model="mlp"), optimizer=of_torch(name))
+        name: lambda name=name: own(replace(NOISY, model="mlp"), optimizer=own_state.of_torch(name))
         for name in ("Adadelta", "Adafactor", "Adagrad", "Adamax", "ASGD", "Muon", "NAdam", "RAdam", "Rprop")
     },
     "own network": lambda: own(replace(NOISY, optimizer="adam"), model=mine.noisy_network),
@@ -107,7 +55,9 @@ CASES = {
 
 @pytest.mark.parametrize("case", CASES)
 def test_more_epochs_cost_only_the_new_ones(tmp_path, case):
-    assert go_on(tmp_path, CASES[case](), max_epochs=5) == ([4, 5], 3, None)
+    config = CASES[case]()
+    assert go_on(tmp_path, config, max_epochs=5) == ([4, 5], 3, None)
+    assert launch(tmp_path / "store", run_of(replace(config, max_epochs=6))) == ([6], 5, None)
 
 
 @pytest.mark.parametrize("case", ["sgld", "adam"])
@@ -178,11 +128,15 @@ def test_it_goes_on_from_the_checkpoint_of_an_interrupted_run(tmp_path, max_epoc
     [
         (lambda: replace(NOISY, schedule="cosine"), "the schedule cosine depends on max_epochs"),
         (lambda: replace(NOISY, schedule="step"), "the schedule step depends on max_epochs"),
-        (lambda: own(NOISY, schedule=linear), "depends on max_epochs"),
-        (lambda: own(NOISY, optimizer=scheduled), "a scheduler of its own"),
+        (lambda: own(NOISY, schedule=own_state.linear), "depends on max_epochs"),
+        (lambda: own(NOISY, optimizer=own_state.scheduled), "a scheduler of its own"),
         (lambda: own(NOISY, optimizer=mine.on_a_plateau), "no checkpoint holds it"),
-        (lambda: own(NOISY, optimizer=Lookahead), "Lookahead.slow changes in training"),
-        (lambda: own(NOISY, model=counting_in_a_dict), "network.counts changes in training"),
+        (lambda: own(NOISY, optimizer=own_state.Lookahead), "Lookahead.slow changes in training"),
+        (lambda: own(NOISY, model=own_state.counting_in_a_dict), "network.counts changes in training"),
+        (lambda: own(NOISY, model=own_state.frozen_later), "network.first.weight.requires_grad changes"),
+        (lambda: own(NOISY, objective=own_state.anchored_in_a_list), "network.anchors changes"),
+        (lambda: own(NOISY, objective=own_state.anchored_on_the_weights), ".anchor changes"),
+        (lambda: own(NOISY, optimizer=own_state.Fading), "Fading.factor changes"),
     ],
 )
 def test_where_the_paths_differ_it_says_why_and_starts_over(tmp_path, config, words):
@@ -234,3 +188,39 @@ def test_a_result_stands_by_itself_once_the_earlier_one_is_deleted(tmp_path):
     assert launch(tmp_path / "store", runs[2]).epochs == [8, 9]
     launch(tmp_path / "fresh", runs[2])
     assert outcome(tmp_path / "store", runs[2]) == outcome(tmp_path / "fresh", runs[2])
+
+
+@pytest.mark.parametrize("planned_from_status", [True, False])
+def test_a_first_releases_checkpoint_of_a_users_network_is_not_gone_on_from(tmp_path, planned_from_status):
+    config = own(NOISY, model=mine.noisy_network)
+    launch(tmp_path, run_of(config), stop_before=3)
+    (file,), (status,) = tmp_path.glob("attempts/*/*.checkpoint.pt"), tmp_path.glob("attempts/*/*.status.json")
+    saved = torch.load(file, weights_only=True)
+    torch.save({key: saved[key] for key in ("state", "losses", "seconds", "weights", "optimizer")}, file)
+    if planned_from_status:
+        status.write_text(json.dumps(json.loads(status.read_text()) | {"course": None, "checksum": None}))
+    launched = launch(tmp_path, run_of(replace(config, max_epochs=4)))
+    assert launched.epochs == [1, 2, 3, 4] and ("0.1.0" in str(launched.obstacle)) == planned_from_status
+
+
+def test_another_count_of_threads_is_noted_and_repeated_epoch_by_epoch(tmp_path, monkeypatch):
+    config, counts, run_epoch = replace(NOISY, train_size=200), [], Steps.run_epoch
+    monkeypatch.setattr(Steps, "run_epoch", lambda *both: counts.append(torch.get_num_threads()) or run_epoch(*both))
+    torch.set_num_threads(2)
+    try:
+        launch(tmp_path, run_of(config))
+    finally:
+        torch.set_num_threads(1)
+    launch(tmp_path, run := run_of(replace(config, max_epochs=6)))
+    assert "different counts of threads" in table(tmp_path, "runs", run).note[0]
+    launch(tmp_path, run_of(run.config, [5]))
+    assert counts == [2, 2, 2, 1, 1, 1, 2, 2, 2, 1, 1]
+
+
+@pytest.mark.parametrize("max_epochs", [10, 12])
+@pytest.mark.parametrize(("snapshots", "again"), [([2, 6, "loss=2"], 0), ([2, 4], 4)])
+def test_the_plan_counts_training_again_for_what_an_interrupted_run_has_passed(tmp_path, max_epochs, snapshots, again):
+    launch(tmp_path, first := run_of(LEARNING, [2, "loss=2"]), stop_before=7)
+    run = plan(tmp_path, run_of(replace(LEARNING, max_epochs=max_epochs), snapshots))[0]
+    left = remainder(run, {each.run_id: state_of(tmp_path, each) for each in (first, run)})
+    assert left.to_repeat == again and left.most_epochs == len(launch(tmp_path, run).epochs)

@@ -161,7 +161,8 @@ def test_weights_are_refused_from_the_first_loss_that_does_not_repeat(tmp_path):
 
 @torch.no_grad()
 def moved_since_epoch_3(run):
-    draw, earlier = torch.rand(()), run.network(3)
+    with torch.autocast("cpu"):
+        draw, earlier = torch.rand(()), run.network(3)
     assert draw != torch.rand(()) and not torch.is_grad_enabled()
     return sum((a - b).norm() for a, b in zip(run.network().parameters(), earlier.parameters(), strict=True))
 

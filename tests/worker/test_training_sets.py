@@ -48,7 +48,7 @@ def test_the_confusion_set_is_other_images_and_leaves_the_clean_ones_as_they_wer
 def test_errors_are_judged_on_the_clean_images():
     config, (train, test) = small("mlp", init="he", train_size=150, confusion_size=50), digits(200)
     trainer = trained(config, 10, mixed := training_set(config, train, 10))
-    (row,) = training_result(Run(config, "all", ()), trainer, finished(trainer, mixed, test))["runs"]
+    (row,) = training_result(Run(config, "all", ()), trainer, finished(trainer, mixed, test), "")["runs"]
     errors = score(trainer.network, mixed).errors
     assert row["train_accuracy"] == pytest.approx(1 - errors[:150].mean()) and errors[150:].mean() > 0.5
 

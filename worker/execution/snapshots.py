@@ -9,7 +9,6 @@ from gensweep.worker.config import RunConfig
 from gensweep.worker.data.loading import Data
 from gensweep.worker.execution.repeating import Repetition
 from gensweep.worker.execution.watch import SnapshotWatch
-from gensweep.worker.store.course import Course, read_course
 from gensweep.worker.store.heartbeat import Heartbeat, retry
 from gensweep.worker.store.store import Result, remedy_for
 from gensweep.worker.store.tensors import dump_tensors, parse_tensors
@@ -27,8 +26,8 @@ class StoredWeights:
         self, config: RunConfig, result: Result, loaded: dict[str, Weights], data: Data, heartbeat: Heartbeat
     ) -> None:
         self.config, self.data, self.heartbeat, self._loaded = config, data, heartbeat, loaded
-        self._attempt, self._store = result["runs"][0]["attempt"], heartbeat.attempt.store
-        self._folder = layout.weights_folder(heartbeat.attempt.run_id, self._attempt)
+        self._store = heartbeat.attempt.store
+        self._folder = layout.weights_folder(heartbeat.attempt.run_id, result["runs"][0]["attempt"])
         self.last: int = result["runs"][0]["epochs"] or 0
         self._is_imported = not self.last
         self.repetition = Repetition(config, result, data, heartbeat)
@@ -57,8 +56,7 @@ class StoredWeights:
 
         `known` are the epochs of the milestones that have been found before.
         """
-        names, read = list(snapshots), partial(read_course, self._store, self.heartbeat.attempt.run_id, self._attempt)
-        course = retry(read, self.heartbeat.patience) or Course()
+        names, course = list(snapshots), self.repetition.course
         at_end = SnapshotWatch(self.config, tuple(milestones_among(names)), self.data, self.last, course)
         at_end.is_snapshot(self.last, self.at("final"))
         found = {name: name for name in names if isinstance(name, int)} | at_end.milestones | known

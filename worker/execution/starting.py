@@ -14,7 +14,7 @@ from gensweep.worker.store.attempt import Attempt
 from gensweep.worker.store.course import Course, read_course
 from gensweep.worker.store.store import Damaged, Result, Row, Store, parse_rows_of
 from gensweep.worker.store.tensors import parse_tensors
-from gensweep.worker.training.going_on import converges_too, has_only_weights, why_not_passed
+from gensweep.worker.training.going_on import converges_too, has_only_weights, old_checkpoints_obstacle, why_not_passed
 from gensweep.worker.training.stopping import Checker, Floors, milestone_of, state_after
 
 Checkpoint = dict[str, Any]
@@ -36,7 +36,7 @@ class Start:
 
     @property
     def course(self) -> Course:
-        return Course(self.trainer.get("floors", {}), self.milestones, self.trainer.get("obstacle"))
+        return Course.from_json(self.trainer | {"milestones": self.milestones})
 
     def as_checkpoint(self) -> Checkpoint:
         return self.trainer | {
@@ -124,7 +124,7 @@ def _finished(store: Store, config: RunConfig, data: Data) -> Start | None:
     added_later = {each["milestone"]: each["epoch"] for each in tables["snapshots"] if each["milestone"]}
     epochs = {layout.epoch_of(name, row["epochs"]): name for name in store.entries(folder)}
     files = {epoch: f"{folder}/{name}" for epoch, name in epochs.items() if epoch and 1 < epoch < row["epochs"]}
-    saved |= {"floors": course.floors, "obstacle": course.obstacle}
+    saved |= {"floors": course.floors, "obstacle": course.obstacle, "threads": course.threads or [[1, row["threads"]]]}
     return Start(saved, course.milestones | added_later, files, origin)
 
 
@@ -132,7 +132,7 @@ def _unfinished(store: Store, config: RunConfig) -> Start | None:
     for name, kinds in reversed(store.attempts(config.run_id).items()):
         path = layout.attempt_file(config.run_id, name, layout.CHECKPOINT)
         if layout.CHECKPOINT in kinds and (saved := whole(store, path, parse_tensors)):
-            return Start.from_checkpoint(saved)
+            return Start.from_checkpoint({"obstacle": old_checkpoints_obstacle(config)} | saved)
     return None
 
 

@@ -27,7 +27,13 @@ NOT_REPEATED = (
 def train(run: Run, heartbeat: Heartbeat, data: Data, earlier: Result | None) -> tuple[Result, dict[str, Weights]]:
     """The result, and the weights by moment. An `earlier` result that has lost those stands if training repeats it."""
     attempt, patience = heartbeat.attempt, heartbeat.patience
-    start = _start(run, heartbeat, data)
+    own = retry(partial(own_start, attempt), patience)
+    other = retry(partial(start_from_origins, run, attempt, data, beyond=own.epoch if own else 0), patience)
+    if other:  # told at once, since the run may end before the next beat
+        retry(partial(attempt.write_status, reused=other.epoch), patience)
+    elif run.origins and not own:
+        retry(partial(attempt.write_status, starts_over=True), patience)
+    start = other or own
     taken_over = retry(partial(_taken_over, run, start, attempt.store), patience) if start else None
     if start and taken_over:
         end, result = _watched_at_end(run, start, data), taken_over
@@ -46,20 +52,6 @@ def train(run: Run, heartbeat: Heartbeat, data: Data, earlier: Result | None) ->
     if end.origin and not earlier:
         retry(partial(carry_snapshots, attempt, result, end.origin, {0, 1, *end.snapshot_files}), patience)
     return result, end.trainer["weights"]
-
-
-def _start(run: Run, heartbeat: Heartbeat, data: Data) -> Start | None:
-    attempt, patience = heartbeat.attempt, heartbeat.patience
-    own = retry(partial(own_start, attempt), patience)
-    other = retry(partial(start_from_origins, run, attempt, data, beyond=own.epoch if own else 0), patience)
-    # At once, since the run may end before the next beat.
-    if other:
-        retry(partial(attempt.write_status, reused=other.epoch), patience)
-    elif own:
-        retry(partial(attempt.write_status, resumed_at=own.epoch), patience)
-    elif run.origins:
-        retry(partial(attempt.write_status, starts_over=True), patience)
-    return other or own
 
 
 def _taken_over(run: Run, start: Start, store: Store) -> Result | None:
@@ -87,9 +79,11 @@ def _train_from(start: Start | None, run: Run, heartbeat: Heartbeat, data: Data)
         warnings.warn(f"Run {run.run_id} takes eager steps, which are slower: {trainer.why_eager}.", stacklevel=1)
     if start and "optimizer" in start.trainer:
         trainer.resume(start.trainer)
+        if "reused" not in heartbeat.attempt.status:
+            retry(partial(heartbeat.attempt.write_status, resumed_at=len(trainer.losses)), heartbeat.patience)
     else:
         start = Start(trainer.progress())
-    watch = SnapshotWatch(run.config, run.snapshots, data, max(1, start.epoch), start.course)
+    watch = SnapshotWatch(run.config, run.snapshots, data, max(1, len(trainer.losses)), start.course)
     files, folder = dict(start.snapshot_files), layout.weights_folder(run.run_id, heartbeat.attempt.name)
 
     def after_epoch() -> Start:
@@ -104,7 +98,7 @@ def _train_from(start: Start | None, run: Run, heartbeat: Heartbeat, data: Data)
         heartbeat.report(dump, **_status(trainer, reached))
         return reached
 
-    if start.epoch:
+    if trainer.losses:
         trainer.require_rebuildable()  # it may end here, where the run that it comes from did not
         end = after_epoch()
     else:
@@ -124,13 +118,14 @@ def _train_from(start: Start | None, run: Run, heartbeat: Heartbeat, data: Data)
 
 
 def _status(trainer: Trainer, reached: Start) -> Row:
-    """With all that a plan needs to let another run go on from this one's checkpoint."""
+    """With all that a plan needs to know of this run's checkpoint."""
     return {
         "epoch": reached.epoch,
         "loss": trainer.losses[-1] if trainer.losses else None,
         "seconds": sum(trainer.seconds),
         "note": training_note(trainer),
         "stopping": {name: getattr(trainer.config, name) for name in STOPPING_SETTINGS},
+        "snapshot_epochs": sorted(reached.snapshot_files),
         "course": reached.course.as_json(),
     }
 

@@ -14,13 +14,18 @@ class Course:
     floors: dict[str, float] = field(default_factory=dict)  # under its "loss" and "error" before its last epoch
     milestones: dict[str, int | None] = field(default_factory=dict)  # those watched, and the epoch that reached each
     obstacle: str | None = None  # why training cannot go on from it exactly
+    threads: list[list[int]] = field(
+        default_factory=list
+    )  # [epoch, count] where the count changes; it affects rounding
 
     def as_json(self) -> Row:
-        return {"floors": dict(self.floors), "milestones": dict(self.milestones), "obstacle": self.obstacle}
+        return dict(vars(self))
 
     @classmethod
     def from_json(cls, saved: Row) -> "Course":
-        return cls(saved.get("floors", {}), saved.get("milestones", {}), saved.get("obstacle"))
+        return cls(
+            saved.get("floors", {}), saved.get("milestones", {}), saved.get("obstacle"), saved.get("threads", [])
+        )
 
 
 def read_course(store: Store, run_id: str, attempt: str) -> Course | None:

@@ -28,3 +28,10 @@ def has_only_weights(config: RunConfig) -> bool:
     """Whether the weights are all of a run's state, so that it can go on without the optimiser's."""
     is_built_in = config.model in NETWORKS and not (config.objective or config.arguments("loss"))
     return is_built_in and config.optimizer in ("sgd", "sam") and not config.momentum
+
+
+def old_checkpoints_obstacle(config: RunConfig) -> str | None:
+    """The first release's checkpoints have only the `state_dict`s, and nothing watched for other state."""
+    if config.arguments("model") or config.arguments("optimizer"):
+        return "the earlier run's checkpoint is from gensweep 0.1.0, and may lack state that your code keeps"
+    return None

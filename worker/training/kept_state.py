@@ -9,7 +9,7 @@ from collections.abc import Collection, Container, Iterator
 from contextlib import suppress
 from functools import partial
 from numbers import Number
-from types import FunctionType, SimpleNamespace
+from types import FunctionType, NoneType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -23,7 +23,8 @@ from gensweep.worker.training.generators import generator_state, is_unseeded_gen
 
 MOST_MEMBERS = 100  # of a container; a change to the others shows only in its length
 MOST_LEVELS = 4
-TORCHS_OWN = frozenset(vars(nn.Module()))
+STEPPING_SLOTS = ("model", "optimizer", "loss", "objective")
+SAVED_TYPES = (bool, int, float, np.float64, NoneType)  # as attributes of a layer or an optimiser
 
 KeptState = dict[str, list[object]]  # by the name of a global, marks that change when its value does
 
@@ -41,26 +42,24 @@ def kept_state(config: RunConfig, slots: tuple[str, ...] = ("loss", "objective")
 
 
 def state_beside_checkpoint(config: RunConfig, network: nn.Module, optimizers: list[Optimizer]) -> KeptState:
-    """Of the user's network and optimiser: their modules' globals, and the attributes that a checkpoint leaves out."""
-    digests = [digest for slot in ("model", "optimizer", "objective") if (digest := config.arguments(slot).get("code"))]
+    """The globals of the user's code, and the attributes of layers, weights and optimisers that no checkpoint holds."""
+    digests = [digest for slot in STEPPING_SLOTS if (digest := config.arguments(slot).get("code"))]
     if not digests:
         return {}
+    layers, weights = dict(network.named_modules(prefix="network")), dict(network.named_parameters(prefix="network"))
+    attributes = {f"{type(each).__name__}.{key}": value for each in optimizers for key, value in vars(each).items()}
+    for name, layer in layers.items():
+        attributes |= {f"{name}.{key}": value for key, value in vars(layer).items() if not isinstance(value, Tensor)}
+    attributes = {name: value for name, value in attributes.items() if type(value) not in SAVED_TYPES}
+    for name, weight in weights.items():
+        attributes |= {f"{name}.{key}": value for key, value in vars(weight).items()}
+        attributes[f"{name}.requires_grad"] = weight.requires_grad
+    saved = [*layers.values(), *weights.values(), *network.buffers(), *optimizers]
+    saved += [vars(each).get(key) for each in optimizers for key in ("state", "param_groups")]
     modules = {name for code in map(plugins.code_of, digests) for name in (code.module, *code.files)}
-    layers = dict(network.named_modules())
-    saved = [*layers.values(), *network.parameters(), *network.buffers(), *optimizers]
-    saved += [vars(each).get(name) for each in optimizers for name in ("state", "param_groups")]
-    attributes = {
-        f"{prefix or 'network'}.{name}": value
-        for prefix, layer in layers.items()
-        for name, value in vars(layer).items()
-        if name not in TORCHS_OWN and not isinstance(value, Tensor)
-    } | {f"{type(each).__name__}.{name}": value for each in optimizers for name, value in vars(each).items()}
     left_out = set(map(id, saved))
-    return kept_state(config, ("model", "optimizer")) | {
-        name: list(_marks(value, modules, MOST_LEVELS, left_out))
-        for name, value in attributes.items()
-        if not isinstance(value, Number | np.bool_ | None)
-    }
+    marks = {name: list(_marks(value, modules, MOST_LEVELS, left_out)) for name, value in attributes.items()}
+    return kept_state(config, STEPPING_SLOTS) | marks
 
 
 def changed(before: KeptState, after: KeptState) -> list[str]:

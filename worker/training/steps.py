@@ -10,7 +10,7 @@ from gensweep.worker.data.examples import Examples
 from gensweep.worker.networks.unsaved import unsaved_buffers
 from gensweep.worker.precision import training_arithmetic
 from gensweep.worker.seeds import derived_seed, generator, seed_process
-from gensweep.worker.training.kept_state import KeptState, changed, kept_state, state_beside_checkpoint
+from gensweep.worker.training.kept_state import KeptState, kept_state
 from gensweep.worker.training.updates import make_update
 
 
@@ -25,7 +25,6 @@ class Steps:
         self.loss_sum = torch.zeros((), dtype=torch.float64, device=examples.device)
         self.replay: Callable[[], None] | None = None  # a captured full step, where there is one
         self.first_kept_state: KeptState | None = None  # after one step, which may well set some, once
-        self._first_beside_checkpoint: KeptState | None = None
         self._unsaved_buffers = unsaved_buffers(network)
 
     @property
@@ -57,7 +56,6 @@ class Steps:
         self.cursor += self.batch_size
         if self.first_kept_state is None:
             self.first_kept_state = kept_state(self.config)
-            self._first_beside_checkpoint = self._beside_checkpoint()
 
     def run_epoch(self, epoch: int) -> float:
         """Train for an epoch, and return the mean of its batch losses."""
@@ -69,11 +67,3 @@ class Steps:
         if rest:
             self.step(rest)
         return self.loss_sum.item() / (full_batches + bool(rest))
-
-    def changed_beside_checkpoint(self) -> list[str]:
-        """The names of what the user's code has changed since its first step, and no checkpoint holds."""
-        first = self._first_beside_checkpoint
-        return [] if first is None else changed(first, self._beside_checkpoint())
-
-    def _beside_checkpoint(self) -> KeptState:
-        return state_beside_checkpoint(self.config, self.network, self.optimizer.torch_optimizers)

@@ -4,6 +4,7 @@ import math
 import time
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from gensweep.worker import plugins
@@ -17,7 +18,7 @@ from gensweep.worker.precision import use_repeatable_float32
 from gensweep.worker.tracebacks import describe_error
 from gensweep.worker.training.generators import GeneratorWatch
 from gensweep.worker.training.graph import use_graph
-from gensweep.worker.training.kept_state import changed, kept_state
+from gensweep.worker.training.kept_state import KeptState, changed, kept_state, state_beside_checkpoint
 from gensweep.worker.training.rebuilding import lost_in_rebuilding
 from gensweep.worker.training.steps import Steps
 from gensweep.worker.training.stopping import Floors, check, lowest, milestone_of, state_after
@@ -49,12 +50,14 @@ class Trainer:
         if optimizer := config.arguments("optimizer").get("code"):
             self._generators.add(optimizer)
         use_repeatable_float32()  # whatever the user's code has chosen by now
+        self._rebuilt = self._beside_checkpoint()  # what a resumed run would have of it
         self.why_eager = use_graph(self.steps) if examples.device.type == "cuda" else None
         self.state = "running"
         self._floors: Floors = {}  # of the checks before the last
         self._checked: Floors = {}  # the last check
         self.losses: list[float] = []
         self.seconds: list[float] = []
+        self.threads: list[list[int]] = []  # as in Course
         self.weights: dict[str, Weights] = {"initial": self._copy_weights()}  # then also "epoch1" and "final"
 
     @property
@@ -64,12 +67,11 @@ class Trainer:
 
     def train_epoch(self) -> None:
         started, epoch = time.perf_counter(), len(self.losses) + 1
+        if not self.threads or self.threads[-1][1] != torch.get_num_threads():
+            self.threads = [*self.threads, [epoch, torch.get_num_threads()]]
         try:
             self.losses.append(self.steps.run_epoch(epoch))
             self._note_kept_state()
-            self._not_in_checkpoint = self._not_in_checkpoint or min(
-                self.steps.changed_beside_checkpoint(), default=None
-            )
             self.state = self._check(epoch)
         except (Exception, SystemExit) as error:
             if is_out_of_memory(error) or not self.config.own:
@@ -96,6 +98,7 @@ class Trainer:
             "seconds": list(self.seconds),
             "weights": dict(self.weights),
             "notes": self.notes,
+            "threads": self.threads,
             "floors": self._floors,
             "checked": self._checked,
             "not_in_checkpoint": self._not_in_checkpoint,
@@ -124,7 +127,12 @@ class Trainer:
         self._earlier_notes = checkpoint.get("notes", [])
         self._not_in_checkpoint = checkpoint.get("not_in_checkpoint")
         self._floors, self._checked = checkpoint.get("floors", {}), checkpoint.get("checked", {})
+        self.threads = [list(change) for change in checkpoint.get("threads", [])]
         self.steps.optimizer.restore(checkpoint["optimizer"])
+        self._rebuilt = self._beside_checkpoint()
+
+    def _beside_checkpoint(self) -> KeptState:
+        return state_beside_checkpoint(self.config, self.network, self.steps.optimizer.torch_optimizers)
 
     def _note_kept_state(self) -> None:
         self._kept |= {
@@ -132,6 +140,8 @@ class Trainer:
             "depend on the runs before it; keep counts on the network, and draw from torch.*, np.random.* or random.*"
             for name in changed(self.steps.first_kept_state or {}, kept_state(self.config))
         }
+        if not self._not_in_checkpoint:
+            self._not_in_checkpoint = min(changed(self._rebuilt, self._beside_checkpoint()), default=None)
 
     def _check(self, epoch: int) -> str:
         """The run's state after `epoch`."""
