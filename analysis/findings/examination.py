@@ -31,6 +31,7 @@ from gensweep.analysis.findings.trajectories import follow
 from gensweep.analysis.findings.verdicts import column_of, judge
 from gensweep.analysis.statistics.uncertainty import LEVEL, holm
 from gensweep.analysis.study import Group, Study
+from gensweep.analysis.study.schema import is_enough
 from gensweep.format.columns import OUTCOMES
 from gensweep.traits import Traits
 
@@ -59,7 +60,8 @@ def examine(study: Study, progress: Callable[[int, int], None] | None = None) ->
     statistics = _with_traits(statistics, study)
     compared, capacity_tests = frame(rows["leaders"], LEADERS), frame(list(judge_capacity(study)), CAPACITY_TESTS)
     trajectories, onsets = frame(rows["trajectories"], TRAJECTORIES), frame(rows["onsets"], ONSETS)
-    summary = list(summarise_capacity(capacity_tests))
+    summary = [*study.warnings, *summarise_capacity(capacity_tests)]
+    sizes = {group.name: len(group.gap) for group in study.groups}
     if len(statistics) or onsets.empty:
         summary += summarise(statistics, compared, verdicts, study.options.gap)
     return Findings(
@@ -75,7 +77,7 @@ def examine(study: Study, progress: Callable[[int, int], None] | None = None) ->
         ],
         verdicts=verdicts,
         capacity_tests=capacity_tests,
-        summary=[*summary, *summarise_onsets(onsets, trajectories)],
+        summary=[*summary, *summarise_onsets(onsets, trajectories, sizes, study.options.gap)],
         trajectories=trajectories,
         onsets=onsets,
     )
@@ -117,7 +119,7 @@ def _examine_group(
     rows["verdicts"] += judge(group, arrays)
     yield
 
-    finals = {row["measure"]: row for row in own}
+    finals = {row["measure"]: row for row in own if is_enough(row["runs"], len(group.gap))}
     for each, path in zip(group.trajectories.measures, follow(group, arrays, groups), strict=True):
         rows["trajectories"] += path
         rows["onsets"].append(find_onset(path, finals.get(each.final_column)))

@@ -14,10 +14,11 @@ _AT_ONSET = ("epoch", "share_of_training", "runs", "stopped", "tau_gap", "tau_ga
 
 def find_onset(rows: list[dict[str, Any]], final: dict[str, Any] | None) -> dict[str, Any]:
     """From a measure's rows of the trajectories, in order, and its row of the statistics if it has one."""
-    epochs = [row for row in rows if "epoch" in row]
+    taken = [row for row in rows if "epoch" in row]
+    epochs = [row for row in taken if not row["passed_over"]]
     onset = {"group": rows[0]["group"], "measure": rows[0]["measure"], "epochs_looked_at": len(epochs)}
-    if final and not final["runs"]:
-        final = None
+    if taken and not epochs:
+        return onset | {"reason": reason({"epoch": "too few runs have a value at any epoch"})}
     if why := _why_none(epochs, final):
         return onset | {"reason": reason({"epoch": why})}
     *_, first = takewhile(lambda row: _agrees(row, epochs[-1]), reversed(epochs))
@@ -49,19 +50,25 @@ def earliest_first(onsets: pd.DataFrame) -> pd.DataFrame:
     return onsets.loc[keyed.sort_values(["epoch", "weakness", "measure", "group"]).index]
 
 
-def summarise_onsets(onsets: pd.DataFrame, trajectories: pd.DataFrame) -> Iterator[str]:
+def summarise_onsets(
+    onsets: pd.DataFrame, trajectories: pd.DataFrame, sizes: dict[str, int], gap: str
+) -> Iterator[str]:
+    """`sizes` are the groups' numbers of runs."""
+    trajectories = trajectories[~trajectories.passed_over]
     timed = onsets[onsets.epochs_looked_at > 0]
     found, in_groups = earliest_first(timed.dropna(subset="epoch")), onsets.group.nunique() > 1
     measures, epochs = counted(timed.measure.nunique(), "measure"), counted(trajectories.epoch.nunique(), "epoch")
     if len(found):
         top = found.iloc[0]
         details = [f"τ = {top.tau_gap:.2f}"]
+        if top.runs < sizes[top.group]:
+            details.append(f"on {top.runs} of the {sizes[top.group]} runs")
         if pd.notna(top.share_of_training):
             details.append(f"after {percent(top.share_of_training)} of the training")
         if pd.notna(top.stopped) and top.stopped:
             details.append(f"when {top.stopped} of {top.runs} runs had stopped")
         yield (
-            f"The earliest to predict the final gap is {top.measure}{f' in {top.group}' if in_groups else ''}: "
+            f"The earliest to predict the {final_gap(gap)} is {top.measure}{f' in {top.group}' if in_groups else ''}: "
             f"it stays beyond chance from epoch {top.epoch} on ({', '.join(details)}). "
             f"Allowing for the {epochs} looked at, there is such an epoch{' in some group' if in_groups else ''} "
             f"for {found.measure.nunique()} of {measures}."
@@ -75,6 +82,10 @@ def summarise_onsets(onsets: pd.DataFrame, trajectories: pd.DataFrame) -> Iterat
     for milestone in trajectories.milestone[trajectories.milestone != ""].unique():
         names = first_few(beyond.measure[beyond.milestone == milestone].unique(), 6) or "no measure"
         yield f"Beyond chance{' in some group' if in_groups else ''} on reaching {milestone}: {names}."
+
+
+def final_gap(column: str) -> str:
+    return "final gap" if column == "gap" else f"final gap (here {column})"
 
 
 def percent(share: float) -> str:

@@ -98,11 +98,12 @@ TRAJECTORIES: Columns = {
     "runs": ("int", "how many runs the row used"),
     "configurations": ("int", "how many configurations those runs have"),
     "stopped": ("Int64", "how many of them stopped before the epoch, and stand with their final value"),
-    "never_reached": ("Int64", "how many of the group's runs never reached the milestone"),
+    "never_reached": ("Int64", "how many of the group's runs are known never to have reached the milestone"),
     **_estimate("tau_gap", "Kendall's τ-a against the final gap"),
     "tau_gap_p_adjusted": ("float", "`tau_gap_p` corrected for the snapshots, the measures and the groups"),
     "beats_chance": ("bool", "whether `tau_gap_p_adjusted` is at most 0.05"),
     "share_of_training": ("float", "the share of the group's epochs that it takes to get this far"),
+    "passed_over": ("bool", "whether too few runs have a value for it to be judged, or to take part in an onset"),
     "reason": ("str", "as in the statistics"),
 }
 
@@ -113,7 +114,7 @@ ONSETS: Columns = {
     **{name: TRAJECTORIES[name] for name in ("share_of_training", "tau_gap", "tau_gap_low", "tau_gap_high")},
     "runs": ("Int64", "how many runs have a value at that epoch"),
     "stopped": TRAJECTORIES["stopped"],
-    "epochs_looked_at": ("int", "at how many epochs the measure was taken"),
+    "epochs_looked_at": ("int", "at how many epochs the measure was taken, and not passed over"),
     "reason": ("str", "as in the statistics"),
 }
 

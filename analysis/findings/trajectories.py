@@ -1,7 +1,8 @@
 """Each measure's τ against the final gap, at each snapshot."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -24,19 +25,21 @@ def follow(group: Group, arrays: GroupArrays, groups: int) -> Iterator[list[dict
     tests = groups * sum(any(values.nunique() > 1 for values in each.at.values()) for each in time.measures)
     for each in time.measures:
         columns = {snapshot: values.to_numpy(float) for snapshot, values in each.at.items()}
-        rows = score_snapshots(arrays, columns, tests)
+        rows = score_snapshots(arrays, columns, tests, time.passed_over(each))
         for snapshot, row in rows.items():
             row.values |= {"group": group.name, "measure": each.name}
             _place_in_time(row, time, snapshot, ~np.isnan(columns[snapshot]))
         yield [row.finished() for row in rows.values()]
 
 
-def score_snapshots(arrays: GroupArrays, columns: dict[Snapshot, np.ndarray], tests: int) -> dict[Snapshot, Estimates]:
+def score_snapshots(
+    arrays: GroupArrays, columns: dict[Snapshot, np.ndarray], tests: int, passed_over: Collection[Snapshot]
+) -> dict[Snapshot, Estimates]:
     """One measure, among so many `tests`. Snapshots that have the same runs are shuffled together."""
     alike: dict[bytes, list[Snapshot]] = defaultdict(list)
     for snapshot, values in columns.items():
         alike[np.isnan(values).tobytes()].append(snapshot)
-    rows = {snapshot: Estimates(beats_chance=False) for snapshot in columns}
+    rows = {snapshot: Estimates(beats_chance=False, passed_over=snapshot in passed_over) for snapshot in columns}
     tested: list[Snapshot] = []
     blocks = []
     for snapshots in alike.values():
@@ -49,12 +52,17 @@ def score_snapshots(arrays: GroupArrays, columns: dict[Snapshot, np.ndarray], te
                 measures[snapshot] = measure
         if not measures:
             continue
-        tested += measures
-        blocks.append(shuffled_taus(np.array(list(measures.values())), sample.gap, sample.orders(tests)))
-        for (snapshot, measure), shuffled in zip(measures.items(), blocks[-1], strict=True):
+        taus = shuffled_taus(np.array(list(measures.values())), sample.gap, sample.orders(tests))
+        # What is passed over can never beat chance, so the others need not allow for it.
+        if any(judged := [snapshot not in passed_over for snapshot in measures]):
+            tested += compress(measures, judged)
+            blocks.append(taus[judged])
+        for (snapshot, measure), shuffled in zip(measures.items(), taus, strict=True):
             resampled = tau_of(sample.resampled(measure, sample.gap, sample.whole)) if sample.can_resample else None
             rows[snapshot].estimate("tau_gap", Draws(shuffled, resampled))
             remark_on_draws(rows[snapshot], sample)
+    for snapshot in passed_over:
+        rows[snapshot].remark("chance", "not judged, as under three quarters of the runs have a value")
     for snapshot, p in zip(tested, p_of_the_largest(blocks), strict=True):
         adjusted = min(1.0, max(p, rows[snapshot].values["tau_gap_p"]) * tests)
         rows[snapshot].values |= {"tau_gap_p_adjusted": adjusted, "beats_chance": bool(adjusted <= LEVEL + 1e-12)}
@@ -72,11 +80,14 @@ def _place_in_time(row: Estimates, time: Trajectories, snapshot: Snapshot, has_v
     else:
         row.values["milestone"] = snapshot
         if snapshot in time.reached:
-            row.values["never_reached"] = int((time.reached[snapshot].isna() & ~has_value).sum())
-            until = time.reached[snapshot].where(time.reached[snapshot].notna() | has_value, np.inf).to_numpy(float)
+            missed = time.missed[snapshot] & ~has_value
+            row.values["never_reached"] = int(missed.sum())
+            until = time.reached[snapshot].mask(missed, np.inf).to_numpy(float)
     if np.isnan(lengths).any() or not lengths.any():
         row.remark("share_of_training", "it needs a column `epochs` with every run's length")
     elif np.isnan(until).any():
-        row.remark("share_of_training", f"it needs a column `epochs@{snapshot}` with the epoch that reached it")
+        row.remark(
+            "share_of_training", f"it needs a column `epochs@{snapshot}` with the epoch of each run that reached it"
+        )
     else:
         row.values["share_of_training"] = float(np.minimum(until, lengths).sum() / lengths.sum())

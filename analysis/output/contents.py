@@ -24,6 +24,7 @@ from gensweep.analysis.output.tables.scores import by_hparam_table, footnotes, g
 from gensweep.analysis.output.tables.table import Table, plain_table
 from gensweep.analysis.output.tables.trajectories import onset_table, snapshot_table
 from gensweep.analysis.study import Group, Study, describe_loss_gaps
+from gensweep.analysis.study.schema import is_enough
 
 MOST_FOLLOWED = 9  # of a group's measures are drawn through training on the page; the others in files alone
 
@@ -61,6 +62,7 @@ class TimeSection:
     tables: list[Table]  # the onsets, then τ at each snapshot
     scores: Figure | None
     tau: Figure | None
+    has_onset: bool
     measures: Figure | None
     more: list[Figure]  # of the measures that the page has no room for
 
@@ -102,11 +104,12 @@ def gather(study: Study, findings: Findings, comparison: Comparison | None) -> C
     verdicts = _verdicts(findings.verdicts)
     thesis = [plain_table(f"thesis-{t.name}", t.title, t.reading, t.frame) for t in findings.tables]
     stem_of = {group.name: stem for group, stem in zip(study.groups, stems, strict=True)}
+    followed = [group for group in study.groups if group.trajectories.snapshots]
     return Contents(
         capacity=[_capacity(study, findings, each, stem_of[each.group.name]) for each in experiments(study)],
         heat_maps=[figure for figure in heat_maps if figure],
         groups=[_section(study, findings, group, stem) for group, stem in zip(study.groups, stems, strict=True)],
-        time=[_time(findings, group, stem_of[group.name]) for group in study.groups if group.trajectories.snapshots],
+        time=[_time(study, findings, group, stem_of[group.name]) for group in followed],
         verdicts=_remarked(verdicts, remark) if verdicts else None,
         thesis=[_remarked(table, remark) for table in thesis],
         comparison=[comparison_table(comparison), *scores_tables(comparison)] if comparison else [],
@@ -140,18 +143,19 @@ def _section(study: Study, findings: Findings, group: Group, stem: str) -> Group
     )
 
 
-def _time(findings: Findings, group: Group, stem: str) -> TimeSection:
+def _time(study: Study, findings: Findings, group: Group, stem: str) -> TimeSection:
     onsets, rows = earliest_first(of_group(findings.onsets, group)), of_group(findings.trajectories, group)
-    remark = " ".join(describe_loss_gaps([group]))
+    remark, gap = " ".join(describe_loss_gaps([group])), study.options.gap
+    judged = rows[~rows.passed_over].dropna(subset="epoch")
     by_name = {each.name: each for each in group.trajectories.measures}
-    statistics = {
-        row.measure: row for row in of_group(findings.statistics, group).dropna(subset="tau_gap").itertuples()
-    }
+    scored = of_group(findings.statistics, group).dropna(subset="tau_gap")
+    scored = scored.loc[[is_enough(runs, len(group.gap)) for runs in scored.runs]]
+    statistics = {row.measure: row for row in scored.itertuples()}
     finals = {name: statistics.get(each.final_column) for name, each in by_name.items()}
 
     def figures(prefix: str, some: pd.DataFrame) -> tuple[Figure | None, Figure | None]:
         timed = some[some.epochs_looked_at > 0]
-        tau = tau_by_epoch(group.name, rows.dropna(subset="epoch"), timed, finals) if len(timed) else None
+        tau = tau_by_epoch(group.name, judged, timed, finals, gap) if len(timed) else None
         measures = measures_through_training(group, [by_name[name] for name in some.measure])
         return _figure(f"{prefix}tau-by-epoch-{stem}", tau, remark), _figure(
             f"{prefix}measures-by-epoch-{stem}", measures
@@ -160,8 +164,8 @@ def _time(findings: Findings, group: Group, stem: str) -> TimeSection:
     tables = []
     if len(rows):
         tables = [
-            onset_table(f"onsets-{stem}", group.name, onsets),
-            snapshot_table(f"snapshots-{stem}", group.name, rows),
+            onset_table(f"onsets-{stem}", group, onsets, gap),
+            snapshot_table(f"snapshots-{stem}", group, rows, gap),
         ]
     tau, measures = figures("", onsets[:MOST_FOLLOWED])
     return TimeSection(
@@ -170,6 +174,7 @@ def _time(findings: Findings, group: Group, stem: str) -> TimeSection:
         tables=[_remarked(table, remark) for table in tables],
         scores=_figure(f"scores-by-epoch-{stem}", scores_through_training(group)),
         tau=tau,
+        has_onset=bool(onsets.epoch.notna().any()),
         measures=measures,
         more=[figure for figure in figures("more-", onsets[MOST_FOLLOWED:]) if figure],
     )

@@ -16,7 +16,7 @@ from gensweep.analysis.output.tables.against import comparison_table, scores_tab
 from gensweep.analysis.output.tables.runs import describe_group
 from gensweep.analysis.output.tables.scores import estimate, footnotes, interval
 from gensweep.analysis.output.tables.table import Cell, cell
-from gensweep.analysis.output.tables.trajectories import share
+from gensweep.analysis.output.tables.trajectories import share, some_runs
 from gensweep.analysis.sources.location import Location
 from gensweep.analysis.study import Group, Study
 from gensweep.analysis.wording import first_few, printable
@@ -35,7 +35,7 @@ def show(study: Study, findings: Findings, comparison: Comparison | None, folder
         if len(statistics) and len(group.gap):
             _show_scores(group, statistics, console)
             _say(console, of_group(findings.leaders, group)["sentence"])
-        _show_onsets(of_group(findings.onsets, group), console)
+        _show_onsets(group, of_group(findings.onsets, group), console)
     if findings.statistics["tau_gap"].notna().any():
         _say(console, ["", _KEY])
     if comparison:
@@ -61,16 +61,24 @@ def _show_scores(group: Group, statistics: pd.DataFrame, console: Console) -> No
     _say(console, footnotes(statistics, hidden))
 
 
-def _show_onsets(onsets: pd.DataFrame, console: Console) -> None:
+def _show_onsets(group: Group, onsets: pd.DataFrame, console: Console) -> None:
     rows = [
-        [cell(row.measure), cell(row.epoch), share(row), cell(row.tau_gap), _narrow(interval(row, "tau_gap"))]
+        [
+            cell(row.measure),
+            cell(row.epoch),
+            share(row),
+            cell(row.tau_gap),
+            _narrow(interval(row, "tau_gap")),
+            some_runs(row, group),
+        ]
         for row in earliest_first(onsets.dropna(subset="epoch")).itertuples()
     ]
     if rows:
+        header = ["beyond chance", "from epoch", "of training", "tau_gap", "95% interval"]
+        if any(row[-1].text for row in rows):
+            header.append("runs")
         console.print()
-        console.print(
-            _laid_out(["beyond chance", "from epoch", "of training", "tau_gap", "95% interval"], rows, names=1)
-        )
+        console.print(_laid_out(header, [row[: len(header)] for row in rows], names=1))
     if others := list(onsets.measure[onsets.epoch.isna() & (onsets.epochs_looked_at > 0)]):
         _say(console, [f"Not beyond chance from any epoch on: {first_few(others, 12)}."])
 

@@ -8,6 +8,7 @@ import pandas as pd
 from gensweep.traits import Traits
 
 STANDARD_ERROR = "_standard_error"  # follows a measure's name
+REACHED = "milestone_reached"  # before `@loss=0.1`: 1 or 0, and empty for a run that lacks the snapshot
 UNGROUPED = "all"  # the one group of a table that names none
 
 

@@ -15,6 +15,7 @@ from gensweep.analysis.sources.source import Source
 from gensweep.analysis.sources.trackers import without_prefix
 from gensweep.analysis.sources.traits import traits_of_column
 from gensweep.analysis.statistics import restore_ties
+from gensweep.analysis.study.coverage import describe_coverage, warn_of_subsets
 from gensweep.analysis.study.design import configurations, drawn_at_random, quantile_bins, raw_values
 from gensweep.analysis.study.gaps import gap_columns, gap_values
 from gensweep.analysis.study.loss_gaps import describe_loss_gaps, doubt_mixed_losses, has_loss_gap
@@ -23,6 +24,7 @@ from gensweep.analysis.study.pooling import pool_groups_of_seeds
 from gensweep.analysis.study.repeats import EARLIER_STEP, earlier_steps, names_each_run, revise_settings
 from gensweep.analysis.study.scales import check_scales
 from gensweep.analysis.study.schema import Group, Study
+from gensweep.analysis.study.shared_paths import COPY, copies, describe_copies, warn_of_shared_paths
 from gensweep.analysis.study.states import NO_GAP, describe_states, reasons_by_state
 from gensweep.analysis.study.trajectories import (
     TimedTable,
@@ -30,6 +32,7 @@ from gensweep.analysis.study.trajectories import (
     describe_milestones,
     describe_trajectories,
     of_runs,
+    without_an_end,
 )
 from gensweep.analysis.study.versions import set_older_versions_aside
 from gensweep.analysis.wording import first_few
@@ -66,6 +69,8 @@ def make_study(source: Source, options: ReportOptions) -> Study:
     members = {name: _once_each(rows, source) for name, rows in runs.groupby(names, sort=False)}
 
     reasons, left_out_notes = _why_left_out(source, options, by_state, gap, given=[by, *asked])
+    for rows in members.values():
+        reasons[copies(source, rows[reasons[rows] == ""])] = COPY
     counting = {name: rows[reasons[rows] == ""] for name, rows in members.items()}
     if is_foreign and not source.axes:
         named = [column for name in options.measures if (column := find(name, columns))]
@@ -94,30 +99,34 @@ def make_study(source: Source, options: ReportOptions) -> Study:
         cells = pd.DataFrame({hparam: levels(runs.loc[used, hparam]) for hparam in hparams[name]}, index=used)
         drawn = [hparam for hparam in drawn_at_random(cells) if hparam not in on_grid]
         codes, assumed = configurations(runs.loc[used], hparams[name], source.settings, source.seeds, source.is_store)
+        in_time = of_runs(trajectories, used)
+        unscored = without_an_end(trajectories, in_time)
         groups.append(
             Group(
                 name=str(name),
                 gap=pd.Series(restore_ties(gap[used].to_numpy()), index=used),
                 hparams=cells.assign(**{hparam: quantile_bins(cells[hparam]) for hparam in drawn}),
-                measures=values.loc[used, measures],
-                tse_ema=values.loc[used, tse_ema],
+                measures=values.loc[used, [column for column in measures if column not in unscored]],
+                tse_ema=values.loc[used, [column for column in tse_ema if column not in unscored]],
                 left_out=reasons[members[name].difference(used)],
                 raw_hparams=raw_values(cells),
                 configurations=codes,
                 test_examples=sizes[used] if len(used) and sizes[used].notna().all() else None,
                 gap_is_loss=by_loss[name],
-                trajectories=of_runs(trajectories, used),
+                trajectories=in_time,
             )
         )
         assumptions += [*assumed, *(binned(cells[hparam], groups[-1].hparams[hparam]) for hparam in drawn)]
     ranked = list(dict.fromkeys(measures + followed))
     traits = _traits(source, ranked)
-    notes = [*source.notes, *left_out_notes, *describe_loss_gaps(groups), *doubt_mixed_losses(groups, runs)]
+    notes = [*source.notes, *left_out_notes, *describe_copies(groups)]
+    notes += [*describe_loss_gaps(groups), *doubt_mixed_losses(groups, runs)]
     if is_foreign:
         untimed = replace(source, runs=source.runs.drop(columns=list(set(timed.columns) - taken)))
         notes += [*columns_taken(untimed, options, groups, operands), *describe_columns(timed, measures, options)]
         notes += [*table_doubts(untimed, options, groups), *describe_milestones(groups)]
-    notes += [*describe_trajectories(groups), *choices(options, groups, gap), *dict.fromkeys(assumptions)]
+    notes += [*describe_trajectories(groups), *describe_coverage(source, groups, measures)]
+    notes += [*choices(options, groups, gap), *dict.fromkeys(assumptions)]
     notes += [*doubts(runs, options, groups, gap), *held_out(options, ranked, traits)]
     return Study(
         runs,
@@ -133,6 +142,7 @@ def make_study(source: Source, options: ReportOptions) -> Study:
         source.noise_curves,
         set_aside=set_aside,
         copies=[name for name in _LOOKED_UP if name in runs and name not in source.runs],
+        warnings=[*warn_of_shared_paths(source, groups), *warn_of_subsets(source, groups)],
     )
 
 

@@ -12,6 +12,11 @@ from gensweep.traits import Traits
 LOSS_GAP = "test loss minus training loss"
 
 
+def is_enough(having: int, runs: int) -> bool:
+    """Whether so many runs with a value can speak for all of them."""
+    return 4 * having >= 3 * runs
+
+
 @dataclass(frozen=True)
 class Trajectory:
     """One quantity through training. NaN where a run has no value."""
@@ -34,7 +39,8 @@ class Trajectories:
     measures: list[Trajectory]  # those to rank
     scores: list[tuple[Score, Trajectory]]  # those to draw
     lengths: pd.Series  # each run's epochs; NaN where they are not known
-    reached: pd.DataFrame  # by milestone, the epoch at which each run reached it; NaN if it never did
+    reached: pd.DataFrame  # by milestone, the epoch at which each run reached it; NaN if there is none
+    missed: pd.DataFrame  # by milestone, whether each run never reached it, which one that lacks the snapshot may have
 
     @property
     def everything(self) -> list[Trajectory]:
@@ -43,6 +49,15 @@ class Trajectories:
     @property
     def snapshots(self) -> set[Snapshot]:
         return {snapshot for each in self.everything for snapshot in each.at}
+
+    def passed_over(self, each: Trajectory) -> list[Snapshot]:
+        """The snapshots at which too few runs have a value. Those that never reached a milestone need none there."""
+        few = []
+        for at, values in each.at.items():
+            excused = 0 if isinstance(at, int) else (values.isna() & self.missed.get(at, True)).sum()
+            if not is_enough(values.count(), len(values) - excused):
+                few.append(at)
+        return few
 
     def standing_in(self, epoch: int) -> int:
         """How many runs stopped before the epoch, and have a value there."""
@@ -82,3 +97,4 @@ class Study:
     noise_curves: pd.DataFrame = field(default_factory=pd.DataFrame)  # as the source has them
     set_aside: pd.DataFrame = field(default_factory=pd.DataFrame)  # older versions' columns, for runs.csv alone
     copies: list[str] = field(default_factory=list)  # columns of `runs` such as `lr`, made from `config/lr`
+    warnings: list[str] = field(default_factory=list)  # what the findings must not be read without

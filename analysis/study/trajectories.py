@@ -10,7 +10,7 @@ import pandas as pd
 from gensweep.analysis.options import ReportOptions
 from gensweep.analysis.sources.cells import is_missing, level
 from gensweep.analysis.sources.columns import find, folded, variants
-from gensweep.analysis.sources.source import Source
+from gensweep.analysis.sources.source import REACHED, Source
 from gensweep.analysis.sources.trackers import without_prefix
 from gensweep.analysis.study.schema import Group, Score, Trajectories, Trajectory
 from gensweep.analysis.study.timed_columns import NONE, TimedColumns, find_timed_columns, in_order
@@ -22,6 +22,7 @@ _SPLITS = {"train": "train(ing)?", "test": "test|val|valid|validation|eval"}
 _QUANTITIES = {"accuracy": "acc|accuracy", "error": "err|error", "loss": "loss"}
 _GAP = re.compile(r"((gen|generali[sz]ation)_)?gap")
 _EPOCHS = "epochs"
+_ROUNDING = 0.01  # two copies of a value may differ by this share
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,9 @@ class TimedTable:
     quantities: dict[str, TimedColumns]
     lengths: pd.Series  # each run's epochs; NaN where they are not known
     reached: pd.DataFrame  # by milestone, the epoch at which each run reached it
+    missed: pd.DataFrame  # by milestone, whether each run is known never to have reached it
     columns: list[str]  # all that speak of a snapshot
+    overrunning: pd.Series  # whether a run's values change after its last epoch, so that its length cannot be right
 
     @classmethod
     def of(cls, source: Source, options: ReportOptions) -> "TimedTable":
@@ -39,12 +42,16 @@ class TimedTable:
         reached = {at: _epochs(runs[column]) for name in counts for at, column in found[name].at.items()}
         candidates = [_EPOCHS] if _EPOCHS in runs else variants(_EPOCHS, list(runs))
         lengths = _epochs(runs[candidates[0]]) if len(candidates) == 1 else pd.Series(np.nan, runs.index)
-        return cls(
-            {name: each for name, each in found.items() if name not in counts},
-            lengths,
-            pd.DataFrame({name: reached[name] for name in milestones_among(reached)}, runs.index),
-            columns,
-        )
+        quantities = {name: each for name, each in found.items() if name not in (*counts, REACHED)}
+        overrunning = pd.Series(False, runs.index)
+        if not source.is_store:
+            for each in quantities.values():
+                overrunning |= _changes_after_the_end(runs, each, lengths)
+        epochs = pd.DataFrame({name: reached[name] for name in milestones_among(reached)}, runs.index)
+        missed = epochs.isna()
+        if REACHED in found:
+            missed = missed.assign(**{str(at): _known(runs[name]) == 0 for at, name in found[REACHED].at.items()})
+        return cls(quantities, lengths.mask(overrunning), epochs, missed, columns, overrunning)
 
     def applied_to(self, source: Source) -> Source:
         """With no snapshot among its measures, and final values in the empty cells of runs that had stopped."""
@@ -98,27 +105,45 @@ class TimedTable:
             scores=[(score, values(name, _known, ())) for name, score in scores.items()],
             lengths=self.lengths,
             reached=self.reached,
+            missed=self.missed,
         )
+
+
+def _changes_after_the_end(runs: pd.DataFrame, each: TimedColumns, lengths: pd.Series) -> pd.Series:
+    late = {at: _known(runs[name]).where(lengths < at) for at, name in each.at.items() if isinstance(at, int)}
+    values = pd.DataFrame(late, runs.index, dtype=float)
+    if each.final:
+        values = values.assign(final=_known(runs[each.final]))
+    return values.max(axis=1) - values.min(axis=1) > _ROUNDING * values.abs().max(axis=1)
 
 
 def of_runs(everyone: Trajectories, rows: pd.Index) -> Trajectories:
     """A group's part, without the snapshots that were taken only in other groups."""
-    lengths = everyone.lengths[rows]
+    lengths, reached = everyone.lengths[rows], everyone.reached.loc[rows]
 
     def part(whole: Trajectory) -> Trajectory:
         at = {snapshot: values[rows] for snapshot, values in whole.at.items()}
         at = {snapshot: values for snapshot, values in at.items() if _was_taken(snapshot, values, lengths)}
-        # With no measuring at the end, the runs that stopped before some snapshot still have a final value.
-        longer = lengths > max((snapshot for snapshot in at if isinstance(snapshot, int)), default=np.inf)
-        has_end = not longer.any() or whole.final[rows][longer].notna().any()
+        # With no measuring at the end, the runs that stand with their final value at some snapshot still have one.
+        standing = pd.Series(False, rows)
+        for snapshot in at:
+            standing |= lengths <= (snapshot if isinstance(snapshot, int) else reached.get(snapshot, np.nan))
+        has_end = standing.all() or whole.final[rows][~standing].notna().any()
         return Trajectory(whole.name, at, whole.final[rows], whole.final_column if has_end else None)
 
     return Trajectories(
         measures=[each for each in map(part, everyone.measures) if each.at],
         scores=[(score, each) for score, whole in everyone.scores if (each := part(whole)).at],
         lengths=lengths,
-        reached=everyone.reached.loc[rows],
+        reached=reached,
+        missed=everyone.missed.loc[rows],
     )
+
+
+def without_an_end(everyone: Trajectories, part: Trajectories) -> set[str | None]:
+    """The columns of final values that are not to be scored in the part's group."""
+    names = {each.name for each in part.measures if each.final_column is None}
+    return {each.final_column for each in everyone.measures if each.name in names}
 
 
 def _was_taken(snapshot: Snapshot, values: pd.Series, lengths: pd.Series) -> bool:
@@ -157,6 +182,11 @@ def describe_columns(timed: TimedTable, measures: Sequence[str], options: Report
             f"Taken as values through training: {first_few(timed.quantities, 40)}; "
             f"at {first_few(map(str, snapshots), 20)}.{remedy}"
         )
+    if rows := list(map(str, timed.overrunning.index[timed.overrunning])):
+        yield (
+            f"The values of {counted(len(rows), 'run')} go on changing after the number in {_EPOCHS!r} "
+            f"(row {first_few(rows, 5)}), so it is not taken as their length; correct the one or the other."
+        )
     doubtful = [name for name in measures if re.search(r".@.*\d", name) and name not in timed.columns]
     if doubtful and not options.epoch_columns:
         yield (
@@ -182,9 +212,12 @@ def describe_trajectories(groups: Sequence[Group]) -> Iterator[str]:
 
 
 def describe_milestones(groups: Sequence[Group]) -> Iterator[str]:
-    """For a table. A store's reader says it better, as it can tell a missed milestone from a missing snapshot."""
+    """For a table. A store's reader says it itself."""
     for milestone in dict.fromkeys(name for group in groups for name in group.trajectories.reached):
-        missed = {group.name: group.trajectories.reached[milestone].isna() for group in groups if len(group.gap)}
+        parts = {group.name: group.trajectories for group in groups if len(group.gap)}
+        missed = {name: part.missed[milestone] for name, part in parts.items()}
+        if count := sum((part.reached[milestone].isna() & ~missed[name]).sum() for name, part in parts.items()):
+            yield f"Without a snapshot at {milestone}, which they may have reached: {counted(count, 'run')}."
         some = [each for each in missed.values() if not each.all()]
         if count := sum(each.sum() for each in some):
             runs = counted(sum(map(len, some)), "run")

@@ -9,7 +9,7 @@ import pandas as pd
 
 from gensweep.analysis.errors import AnalysisError
 from gensweep.analysis.options import ReportOptions
-from gensweep.analysis.sources.cells import level
+from gensweep.analysis.sources.cells import is_missing, level
 from gensweep.analysis.sources.columns import choose
 from gensweep.analysis.sources.source import STANDARD_ERROR, Source
 from gensweep.analysis.sources.traits import built_in_traits
@@ -36,8 +36,25 @@ def set_older_versions_aside(source: Source, options: ReportOptions) -> tuple[So
             f"Older versions, which are not scored: {first_few(unscored, 8)}. runs.csv keeps them, and "
             "--older-versions scores them too."
         )
+    edited = {variant.partition("[")[0] for variant in unscored if any("@" in rest for rest in older[variant])}
+    if edited and (untimed := sorted(edited - _timed_measures(source.runs.drop(columns=list(aside))))):
+        notes.append(
+            f"Only an older version was taken through training: {first_few(untimed, 8)}. "
+            "`gensweep measure` with --at snapshots takes the newest there too."
+        )
     columns = [name for name in source.runs if name in aside]
     return replace(source, runs=source.runs.drop(columns=columns), measures=measures, notes=notes), source.runs[columns]
+
+
+def _timed_measures(runs: pd.DataFrame) -> set[str]:
+    """Those with a value at a snapshot, other than the final value of a run that had stopped."""
+    found = set()
+    for match in filter(None, (_COLUMN.fullmatch(str(column)) for column in runs)):
+        if "@" in match["rest"] and not match["rest"].endswith(STANDARD_ERROR):
+            cells, final = runs[match.string], runs.get(match["variant"])
+            if (~cells.map(is_missing) & (cells != final)).any():
+                found.add(match["measure"])
+    return found
 
 
 def _versioned_columns(source: Source) -> tuple[dict[str, Columns], dict[str, Columns]]:

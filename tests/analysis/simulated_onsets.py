@@ -9,6 +9,7 @@ import numpy as np
 
 from gensweep.analysis.findings.onsets import find_onset
 from gensweep.analysis.findings.trajectories import score_snapshots
+from gensweep.analysis.study.schema import is_enough
 from tests.analysis.simulations import Design
 
 EPOCHS = [0, *(2**power for power in range(11))]
@@ -26,7 +27,8 @@ def trial(design, number, memory=0.9, tau=0.0, missing=0.0):
             noise = memory * noise + math.sqrt(1 - memory**2) * step if epoch else step
             values = rho * arrays.gap + math.sqrt(1 - rho**2) * noise if measure == 0 and epoch >= ONSET else noise
             columns[epoch] = np.where(random.random(len(values)) < missing, np.nan, values)
-        scored = score_snapshots(arrays, columns, MEASURES)
+        few = [k for k, values in columns.items() if not is_enough(np.isfinite(values).sum(), len(values))]
+        scored = score_snapshots(arrays, columns, MEASURES, few)
         rows = [row.finished() | {"group": "", "measure": "", "epoch": epoch} for epoch, row in scored.items()]
         found.append((find_onset(rows, None).get("epoch"), any(row["beats_chance"] for row in rows)))
         if tau:  # the others are noise, and only count in the correction
@@ -54,6 +56,7 @@ if __name__ == "__main__":
         (small, {"memory": 0.9}),
         (small, {"memory": 0.999}),
         (small, {"missing": 0.05}),
+        (small, {"missing": 0.3}),
         (seeded, {"memory": 0.9}),
     ):
         print(design, options, *(f"{rate:.1%}" for rate in false_rates(design, 400, **options)), flush=True)

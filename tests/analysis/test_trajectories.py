@@ -69,12 +69,12 @@ def test_an_onset_needs_the_final_value_to_agree_if_there_is_one():
 def test_the_final_values_of_the_runs_that_stopped_early_are_no_test_of_the_end():
     table = runs().assign(epochs=[8, 8, *[40] * 22]).drop(columns="margin@16").assign(**{"margin@8": runs().margin})
     found = gensweep.evaluate(table.assign(margin=table.margin.where(table.epochs == 8)), measures="margin")
-    assert (found.statistics.beats_chance[0], found.onsets.epoch[0]) == (False, 4)
+    assert (len(found.statistics), found.onsets.epoch[0]) == (0, 4)
 
 
 def test_the_onset_is_the_first_epoch_from_which_all_agree():
     for signs in product((-1, 0, 1), repeat=4):
-        shared = {"group": "g", "measure": "m", "reason": ""}
+        shared = {"group": "g", "measure": "m", "reason": "", "passed_over": False}
         rows = [
             shared | {"epoch": k, "tau_gap": sign or 0.1, "beats_chance": sign != 0} for k, sign in enumerate(signs)
         ]

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gensweep.analysis.findings.onsets import percent
+from gensweep.analysis.findings.onsets import final_gap, percent
 from gensweep.analysis.output.figures.drawing import (
     BLUE,
     GREY,
@@ -26,10 +26,10 @@ from gensweep.analysis.output.figures.panel import WIDTH, Panel, PanelGrid, Scal
 _END = 16  # the room for the final value, right of the epochs
 
 
-def tau_by_epoch(group: str, rows: pd.DataFrame, onsets: pd.DataFrame, finals: dict[str, Any]) -> Drawing:
+def tau_by_epoch(group: str, rows: pd.DataFrame, onsets: pd.DataFrame, finals: dict[str, Any], gap: str) -> Drawing:
     """A panel for each of `onsets`. `rows` are the group's epochs, and `finals` its statistics by measure."""
     grid = PanelGrid(len(onsets), top=22, columns=2 if len(onsets) in (1, 2, 4) else 3, row_height=160)
-    drawing = Drawing(f"{group}: τ against the final gap, by epoch", WIDTH, grid.bottom)
+    drawing = Drawing(f"{group}: τ against the {final_gap(gap)}, by epoch", WIDTH, grid.bottom)
     drawing.marks.append(Label(4, 11, shortened(drawing.title, 480), size=9, bold=True))
     epochs = EpochScale.of(rows.epoch, spacing=0.05 * grid.columns)
     by_measure = dict(list(rows.groupby("measure")))

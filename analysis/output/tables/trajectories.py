@@ -5,43 +5,53 @@ from typing import Any
 import pandas as pd
 
 from gensweep.analysis.findings import remarks
-from gensweep.analysis.findings.onsets import percent
+from gensweep.analysis.findings.onsets import final_gap, percent
 from gensweep.analysis.output.tables.scores import estimate, interval
 from gensweep.analysis.output.tables.table import Cell, Table, cell, is_missing
+from gensweep.analysis.study import Group
 from gensweep.analysis.study.timed_columns import in_order
 
+_MEANINGS = {
+    "of training": "“Of training” is the share of all the runs' epochs that it takes to get there.",
+    "runs": "“Runs” is how many have a value there.",
+    "stopped": "“Stopped” is how many runs had stopped by then.",
+}
 
-def onset_table(name: str, group: str, onsets: pd.DataFrame) -> Table:
-    header = [
-        "measure",
-        "from epoch",
-        "of training",
-        "τ there",
-        "95% interval",
-        "stopped",
-        "why there is no such epoch",
-    ]
-    rows = [[cell(row.measure), *_onset_cells(row)] for row in onsets.itertuples()]
+
+def onset_table(name: str, group: Group, onsets: pd.DataFrame, gap: str) -> Table:
+    header = ["measure", "from epoch", "of training", "τ there", "95% interval", "runs", "stopped"]
+    header.append("why there is no such epoch")
+    rows = [[cell(row.measure), *_onset_cells(row, group)] for row in onsets.itertuples()]
     used = [place for place in range(len(header)) if any(row[place].text for row in rows)]
-    sentence = (
-        "The first epoch from which τ against the final gap stays beyond chance, with one sign; the share of all the "
-        "runs' epochs that it takes to get there; and how many runs had stopped by then."
-    )
-    shown = [[row[place] for place in used] for row in rows]
-    return Table(name, f"{group}: when each measure predicts", sentence, onsets, [header[k] for k in used], shown)
+    header, rows = [header[place] for place in used], [[row[place] for place in used] for row in rows]
+    onset = f"epoch from which τ against the {final_gap(gap)} stays beyond chance, with one sign."
+    sentences = [f"The first {onset}" if onsets.epoch.notna().any() else f"No measure has an {onset}"]
+    sentences += [_MEANINGS[column] for column in header if column in _MEANINGS]
+    return Table(name, f"{group.name}: when each measure predicts", " ".join(sentences), onsets, header, rows)
 
 
-def _onset_cells(row: Any) -> list[Cell]:
+def _onset_cells(row: Any, group: Group) -> list[Cell]:
     if is_missing(row.epoch):
-        return [*[Cell("")] * 5, Cell(remarks(row.reason)["epoch"])]
-    return [cell(row.epoch), share(row), cell(row.tau_gap), interval(row, "tau_gap"), cell(row.stopped), Cell("")]
+        return [*[Cell("")] * 6, Cell(remarks(row.reason)["epoch"])]
+    tau = [cell(row.tau_gap), interval(row, "tau_gap")]
+    return [cell(row.epoch), share(row), *tau, some_runs(row, group), cell(row.stopped), Cell("")]
+
+
+def some_runs(row: Any, group: Group) -> Cell:
+    """Empty if the row has all of the group's."""
+    return Cell(f"{row.runs} of {len(group.gap)}" if row.runs < len(group.gap) else "", True)
+
+
+def _tau_cell(row: Any, group: Group) -> Cell:
+    shown = Cell("passed over", muted=True) if row.passed_over else estimate(row, "tau_gap")
+    return shown._replace(text=f"{shown.text} [n = {row.runs}]") if row.runs < len(group.gap) else shown
 
 
 def share(row: Any) -> Cell:
     return cell(None) if is_missing(row.share_of_training) else Cell(percent(row.share_of_training), True)
 
 
-def snapshot_table(name: str, group: str, trajectories: pd.DataFrame) -> Table:
+def snapshot_table(name: str, group: Group, trajectories: pd.DataFrame, gap: str) -> Table:
     found: dict[Any, dict[Any, Any]] = {}
     for row in trajectories.itertuples():
         found.setdefault(row.milestone or int(str(row.epoch)), {})[row.measure] = row
@@ -49,7 +59,7 @@ def snapshot_table(name: str, group: str, trajectories: pd.DataFrame) -> Table:
     rows = [
         [
             cell(measure),
-            *(estimate(found[at][measure], "tau_gap") if measure in found[at] else Cell("") for at in snapshots),
+            *(_tau_cell(found[at][measure], group) if measure in found[at] else Cell("") for at in snapshots),
         ]
         for measure in trajectories.measure.unique()
     ]
@@ -59,7 +69,12 @@ def snapshot_table(name: str, group: str, trajectories: pd.DataFrame) -> Table:
             rows.append([Cell(f"({label})"), *(cell(max(each)) if each else Cell("") for each in counts)])
     rows.append([Cell("(share of training)"), *(share(next(iter(found[at].values()))) for at in snapshots)])
     sentence = (
-        "τ against the final gap, at each epoch and milestone. A number in parentheses is within chance, allowing for "
-        "all the snapshots, measures and groups."
+        f"τ against the {final_gap(gap)}, at each epoch and milestone. A number in parentheses is within chance, "
+        "allowing for all the snapshots, measures and groups."
     )
-    return Table(name, f"{group}: τ at each snapshot", sentence, trajectories, ["measure", *map(str, snapshots)], rows)
+    if (trajectories.runs < len(group.gap)).any():
+        sentence += f" In brackets is how many runs have a value, where that is not all {len(group.gap)}."
+    if trajectories.passed_over.any():
+        sentence += " A snapshot is passed over if under three quarters of the runs that could have a value do."
+    header = ["measure", *map(str, snapshots)]
+    return Table(name, f"{group.name}: τ at each snapshot", sentence, trajectories, header, rows)

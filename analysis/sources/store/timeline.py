@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from gensweep.analysis.sources.source import STANDARD_ERROR
+from gensweep.analysis.sources.source import REACHED, STANDARD_ERROR
 from gensweep.analysis.sources.store.files import Record
 from gensweep.analysis.sources.store.measures import NOT_MEASURED, MeasureColumns, sentences, why_null
 from gensweep.analysis.wording import counted, first_few
@@ -81,8 +81,11 @@ def timeline(
 
     values = [f"{column}@{time}" for column in columns.settings for time in times if column in measured[time]]
     filled = set().union(*cells.values())
+    # Without this column, an empty `epochs@` says that the run never got there.
+    unsure = [time for time in milestones_among(times) if any(time not in path.snapshots for path in paths.values())]
     names = [
         *(f"epochs@{time}" for time in milestones_among(times)),
+        *(f"{REACHED}@{time}" for time in unsure),
         *(f"{outcome}@{time}" for outcome in _OUTCOMES for time in times),
         *values,
         *(name + STANDARD_ERROR for name in values if name + STANDARD_ERROR in filled),
@@ -138,6 +141,8 @@ def _cells(path: _Path, measured: dict[Snapshot, set[str]]) -> Record:
     for time, columns in measured.items():
         if isinstance(time, str):
             cells[f"epochs@{time}"] = path.epoch_at(time)
+            if time in path.snapshots:
+                cells[f"{REACHED}@{time}"] = int(not path.has_missed(time))
         if outcomes := path.outcomes_at(time):
             cells |= {f"{name}@{time}": outcomes.get(name) for name in _OUTCOMES}
         for column, row in path.values_at(time).items():
