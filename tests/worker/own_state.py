@@ -45,6 +45,28 @@ def counting_in_a_dict():
     return Net(ramped, counts=lambda: {"steps": 0})
 
 
+class Counting(nn.Linear):
+    """Its training depends on how often it has been called, in evaluation mode too."""
+
+    calls = 0
+
+    def __init__(self):
+        super().__init__(64, 10)
+
+    def forward(self, images):
+        self.calls += 1
+        return super().forward(F.dropout(images.flatten(1), self.calls % 7 / 10, self.training))
+
+
+def stashing(network, hidden):
+    network.hidden, network.count = hidden.detach(), len(hidden)
+    return hidden
+
+
+def with_a_stash():
+    return Net(stashing)
+
+
 def freezing(network, hidden):
     network.steps += network.training
     if network.steps == 5:

@@ -45,6 +45,7 @@ CASES = {
         name: lambda name=name: own(replace(NOISY, model="mlp"), optimizer=own_state.of_torch(name))
         for name in ("Adadelta", "Adafactor", "Adagrad", "Adamax", "ASGD", "Muon", "NAdam", "RAdam", "Rprop")
     },
+    "stashed activations": lambda: own(NOISY, model=own_state.with_a_stash),
     "own network": lambda: own(replace(NOISY, optimizer="adam"), model=mine.noisy_network),
     **{
         f"own {each.__name__}": lambda each=each: own(NOISY, optimizer=each)
@@ -137,6 +138,7 @@ def test_it_goes_on_from_the_checkpoint_of_an_interrupted_run(tmp_path, max_epoc
         (lambda: own(NOISY, objective=own_state.anchored_in_a_list), "network.anchors changes"),
         (lambda: own(NOISY, objective=own_state.anchored_on_the_weights), ".anchor changes"),
         (lambda: own(NOISY, optimizer=own_state.Fading), "Fading.factor changes"),
+        (lambda: own(NOISY, model=own_state.Counting), "network.calls changes in evaluation mode"),
     ],
 )
 def test_where_the_paths_differ_it_says_why_and_starts_over(tmp_path, config, words):

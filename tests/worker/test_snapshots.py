@@ -5,8 +5,6 @@ from dataclasses import replace
 
 import pytest
 import torch
-from torch import nn
-from torch.nn import functional as F
 
 from gensweep.format.snapshots import LOG, epochs_among
 from gensweep.worker import plugins
@@ -16,6 +14,7 @@ from gensweep.worker.execution.repeating import NotRepeatable
 from gensweep.worker.store import Store
 from tests.worker.launching import launch, outcome, run_of, state_of, table
 from tests.worker.own_optimizers import noisy_network, own
+from tests.worker.own_state import Counting
 from tests.worker.samples import every_group, small
 
 SCORES = ["train_loss", "train_accuracy", "test_loss", "test_accuracy", "gap"]
@@ -36,19 +35,6 @@ def values(rows):
 def test_log_is_zero_and_the_powers_of_two_up_to_the_last_epoch():
     assert epochs_among([LOG], 1) == [0, 1]
     assert epochs_among([LOG, 5, 9, "loss=1"], 8) == [0, 1, 2, 4, 5, 8]
-
-
-class Counting(nn.Linear):
-    """Its training depends on how often it has been called, in evaluation mode too."""
-
-    calls = 0
-
-    def __init__(self):
-        super().__init__(64, 10)
-
-    def forward(self, images):
-        self.calls += 1
-        return super().forward(F.dropout(images.flatten(1), self.calls % 7 / 10, self.training))
 
 
 def assert_snapshots_change_nothing(folder, config):

@@ -7,10 +7,10 @@ from gensweep.worker.config import RunConfig
 from gensweep.worker.data.examples import Examples
 from gensweep.worker.data.info import DatasetInfo
 from gensweep.worker.evaluation import evaluation_batch
-from gensweep.worker.inputs import averaged_outputs, copy_of
+from gensweep.worker.inputs import averaged_outputs, copy_of, outputs_of
 from gensweep.worker.memory import fitting_batch, halving_batches
 from gensweep.worker.networks import NETWORKS, build_network
-from gensweep.worker.networks.unsaved import differing, unsaved_state
+from gensweep.worker.networks.unsaved import Unsaved, differing, is_writable, unsaved_state
 from gensweep.worker.precision import use_repeatable_float32
 from gensweep.worker.seeds import seeded
 
@@ -54,6 +54,19 @@ def lost_in_rebuilding(
         f"measures would be another network's; keep what changes outside the state_dict "
         f"({shown or 'perhaps in a list, a dict or another object'}) in a persistent buffer, with `register_buffer`."
     )
+
+
+@torch.no_grad()
+def counted_in_evaluation(network: nn.Module, examples: Examples) -> list[str]:
+    """The attributes and buffers that every pass changes further, even in evaluation mode."""
+
+    def after_a_pass() -> Unsaved:
+        with seeded(0, examples.device):
+            outputs_of(network.eval(), copy_of(examples.first_inputs(2)))
+        buffers = {name: each.to("cpu", copy=True) for name, each in network.named_buffers() if is_writable(each)}
+        return unsaved_state(network) | buffers
+
+    return differing(after_a_pass(), after_a_pass())
 
 
 def _is_close(found: Tensor, wanted: Tensor, tolerance: float) -> bool:

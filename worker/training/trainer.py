@@ -19,7 +19,7 @@ from gensweep.worker.tracebacks import describe_error
 from gensweep.worker.training.generators import GeneratorWatch
 from gensweep.worker.training.graph import use_graph
 from gensweep.worker.training.kept_state import KeptState, changed, kept_state, state_beside_checkpoint
-from gensweep.worker.training.rebuilding import lost_in_rebuilding
+from gensweep.worker.training.rebuilding import counted_in_evaluation, lost_in_rebuilding
 from gensweep.worker.training.steps import Steps
 from gensweep.worker.training.stopping import Floors, check, lowest, milestone_of, state_after
 from gensweep.worker.training.storable import unstorable_type
@@ -38,6 +38,7 @@ class Trainer:
         self._earlier_notes: list[str] = []  # from before a resume
         self._kept: set[str] = set()  # notes on the loss's and objective's own state
         self._not_in_checkpoint: str | None = None  # the name of something else that changes as it trains
+        self._counted: list[str] = []  # known once it has ended
         self.unstorable: str | None = None  # a type in the run's state that no checkpoint can hold
         if model := config.arguments("model").get("code"):
             count_parameters(config, info)  # the first call, which imports it
@@ -88,6 +89,7 @@ class Trainer:
             before = unsaved_state(self.network)
             if sentence := lost_in_rebuilding(self.config, self.network, self.steps.examples, self.info):
                 raise TrainingFailed(sentence)
+            self._counted = counted_in_evaluation(self.network, self.examples)
             load_unsaved(self.network, before, self.examples.device)  # a longer run would not have had those passes
 
     def progress(self) -> dict[str, Any]:
@@ -159,6 +161,10 @@ class Trainer:
             return "the optimiser has a scheduler of its own, which would start again"
         if self._not_in_checkpoint:
             return f"{self._not_in_checkpoint} changes in training, and no checkpoint holds it"
+        if self._counted:
+            return (
+                f"network.{self._counted[0]} changes in evaluation mode too, and so depends on the milestone's checks"
+            )
         return "the earlier run's note says that its numbers depend on more than its settings" if self.notes else None
 
     def _copy_weights(self) -> Weights:
