@@ -254,7 +254,7 @@ def test_a_measure_that_raises_costs_only_its_own_value(sweep, tmp_path):
         stored(loaded, tmp_path / "store")
     rows = pd.read_parquet(tmp_path / "store" / "measures").set_index("measure")
     assert set(rows.index) == {"sotl", "late", "lucky"} and rows.standard_error["lucky"] == 0.5
-    assert "'epoch5', and only these are saved" in rows.reason["late"]
+    assert "after epoch 5, and the run has not got that far" in rows.reason["late"]
     (state,) = survey(Store(str(tmp_path / "store")), [loaded.runs[0].run_id]).values()
     assert state.state == "max_epochs"
     assert 'raise KeyError("first fault")' in state.attempt["traceback"] and "a word" in state.attempt["traceback"]

@@ -1,5 +1,8 @@
 """One run at a time into a store, planned and carried out as a launch does, but in this process."""
 
+import itertools
+import os
+import signal
 from typing import NamedTuple
 from unittest.mock import patch
 
@@ -9,6 +12,7 @@ import torch
 from gensweep.format.snapshots import FINAL
 from gensweep.orchestrator.jobs.origins import with_origins
 from gensweep.worker.config import Options, Run
+from gensweep.worker.files import Folder
 from gensweep.worker.measures import MeasureConfig, requests
 from gensweep.worker.run import execute
 from gensweep.worker.store import Store
@@ -74,3 +78,18 @@ def outcome(folder, run, data_sets=("runs", "curves", "measures", "snapshots", "
     weights = {file.stem: torch.load(file, weights_only=True) for file in files}
     found["weights"] = {key: [each.numpy().tobytes() for each in state.values()] for key, state in weights.items()}
     return found
+
+
+def die_after(changes):
+    """Have this process killed after so many writes and deletions. A write is killed with its draft on disk."""
+    count = itertools.count()
+
+    def fatal(change):
+        def wrapper(*arguments):
+            if next(count) == changes:
+                os.kill(os.getpid(), signal.SIGKILL)
+            return change(*arguments)
+
+        return wrapper
+
+    os.replace, Folder.delete = fatal(os.replace), fatal(Folder.delete)

@@ -10,11 +10,10 @@ from dataclasses import replace
 import pytest
 
 from gensweep.worker.config import Options
-from gensweep.worker.files import Folder
 from gensweep.worker.run import execute
 from gensweep.worker.store import Store, layout
 from gensweep.worker.store.heartbeat import Heartbeat
-from tests.worker.launching import launch, outcome, plan, run_of, state_of
+from tests.worker.launching import die_after, launch, outcome, plan, run_of, state_of
 from tests.worker.test_snapshots import LEARNING
 
 CONFIG = replace(LEARNING, lr=0.02, max_epochs=4)
@@ -32,21 +31,14 @@ STORIES = {
 def execute_until_killed(folder, run, changes, cache):
     """With a checkpoint after every epoch."""
     os.environ["XDG_CACHE_HOME"] = cache
-    count, report = itertools.count(), Heartbeat.report
-
-    def fatal(change):
-        def wrapper(*arguments):
-            if next(count) == changes:
-                os.kill(os.getpid(), signal.SIGKILL)
-            return change(*arguments)
-
-        return wrapper
+    report = Heartbeat.report
 
     def saving(heartbeat, *arguments, **progress):
         report(heartbeat, *arguments, **progress)
         heartbeat.save()
 
-    os.replace, Folder.delete, Heartbeat.report = fatal(os.replace), fatal(Folder.delete), saving
+    Heartbeat.report = saving
+    die_after(changes)
     execute(plan(folder, run)[0], Options(str(folder), "launch", patience=0))
 
 

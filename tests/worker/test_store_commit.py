@@ -14,7 +14,6 @@ import pytest
 
 from gensweep.worker.config import Options, Run, RunConfig
 from gensweep.worker.execution.measuring import MeasureFailed
-from gensweep.worker.files import Folder
 from gensweep.worker.measures import MEASURES, MeasureConfig, requests
 from gensweep.worker.run import execute
 from gensweep.worker.store import Store, layout
@@ -22,6 +21,7 @@ from gensweep.worker.store.attempt import Attempt, Superseded
 from gensweep.worker.store.store import parse_rows
 from gensweep.worker.store.survey import survey
 from tests.orchestrator.lab import results
+from tests.worker.launching import die_after
 
 CONFIG = RunConfig(dataset="digits", model="mlp", width=1, depth=1, momentum=0.9, batch_size=250, max_epochs=3)
 RUN = Run(CONFIG, "all", requests(MeasureConfig(measures=("sotl", "value_sensitivity"), noise_draws=2)))
@@ -34,17 +34,7 @@ def new_options(folder):
 
 def execute_until_killed(options, changes, cache):
     os.environ["XDG_CACHE_HOME"] = cache
-    count = itertools.count()
-
-    def fatal(change):
-        def wrapper(*arguments):
-            if next(count) == changes:
-                os.kill(os.getpid(), signal.SIGKILL)
-            return change(*arguments)
-
-        return wrapper
-
-    os.replace, Folder.delete = fatal(os.replace), fatal(Folder.delete)  # so a write is killed with its draft on disk
+    die_after(changes)
     execute(RUN, options)
 
 
