@@ -9,6 +9,7 @@ from moto.server import ThreadedMotoServer
 
 from tests.orchestrator import pretend_aws
 from tests.orchestrator.lab import Lab, results
+from tests.orchestrator.test_time import numbers
 
 CREDENTIALS = {"AWS_ACCESS_KEY_ID": "pretend", "AWS_SECRET_ACCESS_KEY": "pretend"}
 REGION = "us-east-1"
@@ -50,6 +51,26 @@ def test_a_bucket_serves_every_command_as_a_folder_does(endpoint, own_machine, t
         assert (tmp_path / "copy" / file.relative_to(downloaded)).read_bytes() == file.read_bytes()
     tables = [tmp_path / "tables", downloaded / "report", unbroken_store / "report"]
     assert len({(folder / "statistics.csv").read_text() for folder in tables}) == 1
+
+
+def test_in_a_bucket_runs_go_on_and_are_measured_at_snapshots(endpoint, own_machine, tmp_path):
+    keys = {name.lower(): value for name, value in CREDENTIALS.items()}
+    boto3.resource("s3", REGION, endpoint_url=f"http://{endpoint}", **keys).create_bucket(Bucket="time")
+    bucket = f"s3://time/tiny?endpoint_override={endpoint}&scheme=http&region={REGION}"
+    words = ["train", "tiny.yaml", "--only", "lr=0.01", "--set", "snapshots=log", "--set", "measures=[sotl]"]
+    lab = Lab(tmp_path, own_machine | CREDENTIALS)
+    try:
+        lab.run(*words, "--store", bucket, "--set", "max_epochs=5")
+        lab.run(*words, "--store", bucket)
+        assert [entry["epoch"] for entry in lab.epochs_begun()] == list(range(12))
+        lab.run(*words, "--store", "disk")
+        for store in (bucket, "disk"):
+            lab.run("measure", store, "margin", "--at", "3,4", "--no-ray")
+        assert "Taking again 2 values" in lab.run("measure", bucket, "margin", "--redo", "--no-ray")
+        lab.run("fetch", bucket, "copy")
+    finally:
+        lab.close()
+    assert numbers(tmp_path / "copy") == numbers(tmp_path / "disk") and "margin@3" in numbers(tmp_path / "copy")
 
 
 @pytest.fixture
