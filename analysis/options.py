@@ -20,6 +20,9 @@ class ReportOptions:
     test_size: int | None = None
     against: str | None = None  # "thesis" is the only study to compare with
     epoch_columns: tuple[str, ...] = ()
+    where: tuple[str, ...] = ()  # conditions, all of which a run must meet
+    beyond: tuple[str, ...] = ()  # columns that partial_rho allows for, besides the hyper-parameters
+    thesis_tables: bool = False  # show them even for a study without the thesis's groups
 
     def __post_init__(self) -> None:
         if self.test_size is not None and self.test_size < 1:

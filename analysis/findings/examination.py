@@ -15,6 +15,7 @@ from gensweep.analysis.findings.limits import require_manageable
 from gensweep.analysis.findings.onsets import find_onset, summarise_onsets
 from gensweep.analysis.findings.sample import GroupArrays
 from gensweep.analysis.findings.schema import (
+    BASELINES,
     BY_HPARAM,
     CAPACITY_TESTS,
     LEADERS,
@@ -80,6 +81,7 @@ def examine(study: Study, progress: Callable[[int, int], None] | None = None) ->
         summary=[*summary, *summarise_onsets(onsets, trajectories, sizes, study.options.gap)],
         trajectories=trajectories,
         onsets=onsets,
+        baselines=frame(rows["baselines"], BASELINES),
     )
 
 
@@ -161,6 +163,7 @@ def _finish(scored: dict[str, Estimates], group: Group, as_published: bool, grou
     adjusted = holm(np.array([row.values.get("tau_gap_p", np.nan) for row in scored.values()], dtype=float))
     adjusted = np.minimum(1, adjusted * groups)  # each group is one more chance to be lucky
     shared = {"group": group.name, "ncmi_method": "as_published" if as_published else "ordered_pairs", "direction": ""}
+    shared["beyond"] = ""
     return [
         row.finished() | shared | {"measure": name, "tau_gap_p_adjusted": p, "beats_chance": bool(p <= LEVEL + 1e-12)}
         for (name, row), p in zip(scored.items(), adjusted, strict=True)

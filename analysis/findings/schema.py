@@ -10,11 +10,21 @@ import pandas as pd
 Columns = dict[str, tuple[str, str]]  # name → (dtype, meaning)
 
 
-def _estimate(name: str, meaning: str) -> Columns:
+def _with_interval(name: str, meaning: str) -> Columns:
     return {
         name: ("float", meaning),
         f"{name}_low": ("float", "the lower end of its 95% interval"),
         f"{name}_high": ("float", "the upper end"),
+    }
+
+
+def _corrected(*names: str) -> Columns:
+    return {f"{name}_p_adjusted": ("float", f"`{name}_p` corrected for the number tried, as τ's is") for name in names}
+
+
+def _estimate(name: str, meaning: str) -> Columns:
+    return {
+        **_with_interval(name, meaning),
         f"{name}_chance": ("float", "its chance level: the 95th percentile of its size with the measure shuffled"),
         f"{name}_p": ("float", "its permutation p-value; two-sided for a τ"),
     }
@@ -45,6 +55,14 @@ STATISTICS: Columns = {
     "direction": ("str", "`rises` or `falls`, as the measure is declared to when the gap grows; empty if it is not"),
     "against_direction": ("bool", "whether it beats chance with a τ of the other sign"),
     "sees_test_set": ("bool", "whether it is declared to read test examples"),
+    **_corrected("ncmi_min", "ncmi_mean", "granulated_tau"),
+    **_with_interval(
+        "partial_rho", "its rank correlation with the gap, once the hyper-parameters' effects are removed"
+    ),
+    "partial_rho_p": ("float", "its two-sided p-value"),
+    **_corrected("partial_rho"),
+    "adds_to_hparams": ("bool", "whether `partial_rho_p_adjusted` is at most 0.05"),
+    "beyond": ("str", "the columns that `partial_rho` allows for besides the hyper-parameters, joined by commas"),
 }
 
 BY_HPARAM: Columns = {
@@ -56,11 +74,19 @@ BY_HPARAM: Columns = {
     **_estimate("granulated_tau", "τ over the pairs that differ in this hyper-parameter only"),
     "pairs": ("int", "how many such pairs there are"),
     "reason": ("str", "as in the statistics"),
+    **_corrected("ncmi", "granulated_tau"),
+}
+
+BASELINES: Columns = {
+    "group": ("str", "the group"),
+    "runs": ("int", "how many of its runs have a prediction"),
+    **_with_interval("tau_hparams", "τ between the gap and what the hyper-parameters together predict for it"),
+    "reason": ("str", "as in the statistics"),
 }
 
 LEADERS: Columns = {
     "group": ("str", "the group"),
-    "against": ("str", "`second` for the next measure, `rival` for the best hyper-parameter"),
+    "against": ("str", "`second` (the next measure), `rival` (the best hyper-parameter) or `all_hparams`"),
     "best": ("str", "the measure of largest |τ| against the gap; those that beat chance come first"),
     "other": ("str", "what it is compared with"),
     "runs": ("int", "how many runs have both"),
@@ -70,7 +96,9 @@ LEADERS: Columns = {
     "difference_low": ("float", "the lower end of its paired 95% interval"),
     "difference_high": ("float", "the upper end"),
     "outcome": ("str", "`ahead`, `behind` or `undecided`, by that interval"),
-    "sentence": ("str", "the same in words"),
+    "sentence": ("str", "the comparison in words, by the fair difference where there is one"),
+    **_with_interval("fair_difference", "`difference` on the pairs that `other` orders; not given against a measure"),
+    "fair_outcome": ("str", "`outcome` by that interval; against a measure, `outcome` itself"),
 }
 
 VERDICTS: Columns = {
@@ -134,13 +162,14 @@ class Findings:
     statistics: pd.DataFrame  # STATISTICS: a row a group and measure
     rivals: pd.DataFrame  # STATISTICS: a row a group and hyper-parameter that varies in it
     by_hparam: pd.DataFrame  # BY_HPARAM: a row a group, measure and hyper-parameter
-    leaders: pd.DataFrame  # LEADERS: up to two rows a group
+    leaders: pd.DataFrame  # LEADERS: up to three rows a group
     tables: list[ThesisTable]  # those that the study has the columns for
     verdicts: pd.DataFrame  # VERDICTS: a row a group and verdict; empty without tse_ema
     capacity_tests: pd.DataFrame  # CAPACITY_TESTS: a row a group, test and measure; mostly empty
     summary: list[str]  # a few plain sentences
     trajectories: pd.DataFrame  # TRAJECTORIES: a row a group, measure and snapshot
     onsets: pd.DataFrame  # ONSETS: a row a group and measure that was taken at snapshots
+    baselines: pd.DataFrame  # BASELINES: a row a group
 
 
 def frame(rows: list[dict], columns: Columns) -> pd.DataFrame:

@@ -9,8 +9,8 @@ from gensweep.analysis.findings import Findings
 from gensweep.analysis.findings.capacity_tests import JOINT, RISE, RULES, Experiment, experiments
 from gensweep.analysis.findings.onsets import earliest_first
 from gensweep.analysis.output.figures.curves import curves
-from gensweep.analysis.output.figures.drawing import GREY, Drawing, Label, text_width
 from gensweep.analysis.output.figures.experiment import against_axis, sharpness_against_kl
+from gensweep.analysis.output.figures.figure import Figure, named
 from gensweep.analysis.output.figures.heat_map import TITLES, heat_map
 from gensweep.analysis.output.figures.intervals import intervals
 from gensweep.analysis.output.figures.rerun import rerun
@@ -27,12 +27,6 @@ from gensweep.analysis.study import Group, Study, describe_loss_gaps
 from gensweep.analysis.study.schema import is_enough
 
 MOST_FOLLOWED = 9  # of a group's measures are drawn through training on the page; the others in files alone
-
-
-@dataclass(frozen=True)
-class Figure:
-    name: str  # for its files
-    drawing: Drawing
 
 
 @dataclass(frozen=True)
@@ -100,7 +94,7 @@ class Contents:
 def gather(study: Study, findings: Findings, comparison: Comparison | None) -> Contents:
     stems = file_stems(group.name for group in study.groups)
     remark = " ".join(describe_loss_gaps(study.groups))
-    heat_maps = [_figure(f"heat-map-{name}", heat_map(findings.statistics, name), remark) for name in TITLES]
+    heat_maps = [named(f"heat-map-{name}", heat_map(findings.statistics, name), remark) for name in TITLES]
     verdicts = _verdicts(findings.verdicts)
     thesis = [plain_table(f"thesis-{t.name}", t.title, t.reading, t.frame) for t in findings.tables]
     stem_of = {group.name: stem for group, stem in zip(study.groups, stems, strict=True)}
@@ -137,9 +131,9 @@ def _section(study: Study, findings: Findings, group: Group, stem: str) -> Group
         leaders=of_group(findings.leaders, group)["sentence"].tolist(),
         footnotes=list(footnotes(statistics, hidden=["tau_tse_ema"] if group.tse_ema.columns.empty else [])),
         tables=[_remarked(table, remark) for table in tables if table],
-        intervals=_figure(f"intervals-{stem}", intervals(group.name, statistics, rivals), remark),
-        scatter=_figure(f"scatter-{stem}", scatter(group, gap_name)),
-        curves=_figure(f"curves-{stem}", curves(study, group)),
+        intervals=named(f"intervals-{stem}", intervals(group.name, statistics, rivals), remark),
+        scatter=named(f"scatter-{stem}", scatter(group, gap_name)),
+        curves=named(f"curves-{stem}", curves(study, group)),
     )
 
 
@@ -157,9 +151,7 @@ def _time(study: Study, findings: Findings, group: Group, stem: str) -> TimeSect
         timed = some[some.epochs_looked_at > 0]
         tau = tau_by_epoch(group.name, judged, timed, finals, gap) if len(timed) else None
         measures = measures_through_training(group, [by_name[name] for name in some.measure])
-        return _figure(f"{prefix}tau-by-epoch-{stem}", tau, remark), _figure(
-            f"{prefix}measures-by-epoch-{stem}", measures
-        )
+        return named(f"{prefix}tau-by-epoch-{stem}", tau, remark), named(f"{prefix}measures-by-epoch-{stem}", measures)
 
     tables = []
     if len(rows):
@@ -172,7 +164,7 @@ def _time(study: Study, findings: Findings, group: Group, stem: str) -> TimeSect
         name=group.name,
         stem=stem,
         tables=[_remarked(table, remark) for table in tables],
-        scores=_figure(f"scores-by-epoch-{stem}", scores_through_training(group)),
+        scores=named(f"scores-by-epoch-{stem}", scores_through_training(group)),
         tau=tau,
         has_onset=bool(onsets.epoch.notna().any()),
         measures=measures,
@@ -191,16 +183,8 @@ def _capacity(study: Study, findings: Findings, experiment: Experiment, stem: st
     return CapacitySection(
         plain_table(f"test-{test}-{stem}", f"The {test} test, in {experiment.group.name}", sentence, rows),
         Figure(f"test-{test}-{stem}", against_axis(experiment)),
-        _figure(f"sharpness-{test}-{stem}", sharpness),
+        named(f"sharpness-{test}-{stem}", sharpness),
     )
-
-
-def _figure(name: str, drawing: Drawing | None, remark: str = "") -> Figure | None:
-    """The remark goes below the drawing, since its file is used without the page."""
-    if drawing and remark:
-        drawing.marks.append(Label(4, drawing.height + 7, remark, colour=GREY, size=7))
-        drawing.width, drawing.height = max(drawing.width, text_width(remark, 7) + 8), drawing.height + 12
-    return Figure(name, drawing) if drawing else None
 
 
 def _remarked(table: Table, remark: str) -> Table:

@@ -19,7 +19,7 @@ from gensweep.analysis.study import Study
 from gensweep.analysis.wording import counted, printable
 
 _LIBRARIES = ("gensweep", "numpy", "pandas", "scipy", "pyarrow", "matplotlib")
-_RARE_FLAGS = ("epoch_columns", "older_versions")  # listed only if given: most studies have nothing for them to act on
+_RARE_FLAGS = ("epoch_columns", "older_versions", "where", "beyond", "thesis_tables")  # listed only if given
 
 
 def to_html(
