@@ -18,7 +18,9 @@ from gensweep.analysis.findings.schema import (
     BASELINES,
     BY_HPARAM,
     CAPACITY_TESTS,
+    CEILINGS,
     LEADERS,
+    NEXT_RUNS,
     ONSETS,
     STATISTICS,
     TRAJECTORIES,
@@ -82,6 +84,8 @@ def examine(study: Study, progress: Callable[[int, int], None] | None = None) ->
         trajectories=trajectories,
         onsets=onsets,
         baselines=frame(rows["baselines"], BASELINES),
+        ceilings=frame(rows["ceilings"], CEILINGS),
+        next_runs=frame(rows["next_runs"], NEXT_RUNS),
     )
 
 
@@ -163,7 +167,7 @@ def _finish(scored: dict[str, Estimates], group: Group, as_published: bool, grou
     adjusted = holm(np.array([row.values.get("tau_gap_p", np.nan) for row in scored.values()], dtype=float))
     adjusted = np.minimum(1, adjusted * groups)  # each group is one more chance to be lucky
     shared = {"group": group.name, "ncmi_method": "as_published" if as_published else "ordered_pairs", "direction": ""}
-    shared["beyond"] = ""
+    shared |= {"beyond": "", "wrong_sign_along": "", "near_copy_of": ""}
     return [
         row.finished() | shared | {"measure": name, "tau_gap_p_adjusted": p, "beats_chance": bool(p <= LEVEL + 1e-12)}
         for (name, row), p in zip(scored.items(), adjusted, strict=True)

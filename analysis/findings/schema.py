@@ -63,6 +63,8 @@ STATISTICS: Columns = {
     **_corrected("partial_rho"),
     "adds_to_hparams": ("bool", "whether `partial_rho_p_adjusted` is at most 0.05"),
     "beyond": ("str", "the columns that `partial_rho` allows for besides the hyper-parameters, joined by commas"),
+    "wrong_sign_along": ("str", "the hyper-parameters along which it clearly goes against its τ, joined by commas"),
+    "near_copy_of": ("str", "a better measure that ranks the runs almost as it does, or in reverse; else empty"),
 }
 
 BY_HPARAM: Columns = {
@@ -82,6 +84,28 @@ BASELINES: Columns = {
     "runs": ("int", "how many of its runs have a prediction"),
     **_with_interval("tau_hparams", "τ between the gap and what the hyper-parameters together predict for it"),
     "reason": ("str", "as in the statistics"),
+}
+
+CEILINGS: Columns = {
+    "group": ("str", "the group"),
+    "ceiling": ("float", "the τ that a measure could expect if it knew each configuration's true gap"),
+    "seed_share": ("float", "the share of the gap's variance that lies between seeds of one configuration"),
+    "test_set_share": ("float", "the share that sampling the test set could explain; part of `seed_share`, not added"),
+    "noise_dominates": ("bool", "whether seeds make over half of the gap's variance; without seeds, the test set"),
+    "noise_from": ("str", "what `ceiling` rests on: `seeds`, or `test_set` if there are too few; empty if it is null"),
+    "sentence": ("str", "the ceiling in words; empty if it is null"),
+    "reason": ("str", "as in the statistics"),
+}
+
+NEXT_RUNS: Columns = {
+    "group": ("str", "the group"),
+    "advice": ("str", "`settled`, `run_more`, `too_close`, `near_copy`, `nothing_beats_chance` or `no_forecast`"),
+    "best": ("str", "the best measure; empty if none beats chance"),
+    "other": ("str", "the measure that it has to lead; empty if there is none"),
+    "configurations": ("int", "how many the group has"),
+    "configurations_needed": ("Int64", "about how many in all would settle the lead, or else show a τ of 0.4"),
+    "seeds_needed": ("Int64", "about how many seeds of each present configuration would settle it instead"),
+    "sentence": ("str", "the advice in words"),
 }
 
 LEADERS: Columns = {
@@ -170,6 +194,8 @@ class Findings:
     trajectories: pd.DataFrame  # TRAJECTORIES: a row a group, measure and snapshot
     onsets: pd.DataFrame  # ONSETS: a row a group and measure that was taken at snapshots
     baselines: pd.DataFrame  # BASELINES: a row a group
+    ceilings: pd.DataFrame  # CEILINGS: a row a group
+    next_runs: pd.DataFrame  # NEXT_RUNS: a row a group
 
 
 def frame(rows: list[dict], columns: Columns) -> pd.DataFrame:

@@ -25,6 +25,8 @@ def numbers(study: Study, findings: Findings, comparison: Comparison | None) -> 
         "rivals.csv": findings.rivals[order],
         "by_hparam.csv": findings.by_hparam,
         "leaders.csv": findings.leaders,
+        "ceilings.csv": findings.ceilings,
+        "next_runs.csv": findings.next_runs,
         "verdicts.csv": findings.verdicts,
         "capacity_tests.csv": findings.capacity_tests,
         "trajectories.csv": findings.trajectories,
