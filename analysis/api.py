@@ -13,7 +13,7 @@ from gensweep.progress import progress_bar
 if TYPE_CHECKING:
     import pandas as pd
 
-    from gensweep.analysis.findings import Findings
+    from gensweep.analysis.evaluation import Evaluation
 
 
 def load(source: str | os.PathLike[str], *, all_runs: bool = False) -> pd.DataFrame:
@@ -57,7 +57,7 @@ def evaluate(
     as_published: bool = False,
     converged_only: bool = False,
     epoch_columns: str | Sequence[str] = (),
-) -> Findings:
+) -> Evaluation:
     """Score how well each measure predicts the gap, as `gensweep report` does, but without writing anything.
 
     It shows a progress bar in a notebook or a terminal. What it had to assume is logged as warnings.
@@ -90,6 +90,7 @@ def evaluate(
         >>> findings = gensweep.evaluate(gensweep.load("thesis"), measures="sotl*")
         >>> findings.statistics[["group", "measure", "tau_gap"]]
     """
+    from gensweep.analysis.evaluation import Evaluation
     from gensweep.analysis.findings import examine
     from gensweep.analysis.sources.frame import from_frame
     from gensweep.analysis.study import make_study
@@ -113,7 +114,7 @@ def evaluate(
             bar.total = total
             bar.update(done - bar.n)
 
-        return examine(study, advance)
+        return Evaluation(**vars(examine(study, advance)), _study=study)
 
 
 def _tell(notes: list[str]) -> None:
