@@ -52,6 +52,13 @@ def report(
         list[str] | None,
         typer.Option(metavar="NAME|GLOB,...", help="Which NAME@K columns hold a value at epoch K, or 'none'."),
     ] = None,
+    beyond: Annotated[
+        list[str] | None,
+        typer.Option(metavar="A,B", help="Columns that partial_rho allows for too, such as train_loss."),
+    ] = None,
+    thesis_tables: Annotated[
+        bool, typer.Option("--thesis-tables", help="Show the thesis's verdicts and tables for any study.")
+    ] = False,
 ) -> None:
     """Score each measure against the gap, by NCMI and Kendall's tau."""
     from gensweep.analysis.reporting import write_report
@@ -69,6 +76,8 @@ def report(
             test_size=test_size,
             against=against,
             epoch_columns=_names("--epoch-columns", epoch_columns),
+            beyond=_names("--beyond", beyond),
+            thesis_tables=thesis_tables,
         )
         write_report(source, out, Console(), options)
     except AnalysisError as error:

@@ -4,7 +4,13 @@ from collections.abc import Callable, Iterable
 
 import pandas as pd
 
-from gensweep.analysis.data import THESIS_HPARAMS, THESIS_RUNS, THESIS_TEST_EXAMPLES, THESIS_TRAIN_EXAMPLES
+from gensweep.analysis.data import (
+    THESIS_GROUPS,
+    THESIS_HPARAMS,
+    THESIS_RUNS,
+    THESIS_TEST_EXAMPLES,
+    THESIS_TRAIN_EXAMPLES,
+)
 from gensweep.analysis.errors import AnalysisError
 from gensweep.analysis.sources.cells import label, level, numbers
 from gensweep.analysis.sources.columns import variants
@@ -25,17 +31,6 @@ _SCALES: dict[str, Callable[[pd.Series], pd.Series]] = {
     "final_grad_variance": lambda x: x,
 }
 QUANTITIES = tuple(_SCALES)
-# What makes a group that group: a run with its name and other settings repeats nothing.
-_CONTROL = {"model": "skipinit", "optimizer": "sgd", "augment": "false", "views": 1.0}
-_CONTROL |= {"random_labels": 0.0, "confusion_size": 0.0}
-_DESIGNS: dict[str, dict[str, object]] = {
-    "control": {},
-    "augmentation": {"augment": "true"},
-    "logit_averaging": {"augment": "true", "views": 4.0},
-    "sgld": {"optimizer": "sgld"},
-    "mlp": {"model": "mlp"},
-    "resnet": {"model": "resnet"},
-}
 # Under other values a measure is another quantity.
 _MEASURED_WITH = {"ema_gamma": _GAMMA, "pac_bayes_error": 0.1, "pac_bayes_target": "rise", "sensitivity_sigma": 0.01}
 _TRAINED_WITH = {"batch_size": 32, "momentum": 0, "weight_decay": 0}  # gensweep's choices: the thesis states none
@@ -84,9 +79,9 @@ def _mismatch(group: str, run: pd.Series) -> str:
     for name, size in (("train_examples", THESIS_TRAIN_EXAMPLES), ("test_examples", THESIS_TEST_EXAMPLES)):
         if level(run.get(name)) not in ("", size):
             return f"{name} is {label(run[name])}, not {size}"
-    if group not in _DESIGNS:
+    if group not in THESIS_GROUPS:
         return f"the thesis has no group {group!r}"
-    for name, value in (_CONTROL | _DESIGNS[group]).items():
+    for name, value in THESIS_GROUPS[group].items():
         if _key(run.get(name)) not in ("", value):
             return f"{name} is {label(run[name])}, unlike the thesis's {group}"
     return ""

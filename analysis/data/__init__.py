@@ -24,3 +24,14 @@ THESIS_MEASURES = (
     "initial_grad_variance",
     "final_grad_variance",
 )
+# What makes each group that group: a run with its name and other settings is none of the thesis's.
+_CONTROL = {"model": "skipinit", "optimizer": "sgd", "augment": "false", "views": 1.0}
+_CONTROL |= {"random_labels": 0.0, "confusion_size": 0.0}
+THESIS_GROUPS: dict[str, dict[str, object]] = {
+    "control": _CONTROL,
+    "augmentation": _CONTROL | {"augment": "true"},
+    "logit_averaging": _CONTROL | {"augment": "true", "views": 4.0},
+    "sgld": _CONTROL | {"optimizer": "sgld"},
+    "mlp": _CONTROL | {"model": "mlp"},
+    "resnet": _CONTROL | {"model": "resnet"},
+}

@@ -15,17 +15,20 @@ from gensweep.analysis.sources.source import Source
 from gensweep.analysis.sources.trackers import without_prefix
 from gensweep.analysis.sources.traits import traits_of_column
 from gensweep.analysis.statistics import restore_ties
+from gensweep.analysis.study.beyond import beyond_values, describe_beyond
 from gensweep.analysis.study.coverage import describe_coverage, warn_of_subsets
 from gensweep.analysis.study.design import configurations, drawn_at_random, quantile_bins, raw_values
 from gensweep.analysis.study.gaps import gap_columns, gap_values
+from gensweep.analysis.study.held_out import describe_held_out, find_held_out
 from gensweep.analysis.study.loss_gaps import describe_loss_gaps, doubt_mixed_losses, has_loss_gap
-from gensweep.analysis.study.notes import binned, choices, columns_taken, doubts, held_out, table_doubts
+from gensweep.analysis.study.notes import binned, choices, columns_taken, doubts, table_doubts
 from gensweep.analysis.study.pooling import pool_groups_of_seeds
 from gensweep.analysis.study.repeats import EARLIER_STEP, earlier_steps, names_each_run, revise_settings
 from gensweep.analysis.study.scales import check_scales
 from gensweep.analysis.study.schema import Group, Study
 from gensweep.analysis.study.shared_paths import COPY, copies, describe_copies, warn_of_shared_paths
 from gensweep.analysis.study.states import NO_GAP, describe_states, reasons_by_state
+from gensweep.analysis.study.thesis_groups import has_thesis_groups
 from gensweep.analysis.study.trajectories import (
     TimedTable,
     describe_columns,
@@ -82,6 +85,8 @@ def make_study(source: Source, options: ReportOptions) -> Study:
     tse_ema = variants("tse_ema", measures) or variants("tse_ema", columns)
     values = pd.DataFrame({name: _results(runs[name], by_state) for name in measures + tse_ema}, index=runs.index)
     sizes = _test_examples(runs, source, options)
+    beyond = beyond_values(options.beyond, runs, gap[reasons == ""].rename(options.gap))
+    options = replace(options, beyond=tuple(beyond))
 
     is_sweeps_gap = operands == ["gap"] and bool(source.is_store or source.axes)
     by_loss = {
@@ -114,11 +119,13 @@ def make_study(source: Source, options: ReportOptions) -> Study:
                 test_examples=sizes[used] if len(used) and sizes[used].notna().all() else None,
                 gap_is_loss=by_loss[name],
                 trajectories=in_time,
+                beyond=beyond.loc[used],
             )
         )
         assumptions += [*assumed, *(binned(cells[hparam], groups[-1].hparams[hparam]) for hparam in drawn)]
     ranked = list(dict.fromkeys(measures + followed))
     traits = _traits(source, ranked)
+    held_out = find_held_out(ranked, traits, groups, parts)
     notes = [*source.notes, *left_out_notes, *describe_copies(groups)]
     notes += [*describe_loss_gaps(groups), *doubt_mixed_losses(groups, runs)]
     if is_foreign:
@@ -127,7 +134,8 @@ def make_study(source: Source, options: ReportOptions) -> Study:
         notes += [*table_doubts(untimed, options, groups), *describe_milestones(groups)]
     notes += [*describe_trajectories(groups), *describe_coverage(source, groups, measures)]
     notes += [*choices(options, groups, gap), *dict.fromkeys(assumptions)]
-    notes += [*doubts(runs, options, groups, gap), *held_out(options, ranked, traits)]
+    notes += [*doubts(runs, options, groups, gap), *describe_held_out(held_out, ranked, traits, bool(options.measures))]
+    notes += describe_beyond(groups)
     return Study(
         runs,
         groups,
@@ -143,6 +151,8 @@ def make_study(source: Source, options: ReportOptions) -> Study:
         set_aside=set_aside,
         copies=[name for name in _LOOKED_UP if name in runs and name not in source.runs],
         warnings=[*warn_of_shared_paths(source, groups), *warn_of_subsets(source, groups)],
+        held_out=held_out,
+        has_thesis_groups=has_thesis_groups(runs, groups, bool(source.is_store or source.axes)),
     )
 
 

@@ -1,6 +1,5 @@
 """The sentences that say what a study assumed about its source."""
 
-import re
 from collections.abc import Iterable
 
 import pandas as pd
@@ -14,10 +13,8 @@ from gensweep.analysis.study.design import counts_up
 from gensweep.analysis.study.schema import Group
 from gensweep.analysis.study.states import NO_GAP, describe_flag
 from gensweep.analysis.wording import counted, first_few
-from gensweep.traits import Traits
 
 _MOST_NAMES = 40
-_HELD_OUT = re.compile(r"(?<![a-z])(test|val|valid|validation|gap)(?![a-z])")
 
 
 def binned(before: pd.Series, after: pd.Series) -> str:
@@ -97,15 +94,6 @@ def choices(options: ReportOptions, groups: list[Group], gap: pd.Series) -> Iter
         yield f"Empty in some runs, which counts as a value of its own: {', '.join(sorted(partly_set))}."
     if options.as_published:
         yield "NCMI is computed as published, so it depends on the order of the rows."
-
-
-def held_out(options: ReportOptions, measures: list[str], traits: dict[str, Traits]) -> Iterable[str]:
-    declared = [name for name in measures if name in traits and traits[name].sees_test_set]
-    if declared:
-        yield f"These see the test set, and so cannot predict the gap without it: {first_few(declared, 12)}."
-    suspects = [name for name in measures if name not in declared and _HELD_OUT.search(folded(name))]
-    if suspects and not options.measures:
-        yield f"Scored as measures, though their names suggest held-out data: {first_few(suspects, 8)}."
 
 
 def doubts(runs: pd.DataFrame, options: ReportOptions, groups: list[Group], gap: pd.Series) -> list[str]:

@@ -80,6 +80,7 @@ class Group:
     test_examples: pd.Series | None  # None unless it is known for every run
     gap_is_loss: bool  # whether the gap is LOSS_GAP
     trajectories: Trajectories
+    beyond: pd.DataFrame  # the columns of --beyond as floats, NaN where empty; none by default
 
 
 @dataclass(frozen=True)
@@ -98,3 +99,10 @@ class Study:
     set_aside: pd.DataFrame = field(default_factory=pd.DataFrame)  # older versions' columns, for runs.csv alone
     copies: list[str] = field(default_factory=list)  # columns of `runs` such as `lr`, made from `config/lr`
     warnings: list[str] = field(default_factory=list)  # what the findings must not be read without
+    held_out: frozenset[str] = frozenset()  # the measures that see the test set, or seem to, or restate the gap
+    has_thesis_groups: bool = False
+
+    @property
+    def shows_thesis(self) -> bool:
+        """Whether a reader is shown the thesis's verdicts, its tables and `tau_tse_ema`. Programs always get them."""
+        return self.has_thesis_groups or self.options.thesis_tables or self.options.against == "thesis"
