@@ -36,7 +36,7 @@ def load(source: str | os.PathLike[str], *, all_runs: bool = False) -> pd.DataFr
         >>> runs = gensweep.load("runs/demo")
         >>> runs.groupby("lr").gap.mean()
     """
-    from gensweep.analysis.sources import read_source
+    from gensweep.analysis.reading import read_source
     from gensweep.analysis.sources.frame import to_frame
     from gensweep.analysis.sources.location import locate
 
@@ -57,6 +57,8 @@ def evaluate(
     as_published: bool = False,
     converged_only: bool = False,
     epoch_columns: str | Sequence[str] = (),
+    beyond: str | Sequence[str] = (),
+    thesis_tables: bool = False,
 ) -> Evaluation:
     """Score how well each measure predicts the gap, as `gensweep report` does, but without writing anything.
 
@@ -94,17 +96,20 @@ def evaluate(
     from gensweep.analysis.findings import examine
     from gensweep.analysis.sources.frame import from_frame
     from gensweep.analysis.study import make_study
+    from gensweep.analysis.thesis.examination import with_thesis
 
     options = ReportOptions(
         gap=gap,
-        hparams=(hparams,) if isinstance(hparams, str) else tuple(hparams),
-        measures=(measures,) if isinstance(measures, str) else tuple(measures),
+        hparams=_several(hparams),
+        measures=_several(measures),
         group=group,
         test_size=test_size,
         older_versions=older_versions,
         as_published=as_published,
         converged_only=converged_only,
-        epoch_columns=(epoch_columns,) if isinstance(epoch_columns, str) else tuple(epoch_columns),
+        epoch_columns=_several(epoch_columns),
+        beyond=_several(beyond),
+        thesis_tables=thesis_tables,
     )
     study = make_study(from_frame(runs), options)
     _tell(study.notes)
@@ -114,7 +119,11 @@ def evaluate(
             bar.total = total
             bar.update(done - bar.n)
 
-        return Evaluation(**vars(examine(study, advance)), _study=study)
+        return Evaluation(**vars(with_thesis(study, examine(study, advance))), _study=study)
+
+
+def _several(texts: str | Sequence[str]) -> tuple[str, ...]:
+    return (texts,) if isinstance(texts, str) else tuple(texts)
 
 
 def _tell(notes: list[str]) -> None:

@@ -2,16 +2,18 @@
 
 from rich.console import Console
 
-from gensweep.analysis.against import compare
 from gensweep.analysis.findings import examine
 from gensweep.analysis.options import DEFAULTS, ReportOptions
 from gensweep.analysis.output.files import documents, numbers
 from gensweep.analysis.output.folder import replace_report
 from gensweep.analysis.output.progress import progress
 from gensweep.analysis.output.terminal import show
-from gensweep.analysis.sources import read_source
+from gensweep.analysis.reading import read_source
 from gensweep.analysis.sources.location import locate
 from gensweep.analysis.study import make_study
+from gensweep.analysis.thesis.against import compare
+from gensweep.analysis.thesis.appendix import thesis_appendix
+from gensweep.analysis.thesis.examination import with_thesis
 
 
 def write_report(source: str, out: str | None, console: Console, options: ReportOptions = DEFAULTS) -> None:
@@ -24,9 +26,10 @@ def write_report(source: str, out: str | None, console: Console, options: Report
     study = make_study(found, options)
     comparison = compare(study) if options.against else None  # first, as it may refuse
     with progress(console, "Statistics") as advance:
-        findings = examine(study, advance)
+        findings = with_thesis(study, examine(study, advance))
+    appendix = thesis_appendix(study, findings, comparison)
     with progress(console, "Figures") as advance:
-        files = numbers(study, findings, comparison) | documents(study, findings, comparison, advance)
+        files = numbers(study, findings, appendix) | documents(study, findings, appendix, advance)
     folder = locate(out) if out else origin / "report" if found.is_store else locate("report")
     replace_report(files, folder, origin)
-    show(study, findings, comparison, folder, console)
+    show(study, findings, appendix, folder, console)

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gensweep.analysis.findings import leaders, tables
-from gensweep.analysis.findings.against_control import against_control
+from gensweep.analysis.findings import leaders
 from gensweep.analysis.findings.capacity_tests import judge_capacity, summarise_capacity
 from gensweep.analysis.findings.estimates import Estimates
 from gensweep.analysis.findings.limits import require_manageable
@@ -31,7 +30,6 @@ from gensweep.analysis.findings.schema import (
 from gensweep.analysis.findings.scoring import TOPICS, score
 from gensweep.analysis.findings.summary import summarise
 from gensweep.analysis.findings.trajectories import follow
-from gensweep.analysis.findings.verdicts import column_of, judge
 from gensweep.analysis.statistics.uncertainty import LEVEL, holm
 from gensweep.analysis.study import Group, Study
 from gensweep.analysis.study.schema import is_enough
@@ -42,7 +40,7 @@ RowsByField = dict[str, list[dict[str, Any]]]  # by field of Findings
 
 
 def examine(study: Study, progress: Callable[[int, int], None] | None = None) -> Findings:
-    """Every statistic of the study. `progress` is called with the steps done and their total.
+    """Every statistic but the thesis's. `progress` is called with the steps done and their total.
 
     A study past the size limit raises AnalysisError before any work.
     """
@@ -59,26 +57,21 @@ def examine(study: Study, progress: Callable[[int, int], None] | None = None) ->
             done += 1
             report(done, total)
 
-    statistics, verdicts = frame(rows["statistics"], STATISTICS), frame(rows["verdicts"], VERDICTS)
+    statistics = frame(rows["statistics"], STATISTICS)
     statistics = _with_traits(statistics, study)
     compared, capacity_tests = frame(rows["leaders"], LEADERS), frame(list(judge_capacity(study)), CAPACITY_TESTS)
     trajectories, onsets = frame(rows["trajectories"], TRAJECTORIES), frame(rows["onsets"], ONSETS)
     summary = [*study.warnings, *summarise_capacity(capacity_tests)]
     sizes = {group.name: len(group.gap) for group in study.groups}
     if len(statistics) or onsets.empty:
-        summary += summarise(statistics, compared, verdicts, study.options.gap)
+        summary += summarise(statistics, compared, study.options.gap)
     return Findings(
         statistics=statistics,
         rivals=frame(rows["rivals"], STATISTICS),
         by_hparam=frame(rows["by_hparam"], BY_HPARAM),
         leaders=compared,
-        tables=[
-            *tables.group_tables(study, statistics),
-            *tables.across_groups(statistics),
-            *tables.within_learning_rates(study, all_arrays),
-            *against_control(study),
-        ],
-        verdicts=verdicts,
+        tables=[],
+        verdicts=frame([], VERDICTS),
         capacity_tests=capacity_tests,
         summary=[*summary, *summarise_onsets(onsets, trajectories, sizes, study.options.gap)],
         trajectories=trajectories,
@@ -93,22 +86,21 @@ def _examine_group(
     group: Group, arrays: GroupArrays, as_published: bool, groups: int, rows: RowsByField
 ) -> Iterator[None]:
     """Add the group's rows, and yield after each step."""
-    speed = column_of(group, "tse_ema")
     measures = {str(name): values.to_numpy(float) for name, values in group.measures.items()}
     scored = {}
     for name, values in measures.items():
-        scored[name], parts = score(arrays, values, speed, len(measures) * groups, as_published)
+        scored[name], parts = score(arrays, values, len(measures) * groups, as_published)
         rows["by_hparam"] += [part.finished() | {"group": group.name, "measure": name} for part in parts]
         yield
 
     hparams, rivals = {}, {}
     for name in _varying(group):
         column = group.raw_hparams[name]
-        if (ordered := _as_numbers(column)) is None:
+        if (ordered := as_numbers(column)) is None:
             rivals[name] = _unordered(group)
         else:
             hparams[name] = ordered
-            rivals[name], _ = score(arrays, ordered, speed, len(group.raw_hparams.columns) * groups, as_published)
+            rivals[name], _ = score(arrays, ordered, len(group.raw_hparams.columns) * groups, as_published)
             if not pd.api.types.is_numeric_dtype(column):
                 rivals[name].remark("tau_gap", "its sign takes {!r} as below {!r}".format(*sorted(set(column))))
         yield
@@ -122,7 +114,6 @@ def _examine_group(
             row = {"group": group.name, "against": against, "best": best[0], "other": names[0]}
             row |= leaders.compare(arrays, measures[best[0]], columns[names[0]])
             rows["leaders"].append(row | {"sentence": leaders.describe(row, len(group.gap))})
-    rows["verdicts"] += judge(group, arrays)
     yield
 
     finals = {row["measure"]: row for row in own if is_enough(row["runs"], len(group.gap))}
@@ -148,7 +139,7 @@ def _varying(group: Group) -> list[str]:
     return [str(name) for name, values in group.raw_hparams.items() if values.nunique(dropna=False) > 1]
 
 
-def _as_numbers(column: pd.Series) -> np.ndarray | None:
+def as_numbers(column: pd.Series) -> np.ndarray | None:
     """Text has no order. With two values that is no loss: the other order only changes the sign."""
     if pd.api.types.is_numeric_dtype(column):
         return column.to_numpy(float)
@@ -158,7 +149,7 @@ def _as_numbers(column: pd.Series) -> np.ndarray | None:
 def _unordered(group: Group) -> Estimates:
     row = Estimates(runs=len(group.gap), configurations=group.configurations.nunique(), runs_tse_ema=0, environments=0)
     row.values["hparams"] = ",".join(str(name) for name, values in group.hparams.items() if values.nunique() > 1)
-    for topic in (*TOPICS, "tau_tse_ema"):
+    for topic in TOPICS:
         row.remark(topic, "its values are text, which has no order")
     return row
 

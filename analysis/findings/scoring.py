@@ -18,11 +18,10 @@ TOPICS = ("tau_gap", "ncmi", "granulated_tau", "sign_error")
 def score(
     arrays: GroupArrays,
     values: np.ndarray,
-    speed: np.ndarray | UndefinedStatistic,
     tests: int = 1,
     as_published: bool = False,
 ) -> tuple[Estimates, list[Estimates]]:
-    """A row of the statistics, and a row a hyper-parameter. `speed` is tse_ema; `tests` is how many are compared."""
+    """A row of the statistics, and a row a hyper-parameter. `tests` is how many are compared."""
     sample = Sample(arrays, values)
     row = Estimates(runs=sample.runs, configurations=sample.configurations, hparams=",".join(sample.cells))
     row.values |= {"runs_tse_ema": 0, "environments": 0}
@@ -41,8 +40,6 @@ def score(
             _sign_error(row, sample)
         for each in (row, *parts.values()):
             remark_on_draws(each, sample, as_published)
-    with row.attempt("tau_tse_ema"):
-        _against_speed(row, arrays, values, speed)
     return row, list(parts.values())
 
 
@@ -102,24 +99,6 @@ def _over_hparams(
     resampled = [draws.resampled for draws in defined if draws.resampled is not None]
     shuffled = combine([draws.shuffled for draws in defined], axis=0)
     return Draws(shuffled, combine(resampled, axis=0) if len(resampled) == len(defined) else None)
-
-
-def _against_speed(
-    row: Estimates, arrays: GroupArrays, values: np.ndarray, speed: np.ndarray | UndefinedStatistic
-) -> None:
-    if isinstance(speed, UndefinedStatistic):
-        raise UndefinedStatistic(str(speed))
-    sample = Sample(arrays, values, speed)
-    measure, target = sample.columns
-    row.values["runs_tse_ema"] = sample.runs
-    sample.require_order(measure, target, "tse_ema")
-    row.values["tau_tse_ema"] = float(tau_of(sample.counts(measure, target))[0])
-    if np.array_equal(values, speed, equal_nan=True):  # against itself nothing is uncertain
-        row.values["tau_tse_ema_low"] = row.values["tau_tse_ema_high"] = row.values["tau_tse_ema"]
-    elif sample.can_resample:
-        row.interval("tau_tse_ema", "tau_tse_ema", tau_of(sample.resampled(measure, target, sample.whole)))
-    elif row.values["runs"] >= LEAST_UNITS:
-        row.remark("tau_tse_ema", f"no interval from fewer than {LEAST_UNITS} runs")
 
 
 def _sign_error(row: Estimates, sample: Sample) -> None:

@@ -8,7 +8,7 @@ import pandas as pd
 from gensweep.analysis.wording import counted, first_few
 
 
-def summarise(statistics: pd.DataFrame, leaders: pd.DataFrame, verdicts: pd.DataFrame, gap: str) -> list[str]:
+def summarise(statistics: pd.DataFrame, leaders: pd.DataFrame, gap: str) -> list[str]:
     scored = statistics.dropna(subset="tau_gap")
     if scored.empty:
         return ["No measure could be scored: that takes two runs that differ in it and in the gap."]
@@ -17,7 +17,6 @@ def summarise(statistics: pd.DataFrame, leaders: pd.DataFrame, verdicts: pd.Data
         *_beyond_chance(scored, real),
         *_against_direction(scored, gap),
         *_leads(leaders[leaders.group.isin(real.group)]),
-        *_verdicts(verdicts),
     ]
 
 
@@ -80,16 +79,3 @@ def _leads(leaders: pd.DataFrame) -> Iterator[str]:
                 + (f" ({first_few(ahead, 4)})" if ahead else "")
                 + (f", and clearly behind it in {first_few(behind, 4)}." if behind else ".")
             )
-
-
-def _verdicts(verdicts: pd.DataFrame) -> Iterator[str]:
-    clauses = []
-    for verdict, rows in verdicts.dropna(subset="holds").groupby("verdict", sort=False):
-        held = rows[rows.holds]
-        clause = f"“{verdict}” holds in {first_few(held.group, 6) or 'no group'}"
-        if opposite := list(held.group[held.opposite_sign]):
-            where = "" if len(opposite) == len(held) else f" in {first_few(opposite, 6)}"
-            clause += f", though{where} with the opposite sign to the hypothesis"
-        clauses.append(clause)
-    if clauses:
-        yield f"Of the thesis's verdicts, {'; '.join(clauses)}."

@@ -4,21 +4,19 @@ from dataclasses import dataclass, replace
 
 import pandas as pd
 
-from gensweep.analysis.against import Comparison
 from gensweep.analysis.findings import Findings
 from gensweep.analysis.findings.capacity_tests import JOINT, RISE, RULES, Experiment, experiments
 from gensweep.analysis.findings.onsets import earliest_first
+from gensweep.analysis.output.appendix import Appendix
 from gensweep.analysis.output.figures.curves import curves
 from gensweep.analysis.output.figures.experiment import against_axis, sharpness_against_kl
 from gensweep.analysis.output.figures.figure import Figure, named
 from gensweep.analysis.output.figures.heat_map import TITLES, heat_map
 from gensweep.analysis.output.figures.intervals import intervals
-from gensweep.analysis.output.figures.rerun import rerun
 from gensweep.analysis.output.figures.scatter import scatter
 from gensweep.analysis.output.figures.tau_by_epoch import tau_by_epoch
 from gensweep.analysis.output.figures.through_training import measures_through_training, scores_through_training
 from gensweep.analysis.output.folder import file_stems
-from gensweep.analysis.output.tables.against import comparison_table, scores_tables
 from gensweep.analysis.output.tables.runs import describe_group
 from gensweep.analysis.output.tables.scores import by_hparam_table, footnotes, group_table, sign_error_table
 from gensweep.analysis.output.tables.table import Table, plain_table
@@ -71,32 +69,27 @@ class Contents:
     heat_maps: list[Figure]
     groups: list[GroupSection]
     time: list[TimeSection]
-    verdicts: Table | None
-    thesis: list[Table]
-    comparison: list[Table]  # the levels, then each group's statistics
-    rerun: Figure | None
+    appendix: Appendix
 
     @property
     def figures(self) -> list[Figure]:
         of_groups = [figure for group in self.groups for figure in (group.intervals, group.scatter, group.curves)]
         of_tests = [figure for test in self.capacity for figure in (test.measures, test.sharpness)]
         of_groups += [figure for group in self.time for figure in group.figures]
-        return [figure for figure in (*of_tests, *self.heat_maps, *of_groups, self.rerun) if figure]
+        return [figure for figure in (*of_tests, *self.heat_maps, *of_groups, *self.appendix.figures) if figure]
 
     @property
     def tables(self) -> list[Table]:
         of_groups = [table for group in self.groups for table in group.tables]
         of_groups += [table for group in self.time for table in group.tables]
         of_tests = [test.table for test in self.capacity]
-        return [table for table in (*of_tests, *of_groups, self.verdicts, *self.thesis, *self.comparison) if table]
+        return [table for table in (*of_tests, *of_groups, *self.appendix.tables) if table]
 
 
-def gather(study: Study, findings: Findings, comparison: Comparison | None) -> Contents:
+def gather(study: Study, findings: Findings, appendix: Appendix | None) -> Contents:
     stems = file_stems(group.name for group in study.groups)
     remark = " ".join(describe_loss_gaps(study.groups))
     heat_maps = [named(f"heat-map-{name}", heat_map(findings.statistics, name), remark) for name in TITLES]
-    verdicts = _verdicts(findings.verdicts)
-    thesis = [plain_table(f"thesis-{t.name}", t.title, t.reading, t.frame) for t in findings.tables]
     stem_of = {group.name: stem for group, stem in zip(study.groups, stems, strict=True)}
     followed = [group for group in study.groups if group.trajectories.snapshots]
     return Contents(
@@ -104,10 +97,7 @@ def gather(study: Study, findings: Findings, comparison: Comparison | None) -> C
         heat_maps=[figure for figure in heat_maps if figure],
         groups=[_section(study, findings, group, stem) for group, stem in zip(study.groups, stems, strict=True)],
         time=[_time(study, findings, group, stem_of[group.name]) for group in followed],
-        verdicts=_remarked(verdicts, remark) if verdicts else None,
-        thesis=[_remarked(table, remark) for table in thesis],
-        comparison=[comparison_table(comparison), *scores_tables(comparison)] if comparison else [],
-        rerun=Figure("against-thesis", rerun(comparison.runs)) if comparison else None,
+        appendix=appendix or Appendix(),
     )
 
 
@@ -129,7 +119,7 @@ def _section(study: Study, findings: Findings, group: Group, stem: str) -> Group
         stem=stem,
         facts=describe_group(study, group),
         leaders=of_group(findings.leaders, group)["sentence"].tolist(),
-        footnotes=list(footnotes(statistics, hidden=["tau_tse_ema"] if group.tse_ema.columns.empty else [])),
+        footnotes=list(footnotes(statistics, hidden=[] if study.shows_tse_ema(group) else ["tau_tse_ema"])),
         tables=[_remarked(table, remark) for table in tables if table],
         intervals=named(f"intervals-{stem}", intervals(group.name, statistics, rivals), remark),
         scatter=named(f"scatter-{stem}", scatter(group, gap_name)),
@@ -189,20 +179,3 @@ def _capacity(study: Study, findings: Findings, experiment: Experiment, stem: st
 
 def _remarked(table: Table, remark: str) -> Table:
     return replace(table, sentence=f"{table.sentence} {remark}") if remark else table
-
-
-def _answer(holds: object, opposite_sign: bool) -> str | None:
-    """A bare yes would mislead where the sign contradicts the hypothesis."""
-    if pd.isna(holds):
-        return None
-    return "not shown" if not holds else "yes, with the opposite sign" if opposite_sign else "yes"
-
-
-def _verdicts(verdicts: pd.DataFrame) -> Table | None:
-    if verdicts.empty:
-        return None
-    holds = {(row.group, row.verdict): _answer(row.holds, row.opposite_sign) for row in verdicts.itertuples()}
-    claims = list(dict.fromkeys(verdicts["verdict"]))
-    rows = [[group, *(holds.get((group, claim)) for claim in claims)] for group in dict.fromkeys(verdicts["group"])]
-    sentence = "Each claim is judged by two-sided permutation tests of τ at 1%; n/a is one that cannot be judged."
-    return plain_table("verdicts", "The thesis's verdicts", sentence, pd.DataFrame(rows, columns=["group", *claims]))

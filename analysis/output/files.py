@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from gensweep.analysis.against import Comparison
 from gensweep.analysis.findings import Findings
+from gensweep.analysis.output.appendix import Appendix
 from gensweep.analysis.output.contents import gather
 from gensweep.analysis.output.figures.svg import to_svg
 from gensweep.analysis.output.page import to_html
@@ -17,7 +17,7 @@ from gensweep.analysis.study import Study
 _LEADING = "group measure runs ncmi_min ncmi_mean tau_gap tau_tse_ema runs_tse_ema hparams reason ncmi_method"
 
 
-def numbers(study: Study, findings: Findings, comparison: Comparison | None) -> dict[str, bytes]:
+def numbers(study: Study, findings: Findings, appendix: Appendix) -> dict[str, bytes]:
     """Every number in full, for programs."""
     order = list(dict.fromkeys([*_LEADING.split(), *findings.statistics.columns]))
     tables = {"runs.csv": all_runs(study), "statistics.csv": findings.statistics[order]}
@@ -33,21 +33,16 @@ def numbers(study: Study, findings: Findings, comparison: Comparison | None) -> 
         "onsets.csv": findings.onsets,
         "noise_curves.csv": study.noise_curves,
     }
-    if comparison:
-        others |= {
-            "against_thesis.csv": comparison.summary,
-            "against_thesis_runs.csv": comparison.runs,
-            "against_thesis_statistics.csv": comparison.statistics,
-        }
+    others |= appendix.numbers
     tables |= {name: table for name, table in others.items() if len(table)}
     return {name: to_csv(table).encode() for name, table in tables.items()}
 
 
 def documents(
-    study: Study, findings: Findings, comparison: Comparison | None, progress: Callable[[int, int], None]
+    study: Study, findings: Findings, appendix: Appendix, progress: Callable[[int, int], None]
 ) -> dict[str, bytes]:
     """The page, and its tables and figures for a paper."""
-    contents = gather(study, findings, comparison)
+    contents = gather(study, findings, appendix)
     files: dict[str, bytes] = {}
     for table in contents.tables:
         forms = {"csv": to_csv(table.values), "tex": to_latex(table), "md": to_markdown(table)}
@@ -62,4 +57,4 @@ def documents(
         svgs[figure.name] = to_svg(figure.drawing)
         files[f"figures/{figure.name}.svg"] = svgs[figure.name].encode()
         files[f"figures/{figure.name}.pdf"] = to_pdf(figure.drawing)
-    return files | {"report.html": to_html(study, findings, comparison, contents, svgs).encode()}
+    return files | {"report.html": to_html(study, findings, contents, svgs).encode()}

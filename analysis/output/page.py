@@ -9,7 +9,6 @@ from importlib import metadata
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from markupsafe import Markup
 
-from gensweep.analysis.against import Comparison
 from gensweep.analysis.findings import Findings
 from gensweep.analysis.output import chance
 from gensweep.analysis.output.contents import Contents
@@ -22,9 +21,7 @@ _LIBRARIES = ("gensweep", "numpy", "pandas", "scipy", "pyarrow", "matplotlib")
 _RARE_FLAGS = ("epoch_columns", "older_versions", "where", "beyond", "thesis_tables")  # listed only if given
 
 
-def to_html(
-    study: Study, findings: Findings, comparison: Comparison | None, contents: Contents, svgs: dict[str, str]
-) -> str:
+def to_html(study: Study, findings: Findings, contents: Contents, svgs: dict[str, str]) -> str:
     troubled, everyone = run_tables(study, all_runs(study))
     sizes = {
         "run": sum(len(group.gap) for group in study.groups),
@@ -35,7 +32,8 @@ def to_html(
     return _template().render(
         study=study,
         findings=findings,
-        comparison=comparison,
+        appendix=contents.appendix,
+        appendix_template=_template().environment.from_string(contents.appendix.template),
         contents=contents,
         svgs={name: Markup(svg) for name, svg in svgs.items()},
         size=", ".join(counted(count, noun) for noun, count in sizes.items()),

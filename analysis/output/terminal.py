@@ -8,11 +8,10 @@ from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from gensweep.analysis.against import Comparison
 from gensweep.analysis.findings import Findings
 from gensweep.analysis.findings.onsets import earliest_first
+from gensweep.analysis.output.appendix import Appendix, Printed
 from gensweep.analysis.output.contents import of_group
-from gensweep.analysis.output.tables.against import comparison_table, scores_tables
 from gensweep.analysis.output.tables.runs import describe_group
 from gensweep.analysis.output.tables.scores import estimate, footnotes, interval
 from gensweep.analysis.output.tables.table import Cell, cell
@@ -24,7 +23,7 @@ from gensweep.analysis.wording import first_few, printable
 _KEY = "In parentheses: within chance at 5% (for tau_gap, corrected for the number tried)."
 
 
-def show(study: Study, findings: Findings, comparison: Comparison | None, folder: Location, console: Console) -> None:
+def show(study: Study, findings: Findings, appendix: Appendix, folder: Location, console: Console) -> None:
     if findings.summary:
         _say(console, [*findings.summary, ""])
     _say(console, [study.heading, *study.notes])
@@ -33,23 +32,23 @@ def show(study: Study, findings: Findings, comparison: Comparison | None, folder
         console.print(_text(group.name, "bold") + _text(f": {describe_group(study, group)}", "not bold"))
         statistics = of_group(findings.statistics, group)
         if len(statistics) and len(group.gap):
-            _show_scores(group, statistics, console)
+            _show_scores(study, group, statistics, console)
             _say(console, of_group(findings.leaders, group)["sentence"])
         _show_onsets(group, of_group(findings.onsets, group), console)
     if findings.statistics["tau_gap"].notna().any():
         _say(console, ["", _KEY])
-    if comparison:
-        _show_comparison(comparison, console)
+    for passage in appendix.printed:
+        _show_passage(passage, console)
     console.print()
     console.print(_text(f"Wrote {folder / 'report.html'}"), soft_wrap=True)  # unbroken, so that it can be copied
     in_time = " trajectories.csv, onsets.csv," if len(findings.trajectories) else ""
     _say(console, [f"Beside it are runs.csv, statistics.csv,{in_time} and its tables and figures."])
 
 
-def _show_scores(group: Group, statistics: pd.DataFrame, console: Console) -> None:
+def _show_scores(study: Study, group: Group, statistics: pd.DataFrame, console: Console) -> None:
     header = ["measure", "runs", "ncmi_min", "ncmi_mean", "tau_gap", "95% interval", "tau_tse_ema"]
     hidden = ["granulated_tau", "sign_error"]
-    if group.tse_ema.columns.empty:
+    if not study.shows_tse_ema(group):
         hidden.append(header.pop())
     rows = [
         [cell(row.measure), cell(row.runs)]
@@ -92,21 +91,12 @@ def _narrow(shown: Cell) -> Cell:
     return shown._replace(text=shown.text.replace(" ", ""))
 
 
-def _show_comparison(comparison: Comparison, console: Console) -> None:
-    table = comparison_table(comparison)
+def _show_passage(passage: Printed, console: Console) -> None:
     console.print()
-    console.print(_text(table.title, "bold"))
-    header = ["group", "quantity", "runs", "median", "published", "ratio", "tau", "ceiling"]
-    console.print(_laid_out(header, [row[: len(header)] for row in table.rows], names=2))
-    reasons = [f"{row.group}, {row.quantity}: {row.reason}." for row in comparison.summary.itertuples() if row.reason]
-    _say(console, [table.sentence, *reasons, *comparison.notes])
-    for table in scores_tables(comparison):
-        console.print()
-        console.print(_text(table.title, "bold"))
-        for statistic in dict.fromkeys(table.values["statistic"]):  # a table each, to fit 80 columns
-            rows = [[name, *map(_narrow, rest)] for name, which, *rest in table.rows if which.text == statistic]
-            console.print(_laid_out([statistic, *table.header[2:]], rows, names=1))
-        _say(console, [table.sentence])
+    console.print(_text(passage.title, "bold"))
+    for header, rows in passage.tables:
+        console.print(_laid_out(header, rows, passage.names))
+    _say(console, passage.sentences)
 
 
 def _laid_out(header: list[str], rows: list[list[Cell]], names: int) -> RichTable:

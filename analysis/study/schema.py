@@ -106,3 +106,6 @@ class Study:
     def shows_thesis(self) -> bool:
         """Whether a reader is shown the thesis's verdicts, its tables and `tau_tse_ema`. Programs always get them."""
         return self.has_thesis_groups or self.options.thesis_tables or self.options.against == "thesis"
+
+    def shows_tse_ema(self, group: Group) -> bool:
+        return self.shows_thesis and not group.tse_ema.columns.empty

@@ -15,7 +15,6 @@ from scipy.stats import entropy
 from gensweep.analysis.findings.leaders import compare
 from gensweep.analysis.findings.sample import GroupArrays
 from gensweep.analysis.findings.scoring import score
-from gensweep.analysis.statistics import UndefinedStatistic
 
 STATISTICS = ["tau_gap", "granulated_tau", "ncmi_mean", "ncmi_min"]
 
@@ -38,7 +37,7 @@ class Design:
 
 
 def trials(design, tau, count):
-    rows = [score(*design.draw(tau, trial), UndefinedStatistic("none"))[0].values for trial in range(count)]
+    rows = [score(*design.draw(tau, trial))[0].values for trial in range(count)]
     return pd.DataFrame(rows)
 
 

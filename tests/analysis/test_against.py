@@ -2,13 +2,13 @@ import pandas as pd
 import pytest
 
 from gensweep.analysis import AnalysisError, evaluate
-from gensweep.analysis.against import compare
 from gensweep.analysis.data import THESIS_RUNS
 from gensweep.analysis.options import ReportOptions
-from gensweep.analysis.sources import read_source
+from gensweep.analysis.reading import read_source
 from gensweep.analysis.sources.frame import from_frame
 from gensweep.analysis.sources.location import locate
 from gensweep.analysis.study import make_study
+from gensweep.analysis.thesis.against import compare
 from tests.analysis import obvious
 from tests.analysis.stores import Store
 

@@ -6,7 +6,7 @@ import pytest
 
 from gensweep.analysis import AnalysisError, load
 from gensweep.analysis.options import ReportOptions
-from gensweep.analysis.sources import read_source
+from gensweep.analysis.reading import read_source
 from gensweep.analysis.sources.location import Location, locate
 from gensweep.analysis.study import make_study
 

@@ -5,7 +5,7 @@ import pytest
 
 from gensweep.analysis import load
 from gensweep.analysis.options import ReportOptions
-from gensweep.analysis.sources import read_source
+from gensweep.analysis.reading import read_source
 from gensweep.analysis.sources.location import locate
 from gensweep.analysis.study import make_study
 from tests.analysis.test_exports import CONFIGURATIONS, NUMBER, PLAIN, study_of

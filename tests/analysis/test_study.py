@@ -9,7 +9,7 @@ import pytest
 
 from gensweep.analysis import AnalysisError, evaluate, load
 from gensweep.analysis.options import ReportOptions
-from gensweep.analysis.sources import read_source
+from gensweep.analysis.reading import read_source
 from gensweep.analysis.sources.frame import from_frame
 from gensweep.analysis.sources.location import locate
 from gensweep.analysis.study import make_study

@@ -5,10 +5,10 @@ from functools import cached_property
 
 import pandas as pd
 
-from gensweep.analysis.against.levels import levels
-from gensweep.analysis.against.matching import match
-from gensweep.analysis.against.scores import scores
 from gensweep.analysis.study import Study
+from gensweep.analysis.thesis.against.levels import levels
+from gensweep.analysis.thesis.against.matching import match
+from gensweep.analysis.thesis.against.scores import scores
 
 
 @dataclass(frozen=True)

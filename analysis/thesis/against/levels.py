@@ -5,8 +5,8 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-from gensweep.analysis.against.matching import QUANTITIES
 from gensweep.analysis.statistics import kendall_tau
+from gensweep.analysis.thesis.against.matching import QUANTITIES
 
 _COLUMNS = ["group", "quantity", "runs", "median", "median_published", "ratio", "tau", "reason", "tau_ceiling"]
 

@@ -11,7 +11,6 @@ from gensweep.analysis.findings.sample import GroupArrays
 from gensweep.analysis.findings.scoring import score
 from gensweep.analysis.options import ReportOptions
 from gensweep.analysis.sources.frame import from_frame
-from gensweep.analysis.statistics.counts import UndefinedStatistic
 from gensweep.analysis.study import make_study
 
 _KEYS = list(THESIS_HPARAMS)
@@ -49,9 +48,7 @@ def _score(runs: pd.DataFrame, measure: str, side: str) -> dict[str, Any]:
     values = {name: runs[name + _SIDES[side]] for name in ("gap", measure)}
     table = runs[_KEYS].assign(**values, seed=runs.groupby(_KEYS).cumcount())
     (group,) = make_study(from_frame(table), ReportOptions()).groups
-    row, _ = score(
-        GroupArrays.of(group), group.measures[measure].to_numpy(float), UndefinedStatistic("it is not compared")
-    )
+    row, _ = score(GroupArrays.of(group), group.measures[measure].to_numpy(float))
     return row.finished()
 
 

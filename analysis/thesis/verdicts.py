@@ -1,8 +1,10 @@
 """The thesis's three conclusions, as a rule that any group with its measures can be put to."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from gensweep.analysis.findings.sample import GroupArrays, Sample
 from gensweep.analysis.sources.columns import variants
@@ -10,6 +12,7 @@ from gensweep.analysis.statistics.counts import UndefinedStatistic
 from gensweep.analysis.statistics.kendall import tau_of
 from gensweep.analysis.statistics.uncertainty import chance_and_p
 from gensweep.analysis.study import Group
+from gensweep.analysis.wording import first_few
 
 SIGNIFICANT = 0.01
 SPEED = "speed predicts generalisation"
@@ -104,3 +107,16 @@ def _test(arrays: GroupArrays, *columns: np.ndarray | UndefinedStatistic) -> tup
 
 def _figures(tau: float, p: float) -> str:
     return f"τ = {tau:.2f} (p {'< 0.001' if p < 0.001 else f'= {p:.3f}'})"
+
+
+def summarise_verdicts(verdicts: pd.DataFrame) -> Iterator[str]:
+    clauses = []
+    for verdict, rows in verdicts.dropna(subset="holds").groupby("verdict", sort=False):
+        held = rows[rows.holds]
+        clause = f"“{verdict}” holds in {first_few(held.group, 6) or 'no group'}"
+        if opposite := list(held.group[held.opposite_sign]):
+            where = "" if len(opposite) == len(held) else f" in {first_few(opposite, 6)}"
+            clause += f", though{where} with the opposite sign to the hypothesis"
+        clauses.append(clause)
+    if clauses:
+        yield f"Of the thesis's verdicts, {'; '.join(clauses)}."

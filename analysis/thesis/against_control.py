@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from gensweep.analysis.findings.schema import ThesisTable
-from gensweep.analysis.findings.verdicts import column_of
 from gensweep.analysis.statistics import UndefinedStatistic, restore_ties
 from gensweep.analysis.study import Group, Study
+from gensweep.analysis.thesis.verdicts import column_of
 from gensweep.analysis.wording import counted
 
 _GAP = {-1: "better gap", 1: "worse gap", 0: "tied gap"}

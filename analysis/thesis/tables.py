@@ -7,11 +7,11 @@ import pandas as pd
 
 from gensweep.analysis.findings.sample import GroupArrays, Sample
 from gensweep.analysis.findings.schema import ThesisTable
-from gensweep.analysis.findings.verdicts import column_of
 from gensweep.analysis.sources.columns import variants
 from gensweep.analysis.statistics import UndefinedStatistic
 from gensweep.analysis.statistics.kendall import tau_of
 from gensweep.analysis.study import Group, Study
+from gensweep.analysis.thesis.verdicts import column_of
 from gensweep.analysis.wording import counted, first_few
 
 _ACROSS = {

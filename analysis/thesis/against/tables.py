@@ -1,10 +1,14 @@
 """A rerun beside the thesis, as tables."""
 
+from collections import defaultdict
+from collections.abc import Iterator
+
 import pandas as pd
 
-from gensweep.analysis.against import Comparison
+from gensweep.analysis.output.appendix import Printed
 from gensweep.analysis.output.tables.scores import interval
 from gensweep.analysis.output.tables.table import Table, cell, plain_table
+from gensweep.analysis.thesis.against import Comparison
 
 
 def comparison_table(comparison: Comparison) -> Table:
@@ -38,3 +42,20 @@ def _scores_table(group: str, values: pd.DataFrame) -> Table:
         "all 45 runs before rounding, and an NCMI that it defines differently."
     )
     return Table(f"against-thesis-{group}", f"{group}: beside the thesis's statistics", sentence, values, header, rows)
+
+
+def printed(comparison: Comparison) -> Iterator[Printed]:
+    """The same tables, cut to fit a terminal of 80 columns."""
+    table = comparison_table(comparison)
+    header = ["group", "quantity", "runs", "median", "published", "ratio", "tau", "ceiling"]
+    reasons = [f"{row.group}, {row.quantity}: {row.reason}." for row in comparison.summary.itertuples() if row.reason]
+    rows = [row[: len(header)] for row in table.rows]
+    yield Printed(table.title, [(header, rows)], 2, [table.sentence, *reasons, *comparison.notes])
+    for table in scores_tables(comparison):
+        by_statistic = defaultdict(list)
+        for name, statistic, *rest in table.rows:
+            by_statistic[statistic.text].append(
+                [name, *(each._replace(text=each.text.replace(" ", "")) for each in rest)]
+            )
+        tables = [([statistic, *table.header[2:]], rows) for statistic, rows in by_statistic.items()]
+        yield Printed(table.title, tables, 1, [table.sentence])

@@ -1,0 +1,33 @@
+"""The thesis's part of a study's findings."""
+
+from dataclasses import replace
+
+from gensweep.analysis.findings import Findings
+from gensweep.analysis.findings.sample import GroupArrays
+from gensweep.analysis.findings.schema import VERDICTS, frame
+from gensweep.analysis.study import Study
+from gensweep.analysis.thesis.against_control import against_control
+from gensweep.analysis.thesis.speed import with_tau_tse_ema
+from gensweep.analysis.thesis.tables import across_groups, group_tables, within_learning_rates
+from gensweep.analysis.thesis.verdicts import judge, summarise_verdicts
+
+
+def with_thesis(study: Study, findings: Findings) -> Findings:
+    """Fill in `tau_tse_ema`, the verdicts and the tables. Programs read those for any study, shown or not."""
+    arrays = [GroupArrays.of(group) for group in study.groups]
+    pairs = list(zip(study.groups, arrays, strict=True))
+    statistics = with_tau_tse_ema(findings.statistics, pairs, are_rivals=False)
+    verdicts = frame([row for pair in pairs for row in judge(*pair)], VERDICTS)
+    return replace(
+        findings,
+        statistics=statistics,
+        rivals=with_tau_tse_ema(findings.rivals, pairs, are_rivals=True),
+        verdicts=verdicts,
+        tables=[
+            *group_tables(study, statistics),
+            *across_groups(statistics),
+            *within_learning_rates(study, arrays),
+            *against_control(study),
+        ],
+        summary=[*findings.summary, *summarise_verdicts(verdicts)] if study.shows_thesis else findings.summary,
+    )
