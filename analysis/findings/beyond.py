@@ -1,0 +1,103 @@
+"""What a measure knows that the hyper-parameters do not, and what they know together."""
+
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from scipy.stats import rankdata
+
+from gensweep.analysis.findings.estimates import Estimates
+from gensweep.analysis.findings.sample import GroupArrays, Sample
+from gensweep.analysis.statistics.counts import UndefinedStatistic, crossed, ranks
+from gensweep.analysis.statistics.effects import Effects, indicators
+from gensweep.analysis.statistics.kendall import tau_of
+from gensweep.analysis.statistics.link import LEAST_CONFIGURATIONS, p_between, p_within
+from gensweep.analysis.statistics.partial import jackknife, partial_rho, without_each_configuration
+from gensweep.analysis.study.schema import is_enough
+
+
+def add_partial_rho(row: Estimates, arrays: GroupArrays, values: np.ndarray) -> None:
+    """Fill in the statistic with its interval and p-value, or say why not."""
+    with row.attempt("partial_rho"):
+        sample = Sample(arrays, values, *arrays.beyond)
+        sample.require_order(sample.columns[0], sample.gap)
+        if not sample.cells and not arrays.beyond:
+            raise UndefinedStatistic("no hyper-parameter varies")
+        effects, of_seeds = _effects(sample)
+        every = rankdata(np.column_stack([sample.gap, *sample.columns]), axis=0)
+        ranked, beyond = every[:, :2], every[:, 2:]
+        others = np.column_stack([beyond, of_seeds])
+        rho = row.values["partial_rho"] = partial_rho(effects, ranked, others)
+        if sample.runs < np.count_nonzero(~np.isnan(values)):
+            row.remark("partial_rho", f"from the {sample.runs} runs that have a value in the --beyond columns")
+        with row.attempt("partial_rho", "not tested, as "):
+            if sample.configurations < LEAST_CONFIGURATIONS:
+                raise UndefinedStatistic(f"there are fewer than {LEAST_CONFIGURATIONS} configurations")
+            link = _p_of_link(sample, effects, ranked, beyond, np.sign(rho))
+            low, high, p = jackknife(rho, without_each_configuration(effects, ranked, others))
+            if link > 0.05:  # the hyper-parameters may account for all of it
+                low, high = min(low, 0.0), max(high, 0.0)
+            row.values |= {"partial_rho_low": low, "partial_rho_high": high, "partial_rho_p": max(p, link)}
+
+
+def all_hparams(arrays: GroupArrays) -> tuple[dict[str, Any], np.ndarray | None]:
+    """A row of the baselines, and what the hyper-parameters together predict for each run."""
+    row, predictions = Estimates(runs=0), None
+    with row.attempt("tau_hparams"):
+        predictions = _predict(arrays)
+        sample = Sample(arrays, predictions)
+        row.values |= {"runs": sample.runs, "tau_hparams": float(tau_of(sample.counts(*sample.columns, sample.gap))[0])}
+        if sample.can_resample:
+            resampled = tau_of(sample.resampled(sample.columns[0], sample.gap, sample.whole))
+            row.interval("tau_hparams", "tau_hparams", resampled)
+    return row.finished(), predictions
+
+
+def _predict(arrays: GroupArrays) -> np.ndarray:
+    sample = Sample(arrays, arrays.gap)
+    if not sample.cells:
+        raise UndefinedStatistic("no hyper-parameter varies")
+    if not sample.gap.any():
+        raise UndefinedStatistic("the gap is the same in every run")
+    effects, _ = _effects(sample)
+    predictions = np.empty(sample.runs)
+    predictions[sample.rows] = effects.held_out_predictions(rankdata(sample.gap))
+    if not is_enough(np.count_nonzero(~np.isnan(predictions)), sample.runs):
+        raise UndefinedStatistic("too few configurations share their values to predict one from the others")
+    return np.round(predictions * np.pi, 6)  # restores ties; π keeps simple fractions off the rounding's boundaries
+
+
+def _effects(sample: Sample) -> tuple[Effects, np.ndarray]:
+    """The fit, and the indicators of any hyper-parameter that it cannot hold: a seed that was named as one."""
+    configurations = ranks(sample.arrays.configurations[sample.rows])
+    first = np.unique(configurations, return_index=True)[1]
+    design, of_seeds = [np.ones((len(first), 1))], [np.empty((sample.runs, 0))]
+    for cells in sample.cells.values():
+        if crossed(configurations, cells).max() == configurations.max():
+            design.append(indicators(cells[first]))
+        else:
+            of_seeds.append(indicators(cells))
+    return Effects(configurations, np.hstack(design)), np.hstack(of_seeds)
+
+
+def _p_of_link(sample: Sample, effects: Effects, ranked: np.ndarray, beyond: np.ndarray, sign: float) -> float:
+    """Either kind of evidence will do, so Bonferroni's factor applies where there are both."""
+    found = []
+    with suppress(UndefinedStatistic):
+        found.append(p_within(effects, ranked, beyond, _shared_seeds(sample), sign))
+    binned = np.column_stack([np.empty((sample.runs, 0)), *(each[sample.rows] for each in sample.arrays.binned)])
+    try:
+        found.append(p_between(effects, ranked, beyond, binned, sign))
+    except UndefinedStatistic:
+        if not found:
+            raise
+    return min(1.0, len(found) * min(found))
+
+
+def _shared_seeds(sample: Sample) -> np.ndarray:
+    """A seed that many configurations use can move them all alike, as by its choice of the training examples."""
+    if sample.arrays.seeds is None:
+        return np.empty((sample.runs, 0))
+    seeds = ranks(sample.arrays.seeds[sample.rows])
+    shared = np.flatnonzero(np.bincount(seeds) >= max(3, sample.configurations / 4))
+    return (seeds[:, None] == shared).astype(float)
