@@ -13,6 +13,8 @@ from gensweep.analysis.statistics.effects import Effects, indicators
 from gensweep.analysis.statistics.kendall import tau_of
 from gensweep.analysis.statistics.link import LEAST_CONFIGURATIONS, p_between, p_within
 from gensweep.analysis.statistics.partial import jackknife, partial_rho, without_each_configuration
+from gensweep.analysis.statistics.ties import restore_ties
+from gensweep.analysis.statistics.uncertainty import LEVEL
 from gensweep.analysis.study.schema import is_enough
 
 
@@ -35,7 +37,7 @@ def add_partial_rho(row: Estimates, arrays: GroupArrays, values: np.ndarray) -> 
                 raise UndefinedStatistic(f"there are fewer than {LEAST_CONFIGURATIONS} configurations")
             link = _p_of_link(sample, effects, ranked, beyond, np.sign(rho))
             low, high, p = jackknife(rho, without_each_configuration(effects, ranked, others))
-            if link > 0.05:  # the hyper-parameters may account for all of it
+            if link > LEVEL:  # the hyper-parameters may account for all of it
                 low, high = min(low, 0.0), max(high, 0.0)
             row.values |= {"partial_rho_low": low, "partial_rho_high": high, "partial_rho_p": max(p, link)}
 
@@ -62,9 +64,11 @@ def _predict(arrays: GroupArrays) -> np.ndarray:
     effects, _ = _effects(sample)
     predictions = np.empty(sample.runs)
     predictions[sample.rows] = effects.held_out_predictions(rankdata(sample.gap))
-    if not is_enough(np.count_nonzero(~np.isnan(predictions)), sample.runs):
+    known = ~np.isnan(predictions)
+    if not is_enough(known.sum(), sample.runs):
         raise UndefinedStatistic("too few configurations share their values to predict one from the others")
-    return np.round(predictions * np.pi, 6)  # restores ties; π keeps simple fractions off the rounding's boundaries
+    predictions[known] = restore_ties(predictions[known] / sample.runs)
+    return predictions
 
 
 def _effects(sample: Sample) -> tuple[Effects, np.ndarray]:
@@ -96,8 +100,8 @@ def _p_of_link(sample: Sample, effects: Effects, ranked: np.ndarray, beyond: np.
 
 def _shared_seeds(sample: Sample) -> np.ndarray:
     """A seed that many configurations use can move them all alike, as by its choice of the training examples."""
-    if sample.arrays.seeds is None:
-        return np.empty((sample.runs, 0))
-    seeds = ranks(sample.arrays.seeds[sample.rows])
-    shared = np.flatnonzero(np.bincount(seeds) >= max(3, sample.configurations / 4))
-    return (seeds[:, None] == shared).astype(float)
+    columns = [np.empty((sample.runs, 0))]
+    for codes in sample.arrays.seeds:
+        seeds = ranks(codes[sample.rows])
+        columns.append(seeds[:, None] == np.flatnonzero(np.bincount(seeds) >= max(3, sample.configurations / 4)))
+    return np.hstack(columns)

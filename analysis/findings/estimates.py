@@ -9,7 +9,7 @@ import numpy as np
 from gensweep.analysis.findings.conditional import Draws
 from gensweep.analysis.findings.schema import reason
 from gensweep.analysis.statistics.counts import UndefinedStatistic
-from gensweep.analysis.statistics.uncertainty import chance_and_p, ncmi_interval, percentile_interval
+from gensweep.analysis.statistics.uncertainty import chance_and_p, ncmi_interval, percentile_interval, sharpened
 
 
 class Estimates:
@@ -29,15 +29,16 @@ class Estimates:
         except UndefinedStatistic as why:
             self.remark(topic, f"{preface}{why}")
 
-    def estimate(self, name: str, draws: Draws | UndefinedStatistic) -> None:
-        """Fill in a statistic with its chance level, p-value and interval."""
+    def estimate(self, name: str, draws: Draws | UndefinedStatistic, tests: int = 1) -> None:
+        """Fill in a statistic with its chance level, p-value and interval. It is one of so many `tests`."""
         topic = "ncmi" if name in ("ncmi_min", "ncmi_mean") else name
         if isinstance(draws, UndefinedStatistic):
             self.remark(topic, draws)
             return
         self.values[name] = float(draws.shuffled[0])
         if len(draws.shuffled) > 1:
-            self.values[f"{name}_chance"], self.values[f"{name}_p"] = chance_and_p(draws.shuffled)
+            self.values[f"{name}_chance"], p = chance_and_p(draws.shuffled)
+            self.values[f"{name}_p"] = sharpened(p, draws.shuffled if topic == "ncmi" else draws.shuffled**2, tests)
         if draws.resampled is not None:
             self.interval(name, topic, draws.resampled)
 

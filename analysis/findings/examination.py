@@ -8,7 +8,9 @@ import numpy as np
 import pandas as pd
 
 from gensweep.analysis.findings import leaders
+from gensweep.analysis.findings.beyond import add_partial_rho, all_hparams
 from gensweep.analysis.findings.capacity_tests import judge_capacity, summarise_capacity
+from gensweep.analysis.findings.corrections import correct, is_beyond_chance
 from gensweep.analysis.findings.estimates import Estimates
 from gensweep.analysis.findings.limits import require_manageable
 from gensweep.analysis.findings.onsets import find_onset, summarise_onsets
@@ -30,7 +32,6 @@ from gensweep.analysis.findings.schema import (
 from gensweep.analysis.findings.scoring import TOPICS, score
 from gensweep.analysis.findings.summary import summarise
 from gensweep.analysis.findings.trajectories import follow
-from gensweep.analysis.statistics.uncertainty import LEVEL, holm
 from gensweep.analysis.study import Group, Study
 from gensweep.analysis.study.schema import is_enough
 from gensweep.format.columns import OUTCOMES
@@ -87,10 +88,11 @@ def _examine_group(
 ) -> Iterator[None]:
     """Add the group's rows, and yield after each step."""
     measures = {str(name): values.to_numpy(float) for name, values in group.measures.items()}
-    scored = {}
+    scored, parts = {}, []
     for name, values in measures.items():
-        scored[name], parts = score(arrays, values, len(measures) * groups, as_published)
-        rows["by_hparam"] += [part.finished() | {"group": group.name, "measure": name} for part in parts]
+        scored[name], by_hparam = score(arrays, values, len(measures) * groups, as_published)
+        add_partial_rho(scored[name], arrays, values)
+        parts += [part.finished() | {"group": group.name, "measure": name} for part in by_hparam]
         yield
 
     hparams, rivals = {}, {}
@@ -103,17 +105,17 @@ def _examine_group(
             rivals[name], _ = score(arrays, ordered, len(group.raw_hparams.columns) * groups, as_published)
             if not pd.api.types.is_numeric_dtype(column):
                 rivals[name].remark("tau_gap", "its sign takes {!r} as below {!r}".format(*sorted(set(column))))
+        rivals[name].remark("partial_rho", "it is one of the hyper-parameters")
         yield
 
     own, others = (_finish(family, group, as_published, groups) for family in (scored, rivals))
     rows["statistics"] += own
     rows["rivals"] += others
-    best = leaders.ranking(own)
-    for against, names, columns in (("second", best[1:], measures), ("rival", leaders.ranking(others), hparams)):
-        if best and names:
-            row = {"group": group.name, "against": against, "best": best[0], "other": names[0]}
-            row |= leaders.compare(arrays, measures[best[0]], columns[names[0]])
-            rows["leaders"].append(row | {"sentence": leaders.describe(row, len(group.gap))})
+    correct(parts, ("ncmi", "granulated_tau"), groups)
+    rows["by_hparam"] += parts
+    baseline, predictions = all_hparams(arrays)
+    rows["baselines"].append(baseline | {"group": group.name})
+    rows["leaders"] += leaders.of_group(arrays, group.name, own, others, measures, hparams, predictions)
     yield
 
     finals = {row["measure"]: row for row in own if is_enough(row["runs"], len(group.gap))}
@@ -155,11 +157,11 @@ def _unordered(group: Group) -> Estimates:
 
 
 def _finish(scored: dict[str, Estimates], group: Group, as_published: bool, groups: int) -> list[dict[str, Any]]:
-    adjusted = holm(np.array([row.values.get("tau_gap_p", np.nan) for row in scored.values()], dtype=float))
-    adjusted = np.minimum(1, adjusted * groups)  # each group is one more chance to be lucky
     shared = {"group": group.name, "ncmi_method": "as_published" if as_published else "ordered_pairs", "direction": ""}
-    shared |= {"beyond": "", "wrong_sign_along": "", "near_copy_of": ""}
-    return [
-        row.finished() | shared | {"measure": name, "tau_gap_p_adjusted": p, "beats_chance": bool(p <= LEVEL + 1e-12)}
-        for (name, row), p in zip(scored.items(), adjusted, strict=True)
-    ]
+    shared |= {"beyond": ",".join(group.beyond), "wrong_sign_along": "", "near_copy_of": ""}
+    rows = [row.finished() | shared | {"measure": name} for name, row in scored.items()]
+    correct(rows, ("tau_gap", "ncmi_min", "ncmi_mean", "granulated_tau", "partial_rho"), groups)
+    for row in rows:
+        row["beats_chance"] = bool(is_beyond_chance(row["tau_gap_p_adjusted"]))
+        row["adds_to_hparams"] = bool(is_beyond_chance(row["partial_rho_p_adjusted"]))
+    return rows

@@ -1,6 +1,7 @@
 """The runs behind one row, as ranks and in an order that owes nothing to the order of the table."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -27,6 +28,9 @@ class GroupArrays:
     test_examples: np.ndarray | None
     seed: int = SEED
     gap_is_loss: bool = False
+    binned: Sequence[np.ndarray] = ()  # the ranks of each binned hyper-parameter's own values
+    beyond: Sequence[np.ndarray] = ()  # the columns of --beyond
+    seeds: Sequence[np.ndarray] = ()
 
     @classmethod
     def of(cls, group: Group) -> "GroupArrays":
@@ -37,6 +41,13 @@ class GroupArrays:
             configurations=group.configurations.to_numpy(int),
             test_examples=None if group.test_examples is None else group.test_examples.to_numpy(float),
             gap_is_loss=group.gap_is_loss,
+            binned=[
+                pd.to_numeric(values, errors="coerce").rank(na_option="top").to_numpy(float)
+                for name, values in group.raw_hparams.items()
+                if values.nunique(dropna=False) > group.hparams[name].nunique(dropna=False)
+            ],
+            beyond=[values.to_numpy(float) for _, values in group.beyond.items()],
+            seeds=[codes.to_numpy(int) for _, codes in group.seeds.items()],
         )
 
     @cached_property
@@ -91,13 +102,18 @@ class Sample:
         units = np.repeat(np.arange(len(self.sizes)), self.sizes)
         return weighted_counts(measure, target, cells, units, self.weights)
 
-    def orders(self, tests: int) -> np.ndarray:
-        """Shuffles of the runs: enough that the least p-value survives a correction for so many tests."""
-        draws = 1000 if self.runs > LARGE else 2000 if self.runs > 100 else 10_000
-        return shuffles(self.sizes, max(draws, 40 * tests), self.arrays.seed)
+    @property
+    def orders(self) -> np.ndarray:
+        return shuffles(
+            self.sizes, 1000 if self.runs > LARGE else 2000 if self.runs > 100 else 10_000, self.arrays.seed
+        )
 
-    def shuffled(self, measure: np.ndarray, tests: int = 1) -> np.ndarray:
-        return measure.astype(np.int32)[self.orders(tests)]
+    def shuffled(self, measure: np.ndarray) -> np.ndarray:
+        return measure.astype(np.int32)[self.orders]
+
+    def tests_to_survive(self, tests: int) -> int:
+        """Where every order is tried, the p-value is exact, and no tail may lower it."""
+        return 1 if self.runs <= ENUMERATED else tests
 
     def fewer(self, shuffled: np.ndarray) -> np.ndarray:
         """Those of the shuffles that the statistics of cells use, as they cost more."""

@@ -45,21 +45,22 @@ def score(
 
 def _against_gap(row: Estimates, parts: dict[str, Estimates], sample: Sample, tests: int, as_published: bool) -> None:
     measure = sample.columns[0]
-    shuffled = sample.shuffled(measure, tests)
+    shuffled, tests = sample.shuffled(measure), sample.tests_to_survive(tests)
     resampled = tau_of(sample.resampled(measure, sample.gap, sample.whole)) if sample.can_resample else None
-    row.estimate("tau_gap", Draws(tau_of(sample.counts(shuffled, sample.gap)), resampled))
+    row.estimate("tau_gap", Draws(tau_of(sample.counts(shuffled, sample.gap)), resampled), tests)
 
     shuffled = sample.fewer(shuffled)
     for_ncmi = shuffled[:1] if as_published and sample.runs > LARGE else shuffled
     ncmis = {name: ncmi_given(sample, for_ncmi, name, as_published) for name in sample.cells}
     taus, pairs = granulated_taus(sample, shuffled)
+    for_parts = sample.tests_to_survive(tests * len(parts))
     for name, part in parts.items():
-        part.estimate("ncmi", ncmis[name])
-        part.estimate("granulated_tau", taus[name])
+        part.estimate("ncmi", ncmis[name], for_parts)
+        part.estimate("granulated_tau", taus[name], for_parts)
         part.values["pairs"] = pairs[name]
-    row.estimate("ncmi_min", _over_hparams(ncmis, np.min))
-    row.estimate("ncmi_mean", _over_hparams(ncmis, np.mean))
-    row.estimate("granulated_tau", _over_hparams(taus, np.mean))
+    row.estimate("ncmi_min", _over_hparams(ncmis, np.min), tests)
+    row.estimate("ncmi_mean", _over_hparams(ncmis, np.mean), tests)
+    row.estimate("granulated_tau", _over_hparams(taus, np.mean), tests)
     if "ncmi_min_low" in row.values:  # whichever is truly the least, its own lower end holds
         row.values["ncmi_min_low"] = min(part.values.get("ncmi_low", part.values["ncmi"]) for part in parts.values())
     _ncmi_caveats(row, parts, sample)

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from gensweep.analysis.findings.conditional import Draws
+from gensweep.analysis.findings.corrections import is_beyond_chance
 from gensweep.analysis.findings.estimates import Estimates
 from gensweep.analysis.findings.sample import GroupArrays, Sample
 from gensweep.analysis.findings.scoring import remark_on_draws
 from gensweep.analysis.statistics.kendall import shuffled_taus, tau_of
-from gensweep.analysis.statistics.uncertainty import LEVEL, p_of_the_largest
+from gensweep.analysis.statistics.uncertainty import p_of_the_largest
 from gensweep.analysis.study import Group
 from gensweep.analysis.study.schema import Trajectories
 from gensweep.format.snapshots import Snapshot
@@ -52,20 +53,20 @@ def score_snapshots(
                 measures[snapshot] = measure
         if not measures:
             continue
-        taus = shuffled_taus(np.array(list(measures.values())), sample.gap, sample.orders(tests))
+        taus = shuffled_taus(np.array(list(measures.values())), sample.gap, sample.orders)
         # What is passed over can never beat chance, so the others need not allow for it.
         if any(judged := [snapshot not in passed_over for snapshot in measures]):
             tested += compress(measures, judged)
             blocks.append(taus[judged])
         for (snapshot, measure), shuffled in zip(measures.items(), taus, strict=True):
             resampled = tau_of(sample.resampled(measure, sample.gap, sample.whole)) if sample.can_resample else None
-            rows[snapshot].estimate("tau_gap", Draws(shuffled, resampled))
+            rows[snapshot].estimate("tau_gap", Draws(shuffled, resampled), sample.tests_to_survive(tests))
             remark_on_draws(rows[snapshot], sample)
     for snapshot in passed_over:
         rows[snapshot].remark("chance", "not judged, as under three quarters of the runs have a value")
-    for snapshot, p in zip(tested, p_of_the_largest(blocks), strict=True):
+    for snapshot, p in zip(tested, p_of_the_largest(blocks, tests), strict=True):
         adjusted = min(1.0, max(p, rows[snapshot].values["tau_gap_p"]) * tests)
-        rows[snapshot].values |= {"tau_gap_p_adjusted": adjusted, "beats_chance": bool(adjusted <= LEVEL + 1e-12)}
+        rows[snapshot].values |= {"tau_gap_p_adjusted": adjusted, "beats_chance": bool(is_beyond_chance(adjusted))}
     return rows
 
 

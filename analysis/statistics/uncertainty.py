@@ -6,6 +6,7 @@ from gensweep.analysis.statistics.counts import UndefinedStatistic
 
 LEVEL = 0.05
 _ROUNDING = 1e-12
+_FEWEST_IN_A_TAIL = 5
 
 
 def chance_and_p(shuffled: np.ndarray) -> tuple[float, float]:
@@ -16,6 +17,34 @@ def chance_and_p(shuffled: np.ndarray) -> tuple[float, float]:
     size = np.abs(shuffled)
     chance = np.sort(size)[len(size) - 1 - int(LEVEL * len(size) + 1e-9)]
     return float(chance), float(np.mean(size >= size[0] - _ROUNDING))
+
+
+def tail_share(shuffled: np.ndarray, observed: float) -> float:
+    """How often chance would pass a value that no shuffle did: an exponential tail, fitted to the top 5% of them.
+
+    That suits a statistic of the χ² kind, such as τ² or NCMI. Its scale is raised by a standard error, for caution.
+    """
+    threshold = np.quantile(shuffled, 1 - LEVEL)
+    excess = shuffled[shuffled > threshold + _ROUNDING] - threshold
+    if len(excess) < _FEWEST_IN_A_TAIL:
+        return 1.0
+    scale = excess.mean() * (1 + len(excess) ** -0.5)
+    return float(len(excess) / len(shuffled) * np.exp(-(observed - threshold) / scale))
+
+
+def least_p(tests: int) -> float:
+    """A p-value small enough to survive the correction for so many tests."""
+    return LEVEL / 2 / max(1, tests)
+
+
+def sharpened(p: float, squared: np.ndarray, tests: int) -> float:
+    """The p-value of the first draw, taken from the tail where the draws are too few for so many tests.
+
+    To draw more for each further test would make the time grow with the square of their number.
+    """
+    if p <= least_p(tests) or p * len(squared) > 1.5:
+        return p
+    return max(least_p(tests), min(p, tail_share(squared[1:], squared[0])))
 
 
 def percentile_interval(resampled: np.ndarray) -> tuple[float, float]:
@@ -47,7 +76,7 @@ def holm(p: np.ndarray) -> np.ndarray:
     return adjusted
 
 
-def p_of_the_largest(blocks: list[np.ndarray]) -> list[float]:
+def p_of_the_largest(blocks: list[np.ndarray], tests: int = 1) -> list[float]:
     """For each statistic, how often the largest of them all reaches its size by chance (Westfall and Young 1993).
 
     A block is (statistics, draws) under the same shuffles, with the observed draw first. Sizes are in units of each
@@ -57,8 +86,11 @@ def p_of_the_largest(blocks: list[np.ndarray]) -> list[float]:
         np.abs(block) / np.maximum(np.sqrt(np.mean(block**2, axis=1, keepdims=True)), _ROUNDING) for block in blocks
     ]
     largest = [size[:, 1:].max(axis=0) for size in sizes]
-    return [
-        min(1.0, 1 / size.shape[1] + sum(np.sum(each >= observed - _ROUNDING) / (len(each) + 1) for each in largest))
-        for size in sizes
-        for observed in size[:, 0]
-    ]
+
+    def p_of(observed: float, draws: int) -> float:
+        reached = sum(np.sum(each >= observed - _ROUNDING) / (len(each) + 1) for each in largest)
+        if reached or 1 / draws <= least_p(tests):
+            return min(1.0, 1 / draws + reached)
+        return max(least_p(tests), min(1 / draws, sum(tail_share(each**2, observed**2) for each in largest)))
+
+    return [p_of(observed, size.shape[1]) for size in sizes for observed in size[:, 0]]

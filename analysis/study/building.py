@@ -17,7 +17,7 @@ from gensweep.analysis.sources.traits import traits_of_column
 from gensweep.analysis.statistics import restore_ties
 from gensweep.analysis.study.beyond import beyond_values, describe_beyond
 from gensweep.analysis.study.coverage import describe_coverage, warn_of_subsets
-from gensweep.analysis.study.design import configurations, drawn_at_random, quantile_bins, raw_values
+from gensweep.analysis.study.design import configurations, drawn_at_random, quantile_bins, raw_values, seed_codes
 from gensweep.analysis.study.gaps import gap_columns, gap_values
 from gensweep.analysis.study.held_out import describe_held_out, find_held_out
 from gensweep.analysis.study.loss_gaps import describe_loss_gaps, doubt_mixed_losses, has_loss_gap
@@ -116,6 +116,7 @@ def make_study(source: Source, options: ReportOptions) -> Study:
                 left_out=reasons[members[name].difference(used)],
                 raw_hparams=raw_values(cells),
                 configurations=codes,
+                seeds=pd.DataFrame({seed: seed_codes(runs.loc[used], [seed]) for seed in source.seeds if seed in runs}),
                 test_examples=sizes[used] if len(used) and sizes[used].notna().all() else None,
                 gap_is_loss=by_loss[name],
                 trajectories=in_time,

@@ -77,6 +77,7 @@ class Group:
     left_out: pd.Series  # the reason, for each of the group's other runs
     raw_hparams: pd.DataFrame  # before binning: floats where a column has only numbers (NaN if empty), else text
     configurations: pd.Series  # integer codes, equal for runs that differ only in seed
+    seeds: pd.DataFrame  # integer codes, in a column for each kind of seed
     test_examples: pd.Series | None  # None unless it is known for every run
     gap_is_loss: bool  # whether the gap is LOSS_GAP
     trajectories: Trajectories
