@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from gensweep.analysis.findings.corrections import is_beyond_chance
 from gensweep.analysis.findings.sample import GroupArrays, Sample
 from gensweep.analysis.findings.schema import ThesisTable
 from gensweep.analysis.sources.columns import variants
@@ -58,18 +59,20 @@ def across_groups(statistics: pd.DataFrame) -> Iterator[ThesisTable]:
         while label in frame:  # a group may have that name
             label += "_"
         frame = frame.rename_axis(index=label, columns=None).reset_index()
-        tested = scored.dropna(subset=f"{name}_p")
-        beyond = tested[tested[f"{name}_p"] <= 0.05]
-        reading = "These values have no chance level."
-        if len(tested):
-            reading = (
-                f"Above their chance level: {len(beyond)} of {counted(len(tested), 'value')}, "
-                f"where luck alone would put about {0.05 * len(tested):.1f}"
-            )
-            times = beyond.measure.value_counts().sort_index()
-            most = first_few(times.index[times == times.max()], 3)
-            reading += f"; most often {most}, in {times.max()} of {len(groups)} groups." if len(times) else "."
+        reading = _across_reading(scored.dropna(subset=f"{name}_p_adjusted"), name, len(groups))
         yield ThesisTable(f"{name}_by_group", f"{title}, by group", frame, reading)
+
+
+def _across_reading(tested: pd.DataFrame, name: str, groups: int) -> str:
+    if tested.empty:
+        return "These values have no chance level."
+    beyond = tested[is_beyond_chance(tested[f"{name}_p_adjusted"])]
+    reading = f"Beyond chance, allowing for the number tried: {len(beyond)} of {counted(len(tested), 'value')}"
+    if beyond.empty:
+        return f"{reading}."
+    times = beyond.measure.value_counts().sort_index()
+    most = first_few(times.index[times == times.max()], 3)
+    return f"{reading}; most often {most}, in {times.max()} of {groups} groups."
 
 
 def within_learning_rates(study: Study, all_arrays: list[GroupArrays]) -> Iterator[ThesisTable]:
