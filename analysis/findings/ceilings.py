@@ -13,15 +13,15 @@ from gensweep.analysis.statistics.ceiling import (
     ceiling_without_noise,
     seed_variance,
 )
-from gensweep.analysis.statistics.counts import UndefinedStatistic, ranks
+from gensweep.analysis.statistics.counts import ranks
 from gensweep.analysis.study import Group, Study
 from gensweep.analysis.study.schema import is_enough
 
 LEAST_REPEATS = 4  # runs beyond the first of their configuration; fewer say too little of the seeds' spread
 
 
-def find_ceiling(study: Study, group: Group, best_tau: float) -> dict[str, Any]:
-    """A row of CEILINGS. `best_tau` is the best measure's |τ|, which the sentence explains if it is higher."""
+def find_ceiling(study: Study, group: Group, statistics: list[dict[str, Any]]) -> dict[str, Any]:
+    """A row of CEILINGS. The group's `statistics` serve only the sentence, which explains a τ above the ceiling."""
     row = Estimates(group=group.name, noise_dominates=False, noise_from="", sentence="")
     gap, configurations = group.gap.to_numpy(float), ranks(group.configurations.to_numpy(int))
     if len(np.unique(gap)) < 2:
@@ -33,7 +33,9 @@ def find_ceiling(study: Study, group: Group, best_tau: float) -> dict[str, Any]:
     if repeats >= LEAST_REPEATS:
         row.values["seed_share"] = seed_share = min(1.0, seed_variance(gap, configurations) / variance)
     else:
-        row.remark("seed_share", f"{'too few configurations have' if repeats else 'no configuration has'} several seeds")
+        row.remark(
+            "seed_share", f"{'too few configurations have' if repeats else 'no configuration has'} several seeds"
+        )
     noise = None
     with row.attempt("test_set_share"):
         noise = sampling_noise(study, group)
@@ -50,6 +52,7 @@ def find_ceiling(study: Study, group: Group, best_tau: float) -> dict[str, Any]:
         row.remark("ceiling", "it takes several seeds of each configuration, or else the test set's share")
     if "ceiling" in row.values:
         row.values["noise_dominates"] = row.values["ceiling"] < ceiling_without_noise(gap, configurations) / 2
+        best_tau = max((abs(each["tau_gap"]) for each in statistics if each["beats_chance"]), default=0)
         row.values["sentence"] = _describe(row.values, best_tau)
     return row.finished()
 

@@ -10,9 +10,11 @@ import pandas as pd
 from gensweep.analysis.findings import leaders
 from gensweep.analysis.findings.beyond import add_partial_rho, all_hparams
 from gensweep.analysis.findings.capacity_tests import judge_capacity, summarise_capacity
+from gensweep.analysis.findings.ceilings import find_ceiling
 from gensweep.analysis.findings.corrections import correct, is_beyond_chance
 from gensweep.analysis.findings.estimates import Estimates
 from gensweep.analysis.findings.limits import require_manageable
+from gensweep.analysis.findings.next_runs import plan_next_runs
 from gensweep.analysis.findings.onsets import find_onset, summarise_onsets
 from gensweep.analysis.findings.sample import GroupArrays
 from gensweep.analysis.findings.schema import (
@@ -32,6 +34,7 @@ from gensweep.analysis.findings.schema import (
 from gensweep.analysis.findings.scoring import TOPICS, score
 from gensweep.analysis.findings.summary import summarise
 from gensweep.analysis.findings.trajectories import follow
+from gensweep.analysis.findings.weak_spots import mark_near_copies, mark_wrong_signs
 from gensweep.analysis.study import Group, Study
 from gensweep.analysis.study.schema import is_enough
 from gensweep.format.columns import OUTCOMES
@@ -54,7 +57,7 @@ def examine(study: Study, progress: Callable[[int, int], None] | None = None) ->
     done, groups = 0, sum(len(group.gap) > 1 for group in study.groups)
     report(done, total)
     for group, arrays in zip(study.groups, all_arrays, strict=True):
-        for _ in _examine_group(group, arrays, study.options.as_published, groups, rows):
+        for _ in _examine_group(study, group, arrays, groups, rows):
             done += 1
             report(done, total)
 
@@ -83,10 +86,9 @@ def examine(study: Study, progress: Callable[[int, int], None] | None = None) ->
     )
 
 
-def _examine_group(
-    group: Group, arrays: GroupArrays, as_published: bool, groups: int, rows: RowsByField
-) -> Iterator[None]:
+def _examine_group(study: Study, group: Group, arrays: GroupArrays, groups: int, rows: RowsByField) -> Iterator[None]:
     """Add the group's rows, and yield after each step."""
+    as_published = study.options.as_published
     measures = {str(name): values.to_numpy(float) for name, values in group.measures.items()}
     scored, parts = {}, []
     for name, values in measures.items():
@@ -116,6 +118,11 @@ def _examine_group(
     baseline, predictions = all_hparams(arrays)
     rows["baselines"].append(baseline | {"group": group.name})
     rows["leaders"] += leaders.of_group(arrays, group.name, own, others, measures, hparams, predictions)
+    mark_wrong_signs(own, parts)
+    mark_near_copies(own, measures)
+    ceiling = find_ceiling(study, group, own)
+    rows["ceilings"].append(ceiling)
+    rows["next_runs"].append(plan_next_runs(arrays, own, measures, ceiling, groups))
     yield
 
     finals = {row["measure"]: row for row in own if is_enough(row["runs"], len(group.gap))}

@@ -91,7 +91,7 @@ CEILINGS: Columns = {
     "ceiling": ("float", "the τ that a measure could expect if it knew each configuration's true gap"),
     "seed_share": ("float", "the share of the gap's variance that lies between seeds of one configuration"),
     "test_set_share": ("float", "the share that sampling the test set could explain; part of `seed_share`, not added"),
-    "noise_dominates": ("bool", "whether seeds make over half of the gap's variance; without seeds, the test set"),
+    "noise_dominates": ("bool", "whether noise takes away over half of the τ that a perfect measure would have"),
     "noise_from": ("str", "what `ceiling` rests on: `seeds`, or `test_set` if there are too few; empty if it is null"),
     "sentence": ("str", "the ceiling in words; empty if it is null"),
     "reason": ("str", "as in the statistics"),
@@ -101,10 +101,11 @@ NEXT_RUNS: Columns = {
     "group": ("str", "the group"),
     "advice": ("str", "`settled`, `run_more`, `too_close`, `near_copy`, `nothing_beats_chance` or `no_forecast`"),
     "best": ("str", "the best measure; empty if none beats chance"),
-    "other": ("str", "the measure that it has to lead; empty if there is none"),
+    "other": ("str", "the next measure that is no near copy of it, or else its copy; empty if there is none"),
     "configurations": ("int", "how many the group has"),
-    "configurations_needed": ("Int64", "about how many in all would settle the lead, or else show a τ of 0.4"),
-    "seeds_needed": ("Int64", "about how many seeds of each present configuration would settle it instead"),
+    "configurations_needed": ("Int64", "about how many in all would show `to_show`, four times in five"),
+    "seeds_needed": ("Int64", "about how many seeds of each present configuration would do that instead"),
+    "to_show": ("float", "the true lead in |τ| that those two assume; where nothing beats chance, the true τ"),
     "sentence": ("str", "the advice in words"),
 }
 
