@@ -57,6 +57,7 @@ def evaluate(
     as_published: bool = False,
     converged_only: bool = False,
     epoch_columns: str | Sequence[str] = (),
+    where: str | Sequence[str] = (),
     beyond: str | Sequence[str] = (),
     thesis_tables: bool = False,
 ) -> Evaluation:
@@ -76,17 +77,24 @@ def evaluate(
         converged_only: whether to leave out runs that missed their milestone.
         epoch_columns: which columns such as `margin@2` hold a value at an epoch, as names or globs, or "none". By
             default all but those that look like something else, such as `recall@10`.
+        where: a condition that runs must meet, or several, as "train_accuracy>0.95 and lr in (0.1, 0.01)". A run with
+            an empty cell there is left out. The text is never executed.
+        beyond: columns that `partial_rho` allows for besides the hyper-parameters. With "train_loss", a measure gets
+            no credit for spotting unfinished runs.
+        thesis_tables: whether `summary` gives the thesis's verdicts even for a study without its groups.
 
     Returns:
         The findings. `statistics` is a DataFrame with a row a group and measure: Kendall's τ against the gap
-        (`tau_gap`), NCMI and others, with intervals and chance levels, and a `reason` for any NaN. `summary` is a list
-        of sentences. With columns such as `margin@2`, `trajectories` has τ against the final gap at each epoch, and
+        (`tau_gap`), what it adds to the hyper-parameters (`partial_rho`), NCMI and others, with intervals and chance
+        levels, and a `reason` for any NaN. `summary` is a list of sentences. With a row a group, `baselines` has the τ
+        of all the hyper-parameters together, `ceilings` the τ that a perfect measure could expect, and `next_runs` what
+        to run next. With columns such as `margin@2`, `trajectories` has τ against the final gap at each epoch, and
         `onsets` the first epoch from which it stays beyond chance.
         The other fields are `rivals`, `by_hparam`, `leaders`, `verdicts`, `capacity_tests` and `tables`.
 
     Raises:
-        gensweep.AnalysisError: if a name matches no column, a cell that is needed is no number, no run is left, a group
-            mixes gaps that cannot be ranked together, or the study is too large.
+        gensweep.AnalysisError: if a name matches no column, a cell that is needed is no number, a condition cannot be
+            read, no run is left, a group mixes gaps that cannot be ranked together, or the study is too large.
 
     Example:
         >>> findings = gensweep.evaluate(gensweep.load("thesis"), measures="sotl*")
@@ -108,6 +116,7 @@ def evaluate(
         as_published=as_published,
         converged_only=converged_only,
         epoch_columns=_several(epoch_columns),
+        where=_several(where),
         beyond=_several(beyond),
         thesis_tables=thesis_tables,
     )

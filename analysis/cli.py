@@ -32,6 +32,10 @@ def report(
         list[str] | None, typer.Option(metavar="NAME|GLOB,...", help="The measures to score. Default: all.")
     ] = None,
     group: Annotated[str | None, typer.Option(metavar="COL", help="One table for each value of this column.")] = None,
+    where: Annotated[
+        list[str] | None,
+        typer.Option(metavar="CONDITION", help="Use only the runs that meet it, such as 'train_accuracy>0.95'."),
+    ] = None,
     as_published: Annotated[
         bool, typer.Option("--as-published", help="NCMI as the thesis computed it, which depends on row order.")
     ] = False,
@@ -76,6 +80,7 @@ def report(
             test_size=test_size,
             against=against,
             epoch_columns=_names("--epoch-columns", epoch_columns),
+            where=tuple(where or ()),
             beyond=_names("--beyond", beyond),
             thesis_tables=thesis_tables,
         )

@@ -35,13 +35,15 @@ def beyond_values(names: Sequence[str], runs: pd.DataFrame, gap: pd.Series) -> p
 
 
 def _refuse_the_gap(values: pd.DataFrame, gap: pd.Series) -> None:
-    """One of the gap's two columns may be allowed for, but not both."""
-    forms = {str(name): column for name, column in values.items()}
-    for first in values:
-        forms |= {f"{first},{second}": values[first] - values[second] for second in values if second != first}
-    for names, column in forms.items():
-        if restates(column, gap):
-            raise AnalysisError(f"--beyond {names} amounts to the gap, and would leave nothing to predict; {_INSTEAD}.")
+    """One of the gap's two columns may be allowed for, but not both, on whatever scale."""
+    known = np.isfinite(values).all(axis="columns")
+    design, target = np.column_stack([np.ones(known.sum()), values[known]]), gap[known].to_numpy()
+    if values.columns.empty or len(np.unique(design, axis=0)) < design.shape[1] + 2:  # so few always fit
+        return
+    fitted = design @ np.linalg.lstsq(design, target, rcond=None)[0]
+    if restates(pd.Series(fitted), pd.Series(target)):
+        names = ",".join(values)
+        raise AnalysisError(f"--beyond {names} amounts to the gap, and would leave nothing to predict; {_INSTEAD}.")
 
 
 def describe_beyond(groups: Sequence[Group]) -> Iterator[str]:

@@ -27,11 +27,16 @@ from gensweep.analysis.study.trajectories import (
     describe_trajectories,
 )
 from gensweep.analysis.study.versions import set_older_versions_aside
+from gensweep.analysis.study.where import choose_runs, with_others
 
 
 def make_study(source: Source, options: ReportOptions) -> Study:
     source, set_aside = set_older_versions_aside(source, options)
-    return replace(_study_of(source, options), set_aside=set_aside)
+    if not options.where:
+        return replace(_study_of(source, options), set_aside=set_aside)
+    choice = choose_runs(source, set_aside, options)
+    options = replace(options, where=(" and ".join(options.where),))
+    return replace(with_others(_study_of(choice.source, options), choice, source.is_store), set_aside=set_aside)
 
 
 def _study_of(source: Source, options: ReportOptions) -> Study:

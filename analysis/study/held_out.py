@@ -7,20 +7,23 @@ import numpy as np
 import pandas as pd
 
 from gensweep.analysis.sources.columns import folded
+from gensweep.analysis.sources.trackers import without_prefix
 from gensweep.analysis.study.schema import Group
 from gensweep.analysis.wording import first_few
 from gensweep.traits import Traits
 
-_NAMED = re.compile(r"(?<![a-z])(test|val|valid|validation|gap)(?![a-z])")
+_SPLIT = re.compile(r"(?<![a-z])(test|val|valid|validation)(?![a-z])")
+_GAP = re.compile(r"(?<![a-z])gap(?![a-z])")
+_OF_GAP = re.compile(r"gap|gen|generali[sz]ation|acc|accuracy|loss|err|error|train|final|abs|relative|epoch|ep")
 _LEAST_VALUES = 5  # fewer may lie on a line by chance
 
 
 def find_held_out(
     measures: Sequence[str], traits: dict[str, Traits], groups: Sequence[Group], operands: pd.DataFrame
 ) -> frozenset[str]:
-    """`operands` are the gap's columns. A name counts only if the measure declares nothing."""
+    """`operands` are the gap's columns."""
     declared = {name for name in measures if name in traits and traits[name].sees_test_set}
-    named = {name for name in measures if name not in traits and _NAMED.search(folded(name))}
+    named = {name for name in measures if is_named_held_out(name)}
     restating = {
         str(name)
         for group in groups
@@ -28,6 +31,13 @@ def find_held_out(
         if any(restates(values, target) for target in (group.gap, *(operands[each] for each in operands)))
     }
     return frozenset(declared | named | restating | (set(measures) & set(operands)))
+
+
+def is_named_held_out(name: str) -> bool:
+    """`val_loss` and `generalization_gap` are, but not `spectral_gap`."""
+    plain = folded(without_prefix(name))
+    is_gap = _GAP.search(plain) and all(map(_OF_GAP.fullmatch, re.findall("[a-z]+", plain.partition("@")[0])))
+    return bool(_SPLIT.search(folded(name)) or is_gap or re.search("generali[sz]ation_gap", plain))
 
 
 def restates(values: pd.Series, target: pd.Series) -> bool:
@@ -46,7 +56,7 @@ def describe_held_out(
     if declared:
         yield f"These see the test set, and so cannot predict the gap without it: {first_few(declared, 12)}."
     others = [name for name in measures if name in held_out and name not in declared]
-    suspects = [name for name in others if _NAMED.search(folded(name))]
+    suspects = [name for name in others if is_named_held_out(name)]
     if suspects and not were_named:
         yield f"Scored as measures, though their names suggest held-out data: {first_few(suspects, 8)}."
     if restating := [name for name in others if name not in suspects]:

@@ -31,7 +31,7 @@ def earlier_steps(source: Source, given: Sequence[str]) -> tuple[pd.Index, list[
     """The rows that a later one of the same run follows, as in Ray Tune's result.json, and a note."""
     runs, named = source.runs, {folded(without_prefix(name)): name for name in source.bookkeeping}
     ids = [named[name] for name in _IDS if name in named and all(map(label, runs[named[name]]))][:1]
-    steps = [named[name] for name in _STEPS if name in named and holds_numbers(runs[named[name]])]
+    steps = step_columns(source)
     seeds = [name for name in source.seeds if name in runs]
     if not steps or not (ids or seeds):
         return runs.index[:0], []
@@ -47,6 +47,11 @@ def earlier_steps(source: Source, given: Sequence[str]) -> tuple[pd.Index, list[
         f"{counted(len(earlier), 'row')} left out. If {steps[0]} is a setting, name it in --hparams."
     )
     return earlier, [note] if len(earlier) else []
+
+
+def step_columns(source: Source) -> list[str]:
+    named = {folded(without_prefix(name)): name for name in source.bookkeeping}
+    return [named[name] for name in _STEPS if name in named and holds_numbers(source.runs[named[name]])]
 
 
 def _is_log(identity: pd.Series, step: pd.Series) -> bool:

@@ -4,7 +4,7 @@ A value above 1 is no fraction, but one below may be a small percentage. So the 
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 
 import pandas as pd
 
@@ -37,8 +37,12 @@ def check_scales(
             # Of two errors the larger tells: a training error in per cent is often on both sides of 1.
             yield from _check_clusters(operands.loc[rows, operands.loc[rows].abs().median().idxmax()])
         for name in measures:
-            if _is_accuracy(name) or (_is_error(name) and not _is_training(measures[name])):
+            if _is_accuracy(name) or (_is_error(name) and not is_training(name)):
                 yield from _check_clusters(measures.loc[rows, name])
+
+
+def is_rate(name: str) -> bool:
+    return _is_accuracy(name) or _is_error(name)
 
 
 def _is_accuracy(name: str) -> bool:
@@ -90,12 +94,12 @@ def _check_difference(operands: pd.DataFrame) -> Iterator[str]:
     small, large = sorted((values for _, values in operands.items()), key=pd.Series.max)
     if not 0 < small.max() <= 1 < large.max() <= 100:
         return
-    are_rates = all(_is_accuracy(name) or _is_error(name) for name in operands)
+    are_rates = all(map(is_rate, operands))
     if large.median() <= 1:  # then only some of its rows can be in per cent
-        if are_rates and _is_training(large) and (sides := _sides(large)) and large.max() > 4 * small.max():
+        if are_rates and is_training(large.name) and (sides := _sides(large)) and large.max() > 4 * small.max():
             raise _mixed(*sides)
         return
-    is_training_error = _is_training(small) and not _is_accuracy(str(small.name))
+    is_training_error = is_training(small.name) and not _is_accuracy(str(small.name))
     if is_training_error and 100 * small.median() > 1.2 * large.median() and not _may_be_accuracies(small, large):
         return  # as a fraction, it would be above the test error
     mixture = f"{large.name!r} seems to be in percent and {small.name!r} a fraction"
@@ -107,8 +111,8 @@ def _check_difference(operands: pd.DataFrame) -> Iterator[str]:
         yield f"Unless they are losses, {mixture}; if so, {_REMEDY}."
 
 
-def _is_training(values: pd.Series) -> bool:
-    return "train" in str(values.name).lower()
+def is_training(name: Hashable) -> bool:
+    return "train" in str(name).lower()
 
 
 def _may_be_accuracies(small: pd.Series, large: pd.Series) -> bool:

@@ -102,6 +102,7 @@ class Study:
     warnings: list[str] = field(default_factory=list)  # what the findings must not be read without
     held_out: frozenset[str] = frozenset()  # the measures that see the test set, or seem to, or restate the gap
     has_thesis_groups: bool = False
+    unchosen: pd.Series = field(default_factory=pd.Series)  # the reason, for each row that --where leaves out
 
     @property
     def shows_thesis(self) -> bool:

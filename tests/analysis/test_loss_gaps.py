@@ -28,7 +28,9 @@ def planted(folder, losses, scale=lambda lr: 0.2 * lr):
 
 def test_every_form_of_the_report_says_what_the_gap_is(tmp_path, command):
     store = planted(tmp_path / "store", [("control", "cross_entropy"), ("sines", "mse")])
-    assert f"{SAID} in sines, and not in the other groups." in " ".join(command(store).output.split())
+    assert f"{SAID} in sines, and not in the other groups." in " ".join(
+        command(store, "--thesis-tables").output.split()
+    )
     files = {path.name: path.read_text() for path in (store / "report").rglob("*.*") if path.suffix != ".pdf"}
     for name in ("statistics-sines.tex", "statistics-sines.md", "intervals-sines.svg"):
         assert SAID in files[name] and SAID not in files[name.replace("sines", "control")]

@@ -15,6 +15,7 @@ from gensweep.format.settings import SEEDS
 def all_runs(study: Study) -> pd.DataFrame:
     runs, options = study.runs.copy(), study.options
     runs["left_out"] = "listed twice"  # what remains is a shared run's second row, when --group joins its groups
+    runs.loc[study.unchosen.index, "left_out"] = study.unchosen
     for group in study.groups:
         runs.loc[group.gap.index, "left_out"] = ""
         runs.loc[group.left_out.index, "left_out"] = group.left_out

@@ -118,7 +118,7 @@ def _caveats(study: Study) -> Iterable[str]:
     if unlike := [name for name in _SCALES if variants(name, columns) and not _column(study, name)]:
         yield f"Not compared, as no one column was measured with the thesis's settings: {', '.join(unlike)}."
     for name, usual in _TRAINED_WITH.items():
-        if name in columns and set(study.runs[name].map(level)) - {"", usual}:
+        if name in columns and set(study.runs[name].drop(study.unchosen.index).map(level)) - {"", usual}:
             yield f"Some runs have another {name} than the thesis sweep's {usual}, and are matched all the same."
     yield (
         "The appendix's scales were inferred from its numbers, and that of the gradient variances is unknown, so trust "
