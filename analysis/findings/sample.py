@@ -9,11 +9,10 @@ import numpy as np
 import pandas as pd
 
 from gensweep.analysis.statistics.counts import UndefinedStatistic, crossed, pair_counts, ranks
-from gensweep.analysis.statistics.draws import ENUMERATED, SEED, resamples, shuffles
+from gensweep.analysis.statistics.draws import ENUMERATED, LEAST_UNITS, SEED, resamples, shuffles
 from gensweep.analysis.statistics.weighted_counts import weighted_counts
 from gensweep.analysis.study import Group
 
-LEAST_UNITS = 8  # fewer are too few to resample
 LARGE = 1000  # above this many runs, fewer draws are taken
 
 

@@ -7,6 +7,7 @@ from itertools import permutations
 import numpy as np
 
 SEED = 2021
+LEAST_UNITS = 8  # fewer are too few to resample
 ENUMERATED = 7  # up to this many runs, every order is tried
 
 
