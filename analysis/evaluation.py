@@ -4,14 +4,15 @@ from dataclasses import InitVar, dataclass
 from typing import TYPE_CHECKING
 
 from gensweep.analysis.findings import Findings
+from gensweep.analysis.output import notebook
 from gensweep.analysis.study import Study
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Evaluation(Findings):
     """The findings of a study. Their fields are DataFrames and sentences; see `gensweep.evaluate`."""
 
-    # No field, so that `asdict` and `repr` hold the findings alone. With a default, `replace` passes it on.
+    # No field, so that `asdict` holds the findings alone. With a default, `replace` passes it on.
     if TYPE_CHECKING:
         _study: Study
     else:
@@ -19,3 +20,10 @@ class Evaluation(Findings):
 
         def __post_init__(self, study: Study) -> None:
             object.__setattr__(self, "_study", study)
+
+    def __repr__(self) -> str:
+        return notebook.as_text(self)
+
+    def _repr_html_(self) -> str:
+        """What a notebook shows: the summary, and each group's compact table."""
+        return notebook.as_html(self._study, self)

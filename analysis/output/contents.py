@@ -8,6 +8,8 @@ from gensweep.analysis.findings import Findings
 from gensweep.analysis.findings.capacity_tests import JOINT, RISE, RULES, Experiment, experiments
 from gensweep.analysis.findings.onsets import earliest_first
 from gensweep.analysis.output.appendix import Appendix
+from gensweep.analysis.output.conclusions import conclusions, near_copies, wrong_signs
+from gensweep.analysis.output.families import Family, by_family
 from gensweep.analysis.output.figures.curves import curves
 from gensweep.analysis.output.figures.experiment import against_axis, sharpness_against_kl
 from gensweep.analysis.output.figures.figure import Figure, named
@@ -17,6 +19,8 @@ from gensweep.analysis.output.figures.scatter import scatter
 from gensweep.analysis.output.figures.tau_by_epoch import tau_by_epoch
 from gensweep.analysis.output.figures.through_training import measures_through_training, scores_through_training
 from gensweep.analysis.output.folder import file_stems
+from gensweep.analysis.output.rows import of_group
+from gensweep.analysis.output.tables.compact import compact_table
 from gensweep.analysis.output.tables.runs import describe_group
 from gensweep.analysis.output.tables.scores import by_hparam_table, footnotes, group_table, sign_error_table
 from gensweep.analysis.output.tables.table import Table, plain_table
@@ -32,9 +36,13 @@ class GroupSection:
     name: str
     stem: str
     facts: str
-    leaders: list[str]
+    conclusions: list[str]
+    wrong_signs: list[str]
+    near_copies: list[str]
     footnotes: list[str]
-    tables: list[Table]  # the main one first
+    compact: Table | None
+    families: list[Family]
+    tables: list[Table]  # the full one first
     intervals: Figure | None
     scatter: Figure | None
     curves: Figure | None
@@ -80,7 +88,7 @@ class Contents:
 
     @property
     def tables(self) -> list[Table]:
-        of_groups = [table for group in self.groups for table in group.tables]
+        of_groups = [table for group in self.groups for table in (group.compact, *group.tables)]
         of_groups += [table for group in self.time for table in group.tables]
         of_tests = [test.table for test in self.capacity]
         return [table for table in (*of_tests, *of_groups, *self.appendix.tables) if table]
@@ -101,15 +109,11 @@ def gather(study: Study, findings: Findings, appendix: Appendix | None) -> Conte
     )
 
 
-def of_group(rows: pd.DataFrame, group: Group) -> pd.DataFrame:
-    return rows[rows["group"] == group.name]
-
-
 def _section(study: Study, findings: Findings, group: Group, stem: str) -> GroupSection:
     statistics, rivals = of_group(findings.statistics, group), of_group(findings.rivals, group)
     tables = [
         group_table(f"statistics-{stem}", group.name, statistics, rivals) if len(statistics) else None,
-        by_hparam_table(f"by-hparam-{stem}", group.name, of_group(findings.by_hparam, group)),
+        by_hparam_table(f"by-hparam-{stem}", group.name, of_group(findings.by_hparam, group), statistics),
         sign_error_table(f"sign-error-{stem}", group.name, statistics),
     ]
     remark = " ".join(describe_loss_gaps([group]))
@@ -118,7 +122,11 @@ def _section(study: Study, findings: Findings, group: Group, stem: str) -> Group
         name=group.name,
         stem=stem,
         facts=describe_group(study, group),
-        leaders=of_group(findings.leaders, group)["sentence"].tolist(),
+        conclusions=conclusions(findings, group),
+        wrong_signs=wrong_signs(statistics, group),
+        near_copies=near_copies(statistics),
+        compact=compact_table(f"compact-{stem}", group, findings),
+        families=by_family(study, statistics),
         footnotes=list(footnotes(statistics, hidden=[] if study.shows_tse_ema(group) else ["tau_tse_ema"])),
         tables=[_remarked(table, remark) for table in tables if table],
         intervals=named(f"intervals-{stem}", intervals(group.name, statistics, rivals), remark),

@@ -9,6 +9,7 @@ from gensweep.analysis.output.figures.svg import to_svg
 from gensweep.analysis.output.page import to_html
 from gensweep.analysis.output.tables.csv import to_csv
 from gensweep.analysis.output.tables.latex import to_latex
+from gensweep.analysis.output.tables.latex_compact import to_compact_latex
 from gensweep.analysis.output.tables.markdown import to_markdown
 from gensweep.analysis.output.tables.runs import all_runs
 from gensweep.analysis.study import Study
@@ -25,6 +26,7 @@ def numbers(study: Study, findings: Findings, appendix: Appendix) -> dict[str, b
         "rivals.csv": findings.rivals[order],
         "by_hparam.csv": findings.by_hparam,
         "leaders.csv": findings.leaders,
+        "baselines.csv": findings.baselines,
         "ceilings.csv": findings.ceilings,
         "next_runs.csv": findings.next_runs,
         "verdicts.csv": findings.verdicts,
@@ -45,7 +47,8 @@ def documents(
     contents = gather(study, findings, appendix)
     files: dict[str, bytes] = {}
     for table in contents.tables:
-        forms = {"csv": to_csv(table.values), "tex": to_latex(table), "md": to_markdown(table)}
+        latex = to_compact_latex(table) if table.is_compact else to_latex(table)
+        forms = {"csv": to_csv(table.values), "tex": latex, "md": to_markdown(table)}
         files |= {f"tables/{table.name}.{ending}": text.encode() for ending, text in forms.items()}
     svgs = {}
     for done, figure in enumerate(contents.figures):

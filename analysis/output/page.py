@@ -2,20 +2,19 @@
 
 import platform
 from dataclasses import asdict
-from functools import cache
-from html import escape
 from importlib import metadata
 
-from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from markupsafe import Markup
 
 from gensweep.analysis.findings import Findings
 from gensweep.analysis.output import chance
 from gensweep.analysis.output.contents import Contents
+from gensweep.analysis.output.markup import template
+from gensweep.analysis.output.tables.compact import MOST_MEASURES
 from gensweep.analysis.output.tables.runs import all_runs, run_tables
-from gensweep.analysis.output.tables.table import Table
+from gensweep.analysis.output.tables.scores import taken_beyond
 from gensweep.analysis.study import Study
-from gensweep.analysis.wording import counted, printable
+from gensweep.analysis.wording import counted
 
 _LIBRARIES = ("gensweep", "numpy", "pandas", "scipy", "pyarrow", "matplotlib")
 _RARE_FLAGS = ("epoch_columns", "older_versions", "where", "beyond", "thesis_tables")  # listed only if given
@@ -29,44 +28,23 @@ def to_html(study: Study, findings: Findings, contents: Contents, svgs: dict[str
         "group": len(study.groups),
     }
     flags = {name: value for name, value in asdict(study.options).items() if value or name not in _RARE_FLAGS}
-    return _template().render(
+    return template("report.html.j2").render(
         study=study,
         findings=findings,
         appendix=contents.appendix,
-        appendix_template=_template().environment.from_string(contents.appendix.template),
+        appendix_template=template("report.html.j2").environment.from_string(contents.appendix.template),
         contents=contents,
         svgs={name: Markup(svg) for name, svg in svgs.items()},
         size=", ".join(counted(count, noun) for noun, count in sizes.items()),
         layers=max((len(figure.drawing.layers) for figure in contents.figures), default=0),
         chance_rule=chance.RULE,
+        beyond=taken_beyond(findings.statistics),
+        has_many_measures=sizes["measure"] > MOST_MEASURES,
         troubled=troubled,
         everyone=everyone,
         settings={f"--{name.replace('_', '-')}": _setting(value) for name, value in flags.items()},
         versions={"Python": platform.python_version()} | {name: _version(name) for name in _LIBRARIES},
     )
-
-
-@cache
-def _template() -> Template:
-    environment = Environment(
-        loader=PackageLoader("gensweep.analysis.output"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        finalize=lambda value: printable(value) if type(value) is str else value,
-    )
-    environment.filters["body"] = _body
-    return environment.get_template("report.html.j2")
-
-
-def _body(table: Table) -> Markup:
-    """A table's rows. A loop in the template takes seconds over thousands of runs."""
-    tags = [("<td>", '<td class="muted">') if right else ('<td class="text">',) * 2 for right in table.numeric]
-    rows = (
-        "".join(tag[cell.muted] + escape(cell.text) for tag, cell in zip(tags, row, strict=True)) for row in table.rows
-    )
-    return Markup("".join(f"<tr>{row}</tr>\n" for row in rows))
 
 
 def _setting(value: object) -> str:

@@ -1,126 +1,136 @@
-"""The report in a terminal: the findings, what they cover, then a table a group."""
+"""The report in a terminal: what it covers, a table a group, and then the findings, which so stay on the screen."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 import pandas as pd
-from rich import box
 from rich.console import Console
-from rich.table import Table as RichTable
 from rich.text import Text
 
 from gensweep.analysis.findings import Findings
 from gensweep.analysis.findings.onsets import earliest_first
+from gensweep.analysis.output import chance
 from gensweep.analysis.output.appendix import Appendix, Printed
-from gensweep.analysis.output.contents import of_group
+from gensweep.analysis.output.plain_text import laid_out, wrapped
+from gensweep.analysis.output.rows import best_first, of_group
+from gensweep.analysis.output.tables.compact import MOST_MEASURES, compact_table
 from gensweep.analysis.output.tables.runs import describe_group
-from gensweep.analysis.output.tables.scores import estimate, footnotes, interval
-from gensweep.analysis.output.tables.table import Cell, cell
+from gensweep.analysis.output.tables.scores import HEADINGS, INTERVAL, KEY, footnotes, interval, taken_beyond
+from gensweep.analysis.output.tables.table import Cell, Table, cell
 from gensweep.analysis.output.tables.trajectories import share, some_runs
 from gensweep.analysis.sources.location import Location
 from gensweep.analysis.study import Group, Study
-from gensweep.analysis.wording import first_few, printable
+from gensweep.analysis.wording import counted, first_few, printable
 
-_KEY = "In parentheses: within chance at 5% (for tau_gap, corrected for the number tried)."
+_MOST_FOOTNOTES = 3  # a group
+
+
+class _Screen:
+    """Prints `Text`, since rich would read a name as markup, and breaks lines itself, since rich would break a name."""
+
+    def __init__(self, console: Console, study: Study) -> None:
+        self.console = console
+        names = [*study.runs.columns, *(group.name for group in study.groups)]
+        names += [each.name for group in study.groups for each in group.trajectories.measures]
+        self.spaced_names = {str(name) for name in names if " " in str(name)}
+
+    def print(self, line: Text) -> None:
+        self.console.print(line, soft_wrap=True)
+
+    def say(self, sentences: Iterable[str], indent: str = "") -> None:
+        for sentence in sentences:
+            for line in wrapped(sentence, self.console.width, self.spaced_names, indent):
+                self.print(Text(line))
+
+    def heading(self, title: str, rest: str = "") -> None:
+        text = Text("\n".join(["", *wrapped(title + rest, self.console.width, {title, *self.spaced_names})]))
+        text.stylize("bold", 1, 1 + len(printable(title)))
+        self.print(text)
+
+    def table(self, table: Table) -> None:
+        for line in laid_out(table, self.console.width):
+            self.print(line)
 
 
 def show(study: Study, findings: Findings, appendix: Appendix, folder: Location, console: Console) -> None:
-    if findings.summary:
-        _say(console, [*findings.summary, ""])
-    _say(console, [study.heading, *study.notes])
+    screen = _Screen(console, study)
+    screen.say([study.heading, *study.notes])
     for group in study.groups:
-        console.print()
-        console.print(_text(group.name, "bold") + _text(f": {describe_group(study, group)}", "not bold"))
-        statistics = of_group(findings.statistics, group)
-        if len(statistics) and len(group.gap):
-            _show_scores(study, group, statistics, console)
-            _say(console, of_group(findings.leaders, group)["sentence"])
-        _show_onsets(group, of_group(findings.onsets, group), console)
+        screen.heading(group.name, f": {describe_group(study, group)}")
+        if len(group.gap):
+            _show_scores(study, group, findings, screen)
+        _show_onsets(group, of_group(findings.onsets, group), screen)
     if findings.statistics["tau_gap"].notna().any():
-        _say(console, ["", _KEY])
+        key = f"τ is against the gap. {KEY} {chance.RULE}"
+        if findings.statistics["partial_rho"].notna().any():
+            key += f" Partial ρ is a rank correlation with the gap beyond {taken_beyond(findings.statistics)}."
+        screen.say(["", key])
     for passage in appendix.printed:
-        _show_passage(passage, console)
-    console.print()
-    console.print(_text(f"Wrote {folder / 'report.html'}"), soft_wrap=True)  # unbroken, so that it can be copied
+        _show_passage(passage, screen)
+    if findings.summary:
+        screen.heading("Findings")
+        screen.say([f"- {sentence}" for sentence in findings.summary], indent="  ")
+    screen.print(Text("\n" + printable(f"Wrote {folder / 'report.html'}")))  # unbroken, so that it can be copied
     in_time = " trajectories.csv, onsets.csv," if len(findings.trajectories) else ""
-    _say(console, [f"Beside it are runs.csv, statistics.csv,{in_time} and its tables and figures."])
+    screen.say([f"Beside it are runs.csv, statistics.csv,{in_time} and its tables and figures."])
 
 
-def _show_scores(study: Study, group: Group, statistics: pd.DataFrame, console: Console) -> None:
-    header = ["measure", "runs", "ncmi_min", "ncmi_mean", "tau_gap", "95% interval", "tau_tse_ema"]
-    hidden = ["granulated_tau", "sign_error"]
-    if not study.shows_tse_ema(group):
-        hidden.append(header.pop())
-    rows = [
-        [cell(row.measure), cell(row.runs)]
-        + [_aligned(estimate(row, statistic)) for statistic in ("ncmi_min", "ncmi_mean", "tau_gap")]
-        + [_narrow(interval(row, "tau_gap")), cell(row.tau_tse_ema)]
-        for row in statistics.itertuples()
-    ]
-    console.print(_laid_out(header, [row[: len(header)] for row in rows], names=1))
-    _say(console, footnotes(statistics, hidden))
+def _show_scores(study: Study, group: Group, findings: Findings, screen: _Screen) -> None:
+    statistics = of_group(findings.statistics, group)
+    hidden = ["sign_error"]
+    has_tse_ema = study.shows_tse_ema(group)
+    if not has_tse_ema:
+        hidden.append("tau_tse_ema")
+    if table := compact_table("terminal", group, findings):
+        shown = best_first(statistics[statistics.measure.isin(table.values.measure[table.values.is_measure])])
+        screen.table(_with_tse_ema(table, shown) if has_tse_ema else table)
+        if rest := len(statistics) - len(shown):
+            screen.say([f"And {counted(rest, 'more measure')}, in report.html and statistics.csv."])
+        statistics = shown
+    notes = list(footnotes(statistics, hidden))
+    if len(notes) > _MOST_FOOTNOTES + 1:
+        notes[_MOST_FOOTNOTES:] = [f"And {len(notes) - _MOST_FOOTNOTES} more notes, in report.html."]
+    screen.say(notes)
 
 
-def _show_onsets(group: Group, onsets: pd.DataFrame, console: Console) -> None:
+def _with_tse_ema(table: Table, shown: pd.DataFrame) -> Table:
+    return replace(
+        table,
+        header=[*table.header, HEADINGS["tau_tse_ema"]],
+        rows=[[*row, cell(tau, ".2f")] for row, tau in zip(table.rows, shown.tau_tse_ema, strict=True)],
+        foot=[[*row, Cell("")] for row in table.foot],
+    )
+
+
+def _show_onsets(group: Group, onsets: pd.DataFrame, screen: _Screen) -> None:
+    found = earliest_first(onsets.dropna(subset="epoch"))
     rows = [
         [
             cell(row.measure),
             cell(row.epoch),
             share(row),
-            cell(row.tau_gap),
-            _narrow(interval(row, "tau_gap")),
+            cell(row.tau_gap, ".2f"),
+            interval(row, "tau_gap"),
             some_runs(row, group),
         ]
-        for row in earliest_first(onsets.dropna(subset="epoch")).itertuples()
+        for row in found[:MOST_MEASURES].itertuples()
     ]
     if rows:
-        header = ["beyond chance", "from epoch", "of training", "tau_gap", "95% interval"]
+        header = ["beyond chance", "from epoch", "of training", "τ there", INTERVAL]
         if any(row[-1].text for row in rows):
             header.append("runs")
-        console.print()
-        console.print(_laid_out(header, [row[: len(header)] for row in rows], names=1))
+        screen.say([""])
+        screen.table(Table("onsets", "", "", found, header, [row[: len(header)] for row in rows]))
+    if rest := len(found) - len(rows):
+        screen.say([f"And {counted(rest, 'more measure')}, in report.html and onsets.csv."])
     if others := list(onsets.measure[onsets.epoch.isna() & (onsets.epochs_looked_at > 0)]):
-        _say(console, [f"Not beyond chance from any epoch on: {first_few(others, 12)}."])
+        screen.say([f"Not beyond chance from any epoch on: {first_few(others, MOST_MEASURES)}."])
 
 
-def _aligned(shown: Cell) -> Cell:
-    """Digits stand above those in parentheses."""
-    return shown if shown.is_number and shown.muted else shown._replace(text=f"{shown.text} ")
-
-
-def _narrow(shown: Cell) -> Cell:
-    return shown._replace(text=shown.text.replace(" ", ""))
-
-
-def _show_passage(passage: Printed, console: Console) -> None:
-    console.print()
-    console.print(_text(passage.title, "bold"))
+def _show_passage(passage: Printed, screen: _Screen) -> None:
+    screen.heading(passage.title)
     for header, rows in passage.tables:
-        console.print(_laid_out(header, rows, passage.names))
-    _say(console, passage.sentences)
-
-
-def _laid_out(header: list[str], rows: list[list[Cell]], names: int) -> RichTable:
-    table = RichTable(box=box.SIMPLE_HEAD, show_edge=False, padding=0)
-    for name in header[:names]:
-        table.add_column(name, overflow="fold")  # a long name wraps; it never squeezes a number
-    for name in header[names:]:
-        table.add_column(name, no_wrap=True)
-    # Padded here, since rich drops a trailing space when it aligns to the right.
-    widths = [
-        max([len(name), *(len(row[k].text) for row in rows)]) if k >= names else 0 for k, name in enumerate(header)
-    ]
-    for column, width in zip(table.columns, widths, strict=True):
-        column.header = str(column.header).rjust(width)
-    for row in rows:
-        table.add_row(*(_text(c.text.rjust(w), "dim" if c.muted else "") for c, w in zip(row, widths, strict=True)))
-    return table
-
-
-def _say(console: Console, lines: Iterable[str]) -> None:
-    for line in lines:
-        console.print(_text(line))
-
-
-def _text(words: str, style: str = "") -> Text:
-    """Names come from users' files, and rich would read a plain string as markup."""
-    return Text(printable(words), style=style)
+        header = [", ".join(header[: passage.names]), *header[passage.names :]]
+        rows = [[Cell(" ".join(name.text for name in row[: passage.names])), *row[passage.names :]] for row in rows]
+        screen.table(Table("passage", "", "", pd.DataFrame(), header, rows))
+    screen.say(passage.sentences)

@@ -23,6 +23,21 @@ def built_in_versions() -> Mapping[str, tuple[int, int]]:
     return {str(name): (row["version"], row["own_network_version"]) for name, row in rows.items()}
 
 
+@cache
+def built_in_families() -> Mapping[str, str]:
+    rows = pd.read_csv(MEASURE_TRAITS)
+    return dict(zip(rows.measure, rows.family, strict=True))
+
+
 def traits_of_column(column: str) -> Traits | None:
     """Those of the built-in measure that a column such as `margin`, `metrics.margin` or `margin[x=1]` holds."""
-    return built_in_traits().get(without_prefix(column).partition("[")[0])
+    return built_in_traits().get(_measure_in(column))
+
+
+def family_of_column(column: str) -> str | None:
+    """That of the built-in measure that the column holds."""
+    return built_in_families().get(_measure_in(column))
+
+
+def _measure_in(column: str) -> str:
+    return without_prefix(column).partition("[")[0]

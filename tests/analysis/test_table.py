@@ -90,8 +90,9 @@ def test_names_stay_text_and_never_squeeze_the_numbers(table, report):
     assert "[red]g: 6 of 6" in made.text
     assert "[/bold]:smile:" in made.text
     assert "\x1b" not in made.screen
-    assert made.text.replace("(", "").replace(")", "").count("6 1.000 1.000 1.000 ") == 4
-    assert max(len(line) for line in made.screen.splitlines() if not line.startswith("Wrote")) <= 80
+    assert made.text.replace("†", "").count("1.00 1.00 1.00") == 4
+    too_long = [line for line in made.screen.splitlines() if len(line) > 80 and not line.startswith("Wrote")]
+    assert {line.strip(" ,.;") for line in too_long} == {"x" * 120}  # whole, and on a line of its own
 
 
 @pytest.mark.parametrize(

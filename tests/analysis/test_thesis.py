@@ -27,7 +27,7 @@ def test_the_shipped_runs_give_the_expected_statistics(report):
     assert_close(indexed(made.statistics)[STATISTICS], EXPECTED[STATISTICS], 1e-5)
     assert set(made.statistics.runs) == {45}
     assert len(made.runs) == 270
-    assert "tse_ema 45 0.242 0.335 0.613 [" in made.text
+    assert "tse_ema 0.61 [0.46,0.74] 0.71 0.24 0.14† 1.00" in made.text
     assert "sgld: 45 of 45 runs; over lr, width, depth; mean test accuracy 0.784" in made.text
 
 

@@ -5,13 +5,14 @@ import pytest
 
 import gensweep
 from gensweep.analysis.data import MEASURE_TRAITS
-from gensweep.analysis.sources.traits import built_in_traits, built_in_versions
+from gensweep.analysis.sources.traits import built_in_families, built_in_traits, built_in_versions
 from gensweep.worker.measures import MEASURES
 from tests.analysis.stores import Store
 
 
 def test_the_table_of_traits_is_the_registrys():
     assert built_in_traits() == {name: measure.traits for name, measure in MEASURES.items()}, __doc__
+    assert built_in_families() == {name: measure.family for name, measure in MEASURES.items()}, __doc__
     assert built_in_versions() == {name: (m.version, m.own_network_version) for name, m in MEASURES.items()}, __doc__
 
 
@@ -74,6 +75,6 @@ def test_a_tables_columns_have_the_traits_of_the_built_in_measures_that_they_nam
 
 if __name__ == "__main__":
     table = pd.DataFrame([{"measure": name, **measure.traits._asdict()} for name, measure in MEASURES.items()])
-    for column in ("version", "own_network_version"):
+    for column in ("version", "own_network_version", "family"):
         table[column] = [getattr(measure, column) for measure in MEASURES.values()]
     table.to_csv(MEASURE_TRAITS, index=False)

@@ -1,1 +1,1 @@
-"""The tables: `table` is what one is, `scores` and `runs` make them, and there is a file for each format."""
+"""The tables: `table` is what one is, `compact`, `scores` and others make them, and each format has a file."""

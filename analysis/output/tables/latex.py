@@ -3,7 +3,7 @@
 import unicodedata
 from functools import cache
 
-from gensweep.analysis.output.tables.table import Cell, Table
+from gensweep.analysis.output.tables.table import MARK, Cell, Table
 from gensweep.analysis.wording import printable
 
 _GREEK = "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau phi chi psi omega"
@@ -26,30 +26,42 @@ _SPELT = {
         '"': r"\texttt{\char34}",
     },
     **{"-": "-{}", "−": "$-$", "–": "--", "—": "---", "…": r"\ldots{}", "’": "{'}", "²": "$^2$", "ß": r"\ss{}"},
+    **{"“": "``", "”": "''", MARK: r"$^\dagger$"},
 }
 _ACCENTS = dict(zip("\u0300\u0301\u0302\u0303\u0308\u030a\u030c\u0327", "`'^~\"rvc", strict=True))
 
 
 def to_latex(table: Table) -> str:
     lines = [
-        f"% {_escaped(table.title)}. {_escaped(table.sentence)}",
-        r"% Needs \usepackage{booktabs}.",
+        preamble(f"{table.title}. {table.sentence}"),
         rf"\begin{{tabular}}{{{''.join('r' if numeric else 'l' for numeric in table.numeric) or 'l'}}}",
         r"\toprule",
-        " & ".join(map(_escaped, table.header)) + r" \\",
+        " & ".join(map(escaped, table.header)) + r" \\",
         r"\midrule",
-        *(" & ".join(map(_cell, row)) + r" \\" for row in table.rows),
+        *map(_row, table.rows),
+        *([r"\midrule", *map(_row, table.foot)] if table.foot else []),
         r"\bottomrule",
         r"\end{tabular}",
     ]
     return "\n".join(lines) + "\n"
 
 
-def _cell(cell: Cell) -> str:
-    return _escaped(cell.text.replace("-", "−") if cell.is_number and "e" not in cell.text else cell.text)
+def preamble(caption: str) -> str:
+    return f"% {escaped(caption)}\n% Needs \\usepackage{{booktabs}}."
 
 
-def _escaped(text: str) -> str:
+def _row(row: list[Cell]) -> str:
+    return " & ".join(map(typeset, row)) + r" \\"
+
+
+def typeset(cell: Cell) -> str:
+    text = escaped(cell.unmarked.replace("-", "−") if cell.has_signs else cell.text)
+    if cell.is_marked:  # the mark hangs, so that digits align
+        text += rf"\rlap{{{escaped(MARK)}}}"
+    return rf"\textbf{{{text}}}" if cell.bold else text
+
+
+def escaped(text: str) -> str:
     return "".join(map(_spelt, unicodedata.normalize("NFC", printable(text))))
 
 

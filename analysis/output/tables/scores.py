@@ -8,15 +8,27 @@ import pandas as pd
 
 from gensweep.analysis.findings import remarks
 from gensweep.analysis.output.chance import within_chance
-from gensweep.analysis.output.tables.table import Cell, Table, cell, is_missing, number
+from gensweep.analysis.output.rows import best_first
+from gensweep.analysis.output.tables.table import MARK, Cell, Table, cell, is_missing, number
 from gensweep.analysis.wording import first_few, printable
 
-_MARK = "A number in parentheses is within chance."
+KEY = f"{MARK} marks a number within chance."
+INTERVAL = "95% interval"
+HEADINGS = {  # of the statistics, and of the topics in a `reason`, wherever a person reads them
+    "tau_gap": "τ",
+    "granulated_tau": "granulated τ",
+    "ncmi": "NCMI",
+    "ncmi_min": "least NCMI",
+    "ncmi_mean": "mean NCMI",
+    "partial_rho": "partial ρ",
+    "tau_tse_ema": "τ with tse_ema",
+    "sign_error": "sign error",
+}
 
 
-def estimate(row: Any, statistic: str) -> Cell:
-    plain = cell(getattr(row, statistic))
-    return Cell(f"({plain.text})", True, True) if plain.is_number and within_chance(row, statistic) else plain
+def estimate(row: Any, statistic: str, form: str = ".3f") -> Cell:
+    plain = cell(getattr(row, statistic), form)
+    return Cell(plain.text + MARK, True, True) if plain.is_number and within_chance(row, statistic) else plain
 
 
 def interval(row: Any, statistic: str) -> Cell:
@@ -26,37 +38,54 @@ def interval(row: Any, statistic: str) -> Cell:
     return Cell(f"[{number(low, '.2f')}, {number(high, '.2f')}]", True)
 
 
+def taken_beyond(statistics: pd.DataFrame) -> str:
+    """What partial ρ allows for."""
+    columns = max(statistics["beyond"], key=len, default="").replace(",", ", ")
+    return f"the hyper-parameters and {columns}" if columns else "the hyper-parameters"
+
+
 def group_table(name: str, group: str, statistics: pd.DataFrame, rivals: pd.DataFrame) -> Table:
     values = pd.concat([statistics.assign(is_rival=False), rivals.assign(is_rival=True)], ignore_index=True)
-    rows = list(values.itertuples())
-    columns = [
-        ("measure", [cell(f"{row.measure} (rival)" if row.is_rival else row.measure) for row in rows]),
-        ("runs", [cell(row.runs) for row in rows]),
-        ("τ", [estimate(row, "tau_gap") for row in rows]),
-        ("95% interval", [interval(row, "tau_gap") for row in rows]),
-        ("chance", [cell(row.tau_gap_chance, ".2f") for row in rows]),
-        ("p, corrected", [_p_value(row.tau_gap_p_adjusted) for row in rows]),
-        ("least NCMI", [estimate(row, "ncmi_min") for row in rows]),
-        ("95% interval", [interval(row, "ncmi_min") for row in rows]),
-        ("mean NCMI", [estimate(row, "ncmi_mean") for row in rows]),
-        ("granulated τ", [estimate(row, "granulated_tau") for row in rows]),
-    ]
-    columns = columns[:3] + [column for column in columns[3:] if any(shown.is_number for shown in column[1])]
-    header, cells = zip(*columns, strict=True)
-    sentence = (
-        f"τ is against the gap. {_MARK} A rival is a hyper-parameter, scored as if it were a measure; "
-        "given itself it explains nothing, so its least NCMI is no yardstick."
-    )
-    return Table(
-        name, f"{group}: statistics", sentence, values, list(header), list(map(list, zip(*cells, strict=True)))
-    )
+    rows = [*best_first(values[~values.is_rival]).itertuples(), *best_first(values[values.is_rival]).itertuples()]
+
+    def estimates(statistic: str) -> dict[str, list[Cell]]:
+        return {HEADINGS[statistic]: [estimate(row, statistic) for row in rows]}
+
+    always = {
+        "measure": [cell(f"{row.measure} (rival)" if row.is_rival else row.measure) for row in rows],
+        "runs": [cell(row.runs) for row in rows],
+        **estimates("tau_gap"),
+    }
+    others = {
+        INTERVAL: [interval(row, "tau_gap") for row in rows],
+        "chance level": [cell(row.tau_gap_chance, ".2f") for row in rows],
+        "p, corrected": [_p_value(row.tau_gap_p_adjusted) for row in rows],
+        **estimates("granulated_tau"),
+        **estimates("ncmi_min"),
+        "interval of least NCMI": [interval(row, "ncmi_min") for row in rows],
+        **estimates("ncmi_mean"),
+        **estimates("partial_rho"),
+        "interval of partial ρ": [interval(row, "partial_rho") for row in rows],
+    }
+    columns = always | {heading: cells for heading, cells in others.items() if any(each.is_number for each in cells)}
+    sentences = ["τ is against the gap, and the best comes first.", KEY]
+    if HEADINGS["partial_rho"] in columns:
+        sentences.append(f"Partial ρ is beyond {taken_beyond(statistics)}.")
+    if len(rivals):
+        sentences.append(
+            "A rival is a hyper-parameter, scored as if it were a measure; given itself it explains nothing, so its "
+            "least NCMI is no yardstick."
+        )
+    cells = list(map(list, zip(*columns.values(), strict=True)))
+    body, foot = cells[: len(statistics)], cells[len(statistics) :]
+    return Table(name, f"{group}: all statistics", " ".join(sentences), values, list(columns), body, foot)
 
 
 def _p_value(value: float) -> Cell:
     return Cell("<0.001", True) if value < 0.001 else cell(value)
 
 
-def by_hparam_table(name: str, group: str, by_hparam: pd.DataFrame) -> Table | None:
+def by_hparam_table(name: str, group: str, by_hparam: pd.DataFrame, statistics: pd.DataFrame) -> Table | None:
     if by_hparam.empty:
         return None
     found = {(row.measure, row.hparam): row for row in by_hparam.itertuples()}
@@ -64,10 +93,10 @@ def by_hparam_table(name: str, group: str, by_hparam: pd.DataFrame) -> Table | N
     columns = [(statistic, hparam) for statistic in labels for hparam in dict.fromkeys(by_hparam["hparam"])]
     rows = [
         [cell(measure), *(estimate(found[measure, h], s) if (measure, h) in found else cell(None) for s, h in columns)]
-        for measure in dict.fromkeys(by_hparam["measure"])
+        for measure in best_first(statistics[statistics.measure.isin(by_hparam.measure)]).measure
     ]
     header = ["measure", *(f"{labels[statistic]} {printable(hparam)}" for statistic, hparam in columns)]
-    sentence = f"NCMI holds one hyper-parameter fixed; τ along it takes the pairs that differ in it alone. {_MARK}"
+    sentence = f"NCMI holds one hyper-parameter fixed; τ along it takes the pairs that differ in it alone. {KEY}"
     return Table(name, f"{group}: by hyper-parameter", sentence, by_hparam, header, rows)
 
 
@@ -75,7 +104,7 @@ def sign_error_table(name: str, group: str, statistics: pd.DataFrame) -> Table |
     columns = ["measure", "environments", "sign_error_mean", "sign_error_p90", "sign_error_max"]
     if statistics["sign_error_mean"].isna().all():
         return None
-    rows = [list(map(cell, row)) for row in statistics[columns].itertuples(index=False)]
+    rows = [list(map(cell, row)) for row in best_first(statistics)[columns].itertuples(index=False)]
     sentence = "How often the measure orders two neighbouring configurations wrongly: 0 is best, and 0.5 is a coin."
     header = ["measure", "environments", "mean", "90th percentile", "worst"]
     return Table(name, f"{group}: robust sign error", sentence, statistics[columns], header, rows)
@@ -84,7 +113,7 @@ def sign_error_table(name: str, group: str, statistics: pd.DataFrame) -> Table |
 def footnotes(statistics: pd.DataFrame, hidden: Sequence[str] = ()) -> Iterable[str]:
     """Each remark once, with the measures that it is about."""
     measures: dict[tuple[str, str], list[str]] = defaultdict(list)
-    for row in statistics.itertuples():
+    for row in best_first(statistics).itertuples():
         about: dict[str, list[str]] = defaultdict(list)
         for topic, remark in remarks(row.reason).items():
             if topic not in hidden:
@@ -92,7 +121,7 @@ def footnotes(statistics: pd.DataFrame, hidden: Sequence[str] = ()) -> Iterable[
         if "tau_tse_ema" not in hidden and not is_missing(row.tau_tse_ema) and row.runs_tse_ema < row.runs:
             about[f"from the {row.runs_tse_ema} runs that have both"].append("tau_tse_ema")
         for remark, topics in about.items():
-            measures[", ".join(topics), remark].append(row.measure)
+            measures[", ".join(HEADINGS.get(topic, topic) for topic in topics), remark].append(str(row.measure))
     for (topics_text, remark), affected in measures.items():
         which = "" if len(affected) == len(statistics) else f" of {first_few(affected, 8)}"
         yield f"{topics_text}{which}: {remark}."

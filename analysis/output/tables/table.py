@@ -1,7 +1,7 @@
 """A table of the report: its exact values, and the cells that a reader sees."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
@@ -11,12 +11,27 @@ import pandas as pd
 from gensweep.analysis.wording import printable
 
 MISSING = "n/a"
+MARK = "†"  # follows a number that is within chance
 
 
 class Cell(NamedTuple):
     text: str
     is_number: bool = False
     muted: bool = False
+    bold: bool = False
+
+    @property
+    def is_marked(self) -> bool:
+        return self.is_number and self.text.endswith(MARK)
+
+    @property
+    def unmarked(self) -> str:
+        return self.text.removesuffix(MARK) if self.is_marked else self.text
+
+    @property
+    def has_signs(self) -> bool:
+        """Whether its hyphens are minus signs to be typeset. Those of 1e-05 are left as a program prints them."""
+        return self.is_number and "e" not in self.text
 
 
 @dataclass(frozen=True)
@@ -27,11 +42,13 @@ class Table:
     values: pd.DataFrame  # for CSV
     header: list[str]
     rows: list[list[Cell]]
+    foot: list[list[Cell]] = field(default_factory=list)  # rows below a rule
+    is_compact: bool = False  # whether LaTeX is to fit it into one column of a page
 
     @property
     def numeric(self) -> list[bool]:
         """Which columns stand to the right."""
-        return [any(row[column].is_number for row in self.rows) for column in range(len(self.header))]
+        return [any(row[column].is_number for row in self.rows + self.foot) for column in range(len(self.header))]
 
 
 def plain_table(

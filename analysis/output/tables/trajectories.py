@@ -6,8 +6,8 @@ import pandas as pd
 
 from gensweep.analysis.findings import remarks
 from gensweep.analysis.findings.onsets import final_gap, percent
-from gensweep.analysis.output.tables.scores import estimate, interval
-from gensweep.analysis.output.tables.table import Cell, Table, cell, is_missing
+from gensweep.analysis.output.tables.scores import INTERVAL, estimate, interval
+from gensweep.analysis.output.tables.table import MARK, Cell, Table, cell, is_missing
 from gensweep.analysis.study import Group
 from gensweep.analysis.study.timed_columns import in_order
 
@@ -19,7 +19,7 @@ _MEANINGS = {
 
 
 def onset_table(name: str, group: Group, onsets: pd.DataFrame, gap: str) -> Table:
-    header = ["measure", "from epoch", "of training", "τ there", "95% interval", "runs", "stopped"]
+    header = ["measure", "from epoch", "of training", "τ there", INTERVAL, "runs", "stopped"]
     header.append("why there is no such epoch")
     rows = [[cell(row.measure), *_onset_cells(row, group)] for row in onsets.itertuples()]
     used = [place for place in range(len(header)) if any(row[place].text for row in rows)]
@@ -63,13 +63,14 @@ def snapshot_table(name: str, group: Group, trajectories: pd.DataFrame, gap: str
         ]
         for measure in trajectories.measure.unique()
     ]
+    foot = []
     for label, column in (("runs that had stopped", "stopped"), ("runs that never reached it", "never_reached")):
         counts = [[n for row in found[at].values() if not is_missing(n := getattr(row, column))] for at in snapshots]
         if any(map(any, counts)):
-            rows.append([Cell(f"({label})"), *(cell(max(each)) if each else Cell("") for each in counts)])
-    rows.append([Cell("(share of training)"), *(share(next(iter(found[at].values()))) for at in snapshots)])
+            foot.append([Cell(label), *(cell(max(each)) if each else Cell("") for each in counts)])
+    foot.append([Cell("share of training"), *(share(next(iter(found[at].values()))) for at in snapshots)])
     sentence = (
-        f"τ against the {final_gap(gap)}, at each epoch and milestone. A number in parentheses is within chance, "
+        f"τ against the {final_gap(gap)}, at each epoch and milestone. {MARK} marks a number within chance, "
         "allowing for all the snapshots, measures and groups."
     )
     if (trajectories.runs < len(group.gap)).any():
@@ -77,4 +78,4 @@ def snapshot_table(name: str, group: Group, trajectories: pd.DataFrame, gap: str
     if trajectories.passed_over.any():
         sentence += " A snapshot is passed over if under three quarters of the runs that could have a value do."
     header = ["measure", *map(str, snapshots)]
-    return Table(name, f"{group.name}: τ at each snapshot", sentence, trajectories, header, rows)
+    return Table(name, f"{group.name}: τ at each snapshot", sentence, trajectories, header, rows, foot)

@@ -30,7 +30,7 @@ def scores_tables(comparison: Comparison) -> list[Table]:
 
 
 def _scores_table(group: str, values: pd.DataFrame) -> Table:
-    header = ["measure", "statistic", "rerun", "95% interval", "appendix", "95% interval", "printed"]
+    header = ["measure", "statistic", "rerun", "rerun's 95% interval", "appendix", "appendix's 95% interval", "printed"]
     rows = [
         [cell(row.measure), cell(row.statistic)]
         + [shown for side in ("rerun", "appendix") for shown in (cell(getattr(row, side)), interval(row, side))]
