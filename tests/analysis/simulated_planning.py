@@ -3,26 +3,33 @@
 In all of them the gap and the measures follow the hyper-parameters.
 """
 
+import logging
 import sys
 from itertools import product
 
 import numpy as np
 import pandas as pd
 
+from gensweep import evaluate
 from gensweep.analysis.findings.ceilings import _from_seeds
+from gensweep.analysis.findings.leaders import compare
+from gensweep.analysis.findings.next_runs import plan_next_runs
+from gensweep.analysis.findings.sample import GroupArrays
 from gensweep.analysis.statistics import kendall_tau
 from gensweep.analysis.statistics.ceiling import ceiling_from_noise, ceiling_without_noise, sampling_variance
+from gensweep.analysis.statistics.near_copies import near_copies
+from gensweep.analysis.statistics.power import USEFUL_TAU, chance_of_showing, tau_to_beat_chance
 
 
 def grid_of(levels):
     return np.array(list(product(*map(range, levels))))
 
 
-def following(grid, random):
-    """An effect for each level of each hyper-parameter and a little interaction, with variance 1."""
+def following(grid, random, standardise=True):
+    """An effect for each level of each hyper-parameter and a little interaction."""
     values = sum(random.normal(size=column.max() + 1)[column] for column in grid.T)
     values = values + 0.5 * random.normal(size=len(grid))
-    return (values - values.mean()) / values.std()
+    return (values - values.mean()) / values.std() if standardise else values
 
 
 def noisy_gaps(kind, seeds, share, random):
@@ -95,8 +102,138 @@ def ceiling_tables():
         line(f"{examples:,}", correlation, *cells(ceilings_of_a_test_set(examples, correlation, 100)))
 
 
-TABLES = {"ceiling": ceiling_tables}
+class LargeTable:
+    """4,096 configurations of 40 seeds, with five measures of differing worth. `luck` is the size of a seed's noise."""
+
+    def __init__(self, number, luck):
+        random, grid = np.random.default_rng([number, 1]), grid_of((8, 8, 8, 8))
+        truth = following(grid, random)
+        means = [truth] + [truth + (1 - luck) * random.uniform(0.5, 1.5) * following(grid, random) for _ in range(5)]
+        spreads = luck * np.append(1, random.uniform(0.5, 2, 5))
+        self.values = np.array(means)[:, :, None] + spreads[:, None, None] * random.normal(size=(6, len(grid), 40))
+
+    def sample(self, configurations, seeds):
+        gap, *measures = self.values[:, configurations, :seeds].reshape(6, -1)
+        arrays = GroupArrays(gap, {}, [], np.arange(len(gap)) // seeds, None)
+        return arrays, {f"m{number}": values for number, values in enumerate(measures)}
+
+
+def forecasts(configurations, seeds, luck, count):
+    """Forecast from a subsample, enlarge it as advised, and see whether the lead is then settled."""
+    rows = []
+    for trial in range(count):
+        table, order = LargeTable(trial, luck), np.random.default_rng(trial).permutation(4096)
+        arrays, measures = table.sample(order[:configurations], seeds)
+        statistics = [
+            {"measure": name, "tau_gap": kendall_tau(values, arrays.gap), "beats_chance": True, "near_copy_of": ""}
+            for name, values in measures.items()
+        ]
+        row = plan_next_runs(arrays, statistics, measures, {"group": "all"}, 1)
+        if row["advice"] == "run_more":
+            row["with_configurations"] = _is_settled(row, *table.sample(order[: row["configurations_needed"]], seeds))
+        if "seeds_needed" in row:
+            row["with_seeds"] = _is_settled(row, *table.sample(order[:configurations], row["seeds_needed"]))
+        if row["advice"] != "settled":
+            row["with_twice"] = _is_settled(row, *table.sample(order[: 2 * configurations], seeds))
+        rows.append(row)
+    return pd.DataFrame(rows).reindex(columns=["advice", "with_configurations", "with_seeds", "with_twice"])
+
+
+def _is_settled(row, arrays, measures):
+    return float(compare(arrays, measures[row["best"]], measures[row["other"]])["outcome"] != "undecided")
+
+
+def forecast_table():
+    def rate(settled):
+        return f"{settled.mean():.0%} of {settled.count()}" if settled.count() else "never advised"
+
+    heading("configurations", "seeds", "seeds' noise", "settled by the configurations", "by the seeds", "by doubling")
+    for configurations, seeds, luck in (24, 1, 0.2), (45, 1, 0.2), (100, 1, 0.2), (24, 3, 0.2), (24, 3, 0.8):
+        rows = forecasts(configurations, seeds, luck, 800)
+        more = rows[rows.advice == "run_more"]
+        noise = "small" if luck < 0.5 else "large"
+        line(configurations, seeds, noise, *map(rate, (more.with_configurations, more.with_seeds, more.with_twice)))
+
+
+def study_with_tau(levels, seeds, tau, measures, trial):
+    """The first measure has that true τ, and follows the hyper-parameters as the gap does. The others are noise."""
+    random, grid, rho = np.random.default_rng(trial), grid_of(levels), np.sin(np.pi * tau / 2)
+    gap, other = (following(grid, random, standardise=False) for _ in range(2))
+    runs = pd.DataFrame(grid).add_prefix("h").assign(gap=gap, m0=rho * gap + np.sqrt(1 - rho**2) * other)
+    runs = runs.assign(**{f"m{number}": random.normal(size=len(grid)) for number in range(1, measures)})
+    runs = runs.merge(pd.DataFrame({"seed": range(seeds)}), how="cross")
+    results = runs.columns[len(levels) : -1]
+    runs[results] += 0.1 * random.normal(size=(len(runs), len(results)))
+    return runs
+
+
+def detections(levels, seeds, tau, measures, count):
+    """The first measure's row of the real statistics, for each trial."""
+    studies = (study_with_tau(levels, seeds, tau, measures, trial) for trial in range(count))
+    return pd.DataFrame(evaluate(runs, hparams="h*", measures="m*").statistics.iloc[0] for runs in studies)
+
+
+def power_table():
+    heading("grid", "seeds", "measures", "τ said to be needed", "rightly says what beats chance", "forecast", "found")
+    for levels, seeds, measures in ((4, 3), 1, 3), ((4, 3), 3, 3), ((6, 4), 1, 3), ((7, 5), 1, 4):
+        size, rows = int(np.prod(levels)), detections(levels, seeds, USEFUL_TAU, measures, 150)
+        needed = tau_to_beat_chance(size, measures)
+        agreeing = ((rows.tau_gap.abs() >= needed - 1e-9) == rows.beats_chance).mean()
+        rates = agreeing, chance_of_showing(USEFUL_TAU, size, measures), rows.beats_chance.mean()
+        line("×".join(map(str, levels)), seeds, measures, f"{needed:.2f}", *(f"{rate:.0%}" for rate in rates))
+
+
+def study_with_slope(levels, seeds, slope, trial):
+    """Three measures rise with the gap along every hyper-parameter but the last, along which they have that slope."""
+    random, grid = np.random.default_rng(trial), grid_of(levels)
+    runs = pd.DataFrame(grid).add_prefix("h").merge(pd.DataFrame({"seed": range(seeds)}), how="cross")
+    others, last = grid[:, :-1].sum(axis=1), grid[:, -1]
+    for name, weight in {"gap": 0.5, "m0": 0.5 * slope, "m1": 0.5 * slope, "m2": 0.5 * slope}.items():
+        means = others + weight * last + 0.25 * random.normal(size=len(grid))
+        runs[name] = np.repeat(means, seeds) + 0.1 * random.normal(size=len(runs))
+    return runs
+
+
+def wrong_signs(levels, seeds, slope, count):
+    """Whether any wrong sign is named, for each trial and measure."""
+    studies = (study_with_slope(levels, seeds, slope, trial) for trial in range(count))
+    return np.array([evaluate(runs, hparams="h*", measures="m*").statistics.wrong_sign_along != "" for runs in studies])
+
+
+def wrong_sign_table():
+    heading("grid", "seeds", "studies that name a false one", "true ones named")
+    for levels, seeds in ((5, 3, 3), 1), ((6, 4), 1), ((6, 4), 3):
+        false, true = wrong_signs(levels, seeds, 0, 150).any(axis=1), wrong_signs(levels, seeds, -1, 30)
+        line("×".join(map(str, levels)), seeds, f"{false.mean():.1%}", f"{true.mean():.0%}")
+
+
+def copies_found(levels, rho, count):
+    """How often two measures of that true Spearman's ρ are called near copies, when a tenth of one is missing."""
+    grid, pearson, found = grid_of(levels), 2 * np.sin(np.pi * rho / 6), 0
+    for trial in range(count):
+        random = np.random.default_rng(trial)
+        first, other = (following(grid, random, standardise=False) for _ in range(2))
+        second = np.where(random.random(len(grid)) < 0.1, np.nan, pearson * first + np.sqrt(1 - pearson**2) * other)
+        found += len(near_copies(np.array([first, second])))
+    return found / count
+
+
+def near_copy_table():
+    rhos = 0.8, 0.9, 0.95, 0.995
+    heading("grid", *(f"true ρ = {rho}" for rho in rhos))
+    for levels in (4, 3), (5, 3, 3):
+        line("×".join(map(str, levels)), *(f"{copies_found(levels, rho, 1000):.1%}" for rho in rhos))
+
+
+TABLES = {
+    "ceiling": ceiling_tables,
+    "forecast": forecast_table,
+    "power": power_table,
+    "wrong-signs": wrong_sign_table,
+    "near-copies": near_copy_table,
+}
 
 if __name__ == "__main__":
+    logging.disable(logging.WARNING)
     for name in sys.argv[1:] or TABLES:
         TABLES[name]()
