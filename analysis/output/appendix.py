@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from gensweep.analysis.output.figures.figure import Figure
+from gensweep.analysis.output.figures.plot import Plot
 from gensweep.analysis.output.tables.table import Cell, Table
 
 
@@ -25,6 +25,6 @@ class Appendix:
     template: str = ""  # the sections, in Jinja; it sees the page's variables
     parts: dict[str, Any] = field(default_factory=dict)  # for the template
     tables: list[Table] = field(default_factory=list)
-    figures: list[Figure] = field(default_factory=list)
+    figures: list[Plot] = field(default_factory=list)
     numbers: dict[str, pd.DataFrame] = field(default_factory=dict)  # by the name of their CSV file
     printed: list[Printed] = field(default_factory=list)

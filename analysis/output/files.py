@@ -5,7 +5,7 @@ from collections.abc import Callable
 from gensweep.analysis.findings import Findings
 from gensweep.analysis.output.appendix import Appendix
 from gensweep.analysis.output.contents import gather
-from gensweep.analysis.output.figures.svg import to_svg
+from gensweep.analysis.output.figures.saving import save
 from gensweep.analysis.output.page import to_html
 from gensweep.analysis.output.tables.csv import to_csv
 from gensweep.analysis.output.tables.latex import to_latex
@@ -52,12 +52,7 @@ def documents(
         files |= {f"tables/{table.name}.{ending}": text.encode() for ending, text in forms.items()}
     svgs = {}
     for done, figure in enumerate(contents.figures):
-        from gensweep.analysis.output.figures.pdf import (
-            to_pdf,  # matplotlib takes half a second, so only if there is a figure
-        )
-
         progress(done, len(contents.figures))
-        svgs[figure.name] = to_svg(figure.drawing)
-        files[f"figures/{figure.name}.svg"] = svgs[figure.name].encode()
-        files[f"figures/{figure.name}.pdf"] = to_pdf(figure.drawing)
+        files[f"figures/{figure.name}.pdf"], svgs[figure.name] = save(figure)
+        files[f"figures/{figure.name}.svg"] = svgs[figure.name][0].encode()
     return files | {"report.html": to_html(study, findings, contents, svgs).encode()}

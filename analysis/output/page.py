@@ -20,7 +20,7 @@ _LIBRARIES = ("gensweep", "numpy", "pandas", "scipy", "pyarrow", "matplotlib")
 _RARE_FLAGS = ("epoch_columns", "older_versions", "where", "beyond", "thesis_tables")  # listed only if given
 
 
-def to_html(study: Study, findings: Findings, contents: Contents, svgs: dict[str, str]) -> str:
+def to_html(study: Study, findings: Findings, contents: Contents, svgs: dict[str, list[str]]) -> str:
     troubled, everyone = run_tables(study, all_runs(study))
     sizes = {
         "run": sum(len(group.gap) for group in study.groups),
@@ -34,9 +34,9 @@ def to_html(study: Study, findings: Findings, contents: Contents, svgs: dict[str
         appendix=contents.appendix,
         appendix_template=template("report.html.j2").environment.from_string(contents.appendix.template),
         contents=contents,
-        svgs={name: Markup(svg) for name, svg in svgs.items()},
+        svgs={name: list(map(Markup, layers)) for name, layers in svgs.items()},
         size=", ".join(counted(count, noun) for noun, count in sizes.items()),
-        layers=max((len(figure.drawing.layers) for figure in contents.figures), default=0),
+        layers=max((len(figure.colourings) for figure in contents.figures), default=0),
         chance_rule=chance.RULE,
         beyond=taken_beyond(findings.statistics),
         has_many_measures=sizes["measure"] > MOST_MEASURES,

@@ -8,6 +8,7 @@ import pandas as pd
 
 from gensweep.analysis.sources.cells import Text, label, typed
 from gensweep.analysis.sources.columns import folded
+from gensweep.analysis.sources.curves import thinned
 from gensweep.analysis.sources.limits import check_cells
 from gensweep.analysis.sources.source import Source
 from gensweep.analysis.sources.table import measures_among, typed_source
@@ -26,6 +27,7 @@ def to_frame(source: Source) -> pd.DataFrame:
         "integers": [name for name, cells in source.runs.items() if set(map(type, cells)) == {int, type(None)}],
         # As text, since pandas copies and compares attrs at every step, and saves them as JSON.
         "noise_curves": json.dumps(source.noise_curves.to_dict("list")),
+        "curves": json.dumps({run_id: points.tolist() for run_id, points in thinned(source.curves).items()}),
     }
     return frame
 
@@ -75,7 +77,13 @@ def _with_sweep(source: Source, carried: dict[str, Any]) -> Source:
         measure_settings=carried["measure_settings"],
         traits={name: traits and Traits(**traits) for name, traits in carried.get("traits", {}).items()},
         noise_curves=pd.DataFrame(json.loads(carried.get("noise_curves", "{}")) if is_store else {}),
+        curves=_curves(carried.get("curves", "{}")) if is_store else source.curves,
     )
+
+
+def _curves(text: str) -> pd.DataFrame:
+    rows = [(run_id, *point) for run_id, points in json.loads(text).items() for point in points]
+    return pd.DataFrame(rows, columns=["run_id", "epoch", "loss"]).astype({"epoch": int, "loss": float})
 
 
 def _whole(column: pd.Series) -> pd.Series:

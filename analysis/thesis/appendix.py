@@ -7,8 +7,7 @@ import pandas as pd
 
 from gensweep.analysis.findings import Findings
 from gensweep.analysis.output.appendix import Appendix
-from gensweep.analysis.output.figures.figure import Figure
-from gensweep.analysis.output.figures.rerun import rerun
+from gensweep.analysis.output.figures.rerun import rerun_plot
 from gensweep.analysis.output.tables.table import Table, plain_table
 from gensweep.analysis.study import Study, describe_loss_gaps
 from gensweep.analysis.thesis.against import Comparison
@@ -31,7 +30,7 @@ def thesis_appendix(study: Study, findings: Findings, comparison: Comparison | N
 
 def _with_comparison(appendix: Appendix, comparison: Comparison) -> Appendix:
     tables = [comparison_table(comparison), *scores_tables(comparison)]
-    figure = Figure("against-thesis", rerun(comparison.runs))
+    figure = rerun_plot(comparison.runs)
     return replace(
         appendix,
         links=appendix.links | {"against": "Against the thesis"},

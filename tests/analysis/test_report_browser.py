@@ -47,14 +47,20 @@ def test_names_stay_text(opened):
     assert SIGNAL in page.locator(".findings").inner_text()
 
 
-def test_the_heat_map_mutes_noise_alone(opened):
-    script = (
-        "boxes => boxes.map(box => [box.textContent, box.getAttribute('fill'), box.nextElementSibling.textContent])"
-    )
-    cells = opened[0].eval_on_selector_all("#heat-map-tau_gap rect:has(title)", script)
-    signal, noise = (next(c for c in cells if c[0].startswith(f"{name} in {GROUPS[0]}")) for name in (SIGNAL, NOISE))
-    assert (signal[2], noise[2]) == ("−1.00", "(0.00)")
-    assert [max(rgb) - min(rgb) > 10 for rgb in (bytes.fromhex(c[1][1:]) for c in (signal, noise))] == [True, False]
+def test_a_heat_maps_number_has_its_interval_under_the_pointer(opened):
+    cells = opened[0].locator("#heat-map-tau_gap g:has(> title)")
+    signal, noise = (cells.filter(has_text=f"{name} in {GROUPS[0]}") for name in (SIGNAL, NOISE))
+    assert [cell.locator("text").text_content() for cell in (signal, noise)] == ["−1.00", "0.00"]
+    signal.hover()
+    assert "12 runs: -1.000, interval" in opened[0].locator("g:hover > title").text_content()
+
+
+def test_the_figures_share_no_id_and_bring_no_style_sheet(opened):
+    ids = opened[0].eval_on_selector_all("[id]", "found => found.map(element => element.id)")
+    assert len(set(ids)) == len(ids)
+    script = "uses => uses.map(use => use.ownerSVGElement.querySelector(use.href.baseVal) !== null)"
+    assert set(opened[0].eval_on_selector_all("use", script)) == {True}
+    assert opened[0].locator("svg style").count() == 0
 
 
 def test_the_switch_colours_by_another_hyper_parameter(opened):
@@ -79,4 +85,4 @@ def test_no_label_leaves_its_figure_and_the_page_fits_a_phone(opened):
 def test_the_page_says_when(opened):
     section = opened[0].locator("#when-up")
     assert section.locator("tbody td").all_inner_texts()[:4] == [SIGNAL, "3", "33%", "-1.000"]
-    assert [figure.is_visible() for figure in section.locator("svg").all()] == [True] * 3
+    assert [figure.locator("svg:visible").count() for figure in section.locator("figure").all()] == [1] * 3

@@ -66,7 +66,7 @@ def test_names_stay_text_in_markdown_and_figures(awkward_report):
     page = ElementTree.fromstring(f"<p>{parser.render((awkward_report / 'tables/statistics-up.md').read_text())}</p>")
     assert [row[0].text for row in page.iter("tr")][1:3] == [SIGNAL, NOISE]
     figure = ElementTree.parse(awkward_report / "figures/heat-map-tau_gap.svg")
-    assert {NOISE, *awkward.GROUPS} <= {text.text for text in figure.iterfind("{*}text")}
+    assert {NOISE, *awkward.GROUPS} <= {text.text for text in figure.iterfind(".//{*}text")}
 
 
 @pytest.mark.skipif(not shutil.which("pdftotext"), reason="there is no pdftotext")

@@ -2,12 +2,14 @@
 
 import numpy as np
 import pandas as pd
+from matplotlib.colors import LinearSegmentedColormap, to_hex, to_rgba_array
+from matplotlib.lines import Line2D
 
-from gensweep.analysis.output.figures.drawing import BLUE, RULE, Dots, Label, Mark, blend, shortened, text_width
-from gensweep.analysis.output.figures.panel import WIDTH
+from gensweep.analysis.output.figures.layout import ReportFigure, from_top_left
+from gensweep.analysis.output.figures.style import BLUE, PAGE_WIDTH, RULE, SMALL_SIZE, label, text_width
 
 # Viridis with a darker end, and Okabe and Ito's set: both are safe for colour-blind readers.
-_ORDERED = ["#440154", "#3b528b", "#21918c", "#5ec962", "#e0a800"]
+_ORDERED = LinearSegmentedColormap.from_list("ordered", ["#440154", "#3b528b", "#21918c", "#5ec962", "#e0a800"])
 _DISTINCT = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#222222", "#999999"]
 _MOST = len(_DISTINCT)
 
@@ -38,7 +40,7 @@ def _classes(values: pd.Series) -> Classes:
     return [
         (
             _text(band[0]) if len(band) == 1 else f"{band[0]:.3g} to {band[-1]:.3g}",
-            blend(_ORDERED, number / (len(bands) - 1)),
+            to_hex(_ORDERED(number / (len(bands) - 1))),
             values.isin(band).to_numpy(),
         )
         for number, band in enumerate(bands)
@@ -55,15 +57,27 @@ def _text(level: float | str) -> str:
     return (level or "(empty)") if isinstance(level, str) else f"{level:g}"
 
 
-def legend(name: str, classes: Classes, y: float) -> list[Mark]:
+def colour_runs(figure: ReportFigure, runs: pd.Index, name: str, classes: Classes) -> None:
+    """Give each run's points and lines the colour of its class, in place of any earlier one."""
+    colours = to_rgba_array([colour for _, colour, _ in classes])[np.argmax([own for *_, own in classes], axis=0)]
+    for collection, own in figure.runs_of.items():
+        collection.set_color(colours[runs.get_indexer(own)])
+    add_legend(figure, name, classes)
+
+
+def add_legend(figure: ReportFigure, name: str, classes: Classes) -> None:
+    """One line below the title, which starts with the hyper-parameter's name."""
+    figure.legends.clear()
     if not name:
-        return []
-    title = shortened(name, 110)
-    marks: list[Mark] = [Label(4, y, title, bold=True)]
-    x = 16 + 1.15 * text_width(title)
-    room = (WIDTH - x) / len(classes) - 18
-    for text, colour, _ in classes:
-        text = shortened(text, room)
-        marks += [Dots(np.array([[x, y - 2.8]]), colour, 6), Label(x + 6, y, text)]
-        x += text_width(text) + 18
-    return marks
+        return
+    heading = label(name, 90, SMALL_SIZE)
+    room = (PAGE_WIDTH - 16 - text_width(heading, SMALL_SIZE)) / len(classes) - 14
+    figure.legend(
+        [Line2D([], [], linestyle=""), *(Line2D([], [], linestyle="", marker="o", color=c) for _, c, _ in classes)],
+        [heading, *(label(text, room, SMALL_SIZE) for text, _, _ in classes)],
+        ncols=len(classes) + 1,
+        handlelength=0.6,
+        loc="upper left",
+        bbox_to_anchor=(0, 1),
+        bbox_transform=from_top_left(figure, -3, 16),
+    )

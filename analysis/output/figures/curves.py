@@ -1,53 +1,29 @@
-"""A group's training curves, left-out runs too, with a layer for each hyper-parameter's colours."""
+"""A group's training curves."""
 
 import numpy as np
 import pandas as pd
 
-from gensweep.analysis.output.figures.colours import colourings, legend
-from gensweep.analysis.output.figures.drawing import Dots, Drawing, Label, Lines, shortened
-from gensweep.analysis.output.figures.panel import WIDTH, PanelGrid, Scale
-from gensweep.analysis.sources.cells import level
-from gensweep.analysis.study import Group, Study
+from gensweep.analysis.output.figures.layout import ReportFigure, panels
+from gensweep.analysis.output.figures.run_lines import plot_runs
+from gensweep.analysis.output.figures.scales import fit, set_scale
+from gensweep.analysis.sources.curves import thinned
 
-_MOST_POINTS = 120  # of one curve
-
-
-def curves(study: Study, group: Group) -> Drawing | None:
-    if study.curves.empty:
-        return None
-    runs = study.runs.loc[group.gap.index.union(group.left_out.index)]
-    losses = study.curves[study.curves["run_id"].isin(runs["run_id"]) & np.isfinite(study.curves["loss"])]
-    if losses.empty:
-        return None
-    runs = runs[runs["run_id"].isin(losses["run_id"])]
-    grid = PanelGrid(1, top=32, columns=1, row_height=200)
-    panel = grid.panel(0, Scale.over(losses["epoch"].to_numpy(float)), _scale(losses["loss"].to_numpy(float)))
-    drawing = Drawing(f"{group.name}: training loss", WIDTH, grid.bottom, panel.axes("epoch", "mean batch loss"))
-    drawing.marks.append(Label(4, 11, shortened(drawing.title, 480), size=9, bold=True))
-    paths = {run_id: panel.place(*_thinned(points)) for run_id, points in losses.groupby("run_id")}
-    for name, classes in colourings(runs.reindex(columns=group.raw_hparams.columns).map(level)).items():
-        layer = drawing.layers[name] = legend(name, classes, 26)
-        for _, colour, members in classes:
-            own = [paths[run_id] for run_id in runs["run_id"][members]]
-            layer += [Lines(own, colour, 0.9, 0.75), Dots(np.array([path[-1] for path in own]), colour, 3)]
-    return drawing
+_NAME = "mean batch loss"
 
 
-def _scale(losses: np.ndarray) -> Scale:
-    """Logarithmic. A diverging run leaves by the top, or it would flatten the others."""
-    decades = np.log10(losses[losses > 0])
-    if not len(decades):
-        return Scale.over(losses)
-    low = np.floor(decades.min())
-    return Scale(low, max(min(decades.max(), np.median(decades) + 4) + 0.1, low + 1.1), log=True)
-
-
-def _thinned(points: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
-    """The least and the greatest loss of each stretch of a long curve, so that no spike is lost."""
-    epochs, losses = points["epoch"].to_numpy(float), points["loss"].to_numpy(float)
-    order = np.argsort(epochs, kind="stable")
-    if len(order) > 2 * _MOST_POINTS:
-        stretches = np.array_split(order[_MOST_POINTS // 2 :], _MOST_POINTS // 2)
-        extremes = [part[pick(losses[part])] for part in stretches for pick in (np.argmin, np.argmax)]
-        order = order[np.isin(order, [*order[: _MOST_POINTS // 2], *extremes, order[-1]])]
-    return epochs[order], losses[order]
+def curves(run_ids: pd.Series, losses: pd.DataFrame) -> ReportFigure:
+    """`losses` has `run_id`, `epoch` and `loss`, with a finite loss for each of `run_ids`."""
+    by_id = thinned(losses)
+    paths = {row: by_id[run_id] for row, run_id in zip(run_ids.index, run_ids, strict=True)}
+    epochs, values = np.concatenate(list(paths.values())).T
+    figure, (axes,) = panels(1, 1, 130)
+    fit(axes.xaxis, "epoch", epochs)
+    if (values > 0).any():  # A diverging run leaves by the top, or it would flatten the others.
+        decades = np.log10(values[values > 0]).clip(-100, 100)
+        low = np.floor(decades.min())
+        high = max(min(decades.max(), np.median(decades) + 4) + 0.1, low + 1.1)
+        set_scale(axes.yaxis, _NAME, 10**low, 10**high, log=True)
+    else:
+        fit(axes.yaxis, _NAME, values)
+    plot_runs(figure, axes, paths)
+    return figure

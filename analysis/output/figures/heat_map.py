@@ -1,73 +1,71 @@
 """Measures × groups for one statistic."""
 
 import math
+from typing import Any
 
+import numpy as np
 import pandas as pd
+from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.patches import Patch
 
 from gensweep.analysis.output.chance import within_chance
-from gensweep.analysis.output.figures.drawing import (
-    BLUE,
-    GREY,
-    INK,
-    RED,
-    Box,
-    Drawing,
-    Label,
-    Mark,
-    blend,
-    shortened,
-    text_width,
-)
+from gensweep.analysis.output.figures.layout import ReportFigure, framed
+from gensweep.analysis.output.figures.style import BLUE, COLUMN_WIDTH, GREY, INK, PAGE_WIDTH, RED, label, text_width
 from gensweep.analysis.output.tables.table import MISSING, number
 
-TITLES = {"tau_gap": "Kendall's τ against the gap", "ncmi_min": "Least NCMI", "ncmi_mean": "Mean NCMI"}
-_ROW, _MUTED = 17, "#f3f4f6"
+TITLES = {
+    "tau_gap": "Kendall's τ against the gap",
+    "ncmi_min": "Least NCMI",
+    "ncmi_mean": "Mean NCMI",
+    "partial_rho": "Partial ρ, beyond the hyper-parameters",
+}
+_SIGNED = LinearSegmentedColormap.from_list("signed", [RED, "#ffffff", BLUE])
+_POSITIVE = LinearSegmentedColormap.from_list("positive", ["#ffffff", BLUE])
+_ROW, _MUTED = 12.5, "#eff0f3"
 
 
-def heat_map(statistics: pd.DataFrame, statistic: str) -> Drawing | None:
-    if statistics[statistic].isna().all():
-        return None
-    measures, groups = (list(dict.fromkeys(statistics[column])) for column in ("measure", "group"))
-    left = max(text_width(shortened(name)) for name in measures) + 14
-    widest = max(text_width(shortened(name, 130)) for name in groups) + 4
-    upright = len(groups) * widest > 640 - left
-    column = 38 if upright else max(widest, 60)
-    top = 26 + (widest if upright else 12)
-    bottom = top + _ROW * len(measures)
-    drawing = Drawing(TITLES[statistic], max(left + column * len(groups) + 4, 330), bottom + 36)
-    marks = drawing.marks
-    marks.append(Label(4, 12, drawing.title, size=9, bold=True))
-    xs = {name: left + column * k for k, name in enumerate(groups)}
-    ys = {name: top + _ROW * k for k, name in enumerate(measures)}
-    for name, x in xs.items():
-        text, middle = shortened(name, 130), x + column / 2
-        marks.append(Label(middle + 2, top - 4, text, angle=90) if upright else Label(middle, top - 5, text, "middle"))
-    marks += [Label(left - 6, y + 11, shortened(name), "end") for name, y in ys.items()]
-    for row in statistics.itertuples():
-        value, x, y = getattr(row, statistic), xs[row.group], ys[row.measure]
-        text, hint = number(value, ".2f").replace("-", "−"), f"{row.measure} in {row.group}, {row.runs} runs: "
-        if math.isnan(value):
-            text, fill, ink, hint = MISSING, "#ffffff", GREY, hint + row.reason
-        else:
-            low, high, chance = (number(getattr(row, f"{statistic}_{end}")) for end in ("low", "high", "chance"))
-            hint += f"{number(value)}, interval {low} to {high}, chance level {chance}"
-            fill, ink = _colour(value), "#ffffff" if abs(value) > 0.72 else INK
-            if within_chance(row, statistic):
-                text, fill, ink = f"({text})", _MUTED, GREY
-        marks += [Box(x, y, column - 1, _ROW - 1, fill, hint), Label(x + column / 2, y + 11, text, "middle", ink)]
-    marks += _key(-1 if statistic == "tau_gap" else 0, bottom + 10)
-    return drawing
+def heat_map(statistics: pd.DataFrame, statistic: str, measures: list[str]) -> ReportFigure:
+    """A row for each of `measures`. A cell within chance is left uncoloured."""
+    groups = list(dict.fromkeys(statistics["group"]))
+    names, headings = [label(name, 150) for name in measures], [label(name, 100) for name in groups]
+    left, widest = max(map(text_width, names)) + 8, max(map(text_width, headings)) + 2
+    upright = len(groups) * widest > PAGE_WIDTH - left
+    width, height = len(groups) * (28 if upright else max(widest, 44)), _ROW * len(measures)
+    whole, top = max(left + width + 4, COLUMN_WIDTH), 20 + (widest if upright else 10)
+    figure = framed(whole, top + height + 28, left=left, right=whole - left - width, top=top, bottom=28)
+    axes = figure.add_subplot(facecolor=_MUTED)
+
+    cells = np.full((len(measures), len(groups)), np.nan)
+    for row in statistics[statistics["measure"].isin(measures)].itertuples():
+        value, x, y = getattr(row, statistic), groups.index(row.group), measures.index(row.measure)
+        ink = GREY
+        if not math.isnan(value) and not within_chance(row, statistic):
+            cells[y, x], ink = value, "#ffffff" if abs(value) > 0.72 else INK
+        text = MISSING if math.isnan(value) else number(value, ".2f").replace("-", "−")
+        axes.text(x, y, text, ha="center", va="center_baseline", color=ink, label=_hint(row, statistic))
+    low, colours = (-1, _SIGNED) if statistic in ("tau_gap", "partial_rho") else (0, _POSITIVE)
+    edges = np.arange(len(groups) + 1) - 0.5, np.arange(len(measures) + 1) - 0.5
+    axes.grid(False)
+    mesh = axes.pcolormesh(*edges, cells, cmap=colours, vmin=low, vmax=1, edgecolors="#ffffff", linewidth=0.8)
+
+    axes.set_xticks(range(len(groups)), headings, rotation=90 if upright else 0)
+    axes.set_yticks(range(len(measures)), names)
+    axes.tick_params(labeltop=True, labelbottom=False, labelcolor=INK, labelsize="medium")
+    axes.spines[:].set_visible(False)
+    axes.invert_yaxis()
+    key = axes.inset_axes(((10 - left) / width, -14 / height, 90 / width, 6 / height))
+    figure.colorbar(mesh, key, orientation="horizontal", ticks=range(low, 2)).outline.set_visible(False)
+    key.tick_params(bottom=False)
+    key.legend([Patch(color=_MUTED)], ["within chance"], loc="center left", bbox_to_anchor=(1.15, 0.5))
+    return figure
 
 
-def _colour(value: float) -> str:
-    return blend(["#f4f7fb", BLUE] if value >= 0 else ["#fbf5f3", RED], abs(value))
-
-
-def _key(low: int, y: float) -> list[Mark]:
-    marks: list[Mark] = [Box(14 + 6 * k, y, 6.2, 8, _colour(low + (1 - low) * (k + 0.5) / 20)) for k in range(20)]
-    marks += [
-        Label(14 + 120 * (tick - low) / (1 - low), y + 18, str(tick).replace("-", "−"), "middle", GREY, 7)
-        for tick in range(low, 2)
-    ]
-    note = Label(176, y + 7, "(within chance)", colour=GREY, size=7)
-    return [*marks, Box(156, y, 16, 8, _MUTED), note]
+def _hint(row: Any, statistic: str) -> str:
+    """What shows under the pointer in a browser."""
+    value, start = getattr(row, statistic), f"{row.measure} in {row.group}, {row.runs} runs"
+    if math.isnan(value):
+        return f"{start}: {row.reason}"
+    low, high = (number(getattr(row, f"{statistic}_{end}")) for end in ("low", "high"))
+    chance = getattr(row, f"{statistic}_chance", None)
+    level = "" if chance is None else f", chance level {number(chance)}"
+    return f"{start}: {number(value)}, interval {low} to {high}{level}"

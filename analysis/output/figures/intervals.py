@@ -1,101 +1,74 @@
-"""A group's measures with their intervals, beside the chance level and the best rival."""
+"""A group's measures with their intervals, beside the hyper-parameters and the ceiling, for one column of a paper."""
 
-import math
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
 
 from gensweep.analysis.output.chance import within_chance
-from gensweep.analysis.output.figures.drawing import (
-    BLUE,
-    GREY,
-    INK,
-    PALE,
-    RED,
-    RULE,
-    Box,
-    Dots,
-    Drawing,
-    Label,
-    Mark,
-    line,
-    shortened,
-    text_width,
-)
-from gensweep.analysis.output.figures.heat_map import TITLES
-from gensweep.analysis.output.figures.panel import WIDTH
+from gensweep.analysis.output.figures.layout import ReportFigure, framed
+from gensweep.analysis.output.figures.style import BLUE, COLUMN_WIDTH, GREY, INK, RED, RULE, label, text_width
 from gensweep.analysis.output.tables.table import MISSING
 
-_ROW, _TOP, _BAND, _RIVAL = 14, 36, "#e2e5ea", RED
+_ROW, _TOP, _BAND = 10.5, 27, "#e2e5ea"
 
 
-def intervals(group: str, statistics: pd.DataFrame, rivals: pd.DataFrame) -> Drawing | None:
-    if statistics["tau_gap"].isna().all():
-        return None
-    rows = [(shortened(row.measure), row, BLUE) for row in _by_size(statistics)]
-    rival = next(iter(_by_size(rivals.dropna(subset="tau_gap"))), None)
-    if rival:
-        rows.append((f"{shortened(rival.measure, 150)} (rival)", rival, _RIVAL))
-    left, bottom = max(text_width(name) for name, _, _ in rows) + 16, _TOP + _ROW * len(rows)
-    drawing = Drawing(f"{group}: 95% intervals", WIDTH, bottom + 36)
-    marks = drawing.marks
-    marks.append(Label(4, 11, shortened(drawing.title, 480), size=9, bold=True))
-    marks += [
-        Label(left - 8, _TOP + _ROW * k + 10, name, "end", _RIVAL if colour == _RIVAL else INK)
-        for k, (name, _, colour) in enumerate(rows)
+def intervals(measures: pd.DataFrame, rival: pd.DataFrame, tau_hparams: float, ceiling: float) -> ReportFigure:
+    """`measures` are rows of the statistics, in the order to show, and `rival` the best hyper-parameter's, if any."""
+    names = [label(name, 90) for name in measures["measure"]]
+    names += [f"{label(name, 64)} alone" for name in rival["measure"]]
+    # Hyper-parameters with a negative τ predict nothing, whereas a measure is judged by the size of its τ.
+    limits = [(tau_hparams, "± all hyper-parameters", RED, "--"), (ceiling, "± ceiling", INK, ":")]
+    limits = [limit for limit in limits if limit[0] > 0]
+    height, bottom = _ROW * len(names), 38 if limits else 28
+    left, has_ncmi = max(map(text_width, names)) + 5, measures["ncmi_min"].notna().any()
+    figure = framed(COLUMN_WIDTH, _TOP + height + bottom, left=left, right=5, top=_TOP, bottom=bottom)
+    grid = figure.add_gridspec(1, 2, width_ratios=[3.4, 1], wspace=0.14) if has_ncmi else figure.add_gridspec()
+
+    axes = figure.add_subplot(grid[0], title="Kendall's τ against the gap", xlim=(-1.04, 1.04))
+    _plot_rows(axes, measures, "tau_gap", 0, BLUE)
+    _plot_rows(axes, rival, "tau_gap", len(measures), RED)
+    axes.axvline(0, color=RULE, lw=0.6, zorder=1)
+    axes.set_xticks([-1, -0.5, 0, 0.5, 1], ["−1", "−0.5", "0", "0.5", "1"])
+    axes.set_yticks(range(len(names)), names)
+    axes.tick_params("y", labelcolor=INK, labelsize="medium")
+    for text in axes.get_yticklabels()[len(measures) :]:
+        text.set_color(RED)
+    if has_ncmi:  # without the rival, whose least NCMI is 0 by construction
+        ncmi = figure.add_subplot(grid[1], xlim=(-0.08, 1.04), yticks=[])
+        ncmi.set_title("Least NCMI", loc="right", x=1.1)
+        ncmi.set_xticks([0, 0.5, 1], ["0", "0.5", "1"])
+        _plot_rows(ncmi, measures, "ncmi_min", 0, BLUE)
+    for each in figure.axes:
+        each.set_ylim(len(names) - 0.5, -0.5)
+        each.yaxis.grid(False)
+        each.spines["left"].set_visible(False)
+
+    key: list[Any] = [
+        Line2D([], [], color=BLUE, marker="o", label="beyond chance"),
+        Line2D([], [], color=BLUE, marker="o", markerfacecolor="white", label="within chance"),
+        Patch(color=_BAND, label="chance level"),
     ]
-    split = WIDTH - 10 if statistics["ncmi_min"].isna().all() else left + 0.62 * (WIDTH - left)
-    marks += _panel(rows, "tau_gap", -1, left, split, abs(rival.tau_gap) if rival else None)
-    if split < WIDTH - 10:  # without the rival, whose least NCMI is 0 by construction
-        marks += _panel(rows[: len(statistics)], "ncmi_min", 0, split + 22, WIDTH - 10, None)
-    marks += _key(left, bottom + 28, rival is not None)
-    return drawing
+    for number, (value, name, colour, dashes) in enumerate(limits):
+        axes.axvline(-value, color=colour, linestyle=dashes, lw=0.8, zorder=1.5)
+        line = axes.axvline(value, color=colour, linestyle=dashes, lw=0.8, zorder=1.5, label=name)
+        key.insert(2 * number + 1, line)  # a legend fills column by column
+    corner = (4 - left) / (72 * axes.bbox.width / figure.dpi), -16 / height
+    axes.legend(handles=key, ncols=3, loc="upper left", bbox_to_anchor=corner, columnspacing=0.8)
+    return figure
 
 
-def _by_size(table: pd.DataFrame) -> list[Any]:
-    return list(table.sort_values("tau_gap", key=abs, ascending=False, kind="stable").itertuples())
-
-
-def _panel(rows: list, statistic: str, low: int, left: float, right: float, rival: float | None) -> list[Mark]:
-    def x(value: float) -> float:
-        return left + (right - left) * (min(max(value, low), 1) - low) / (1 - low)
-
-    bottom = _TOP + _ROW * len(rows)
-    back: list[Mark] = [Label((left + right) / 2, _TOP - 6, TITLES[statistic], "middle")]
-    front: list[Mark] = []
-    for tick in np.linspace(low, 1, 5):
-        front.append(Label(x(tick), bottom + 10, f"{tick:g}".replace("-", "−"), "middle", GREY, 7))
-        back.append(line(x(tick), _TOP, x(tick), bottom, PALE))
-    front += [line(x(0), _TOP, x(0), bottom, RULE), line(left, bottom, right, bottom)]
-    if rival is not None:  # on both sides, since a measure is judged by the size of its τ
-        front += [line(x(side), _TOP, x(side), bottom, _RIVAL, 0.5) for side in (-rival, rival)]
-    for k, (_, row, colour) in enumerate(rows):
-        value, start, end, chance = (getattr(row, statistic + part) for part in ("", "_low", "_high", "_chance"))
-        y = _TOP + _ROW * (k + 0.5)
-        if math.isnan(value):
-            front.append(Label(x(0) + 4, y + 2.5, MISSING, colour=GREY, size=7))
-            continue
-        if not math.isnan(chance):
-            back.append(Box(x(-chance), y - _ROW / 2, x(chance) - x(-chance), _ROW, _BAND))
-        if not math.isnan(start + end):
-            front.append(line(x(start), y, x(end), y, colour, 1.3))
-        front += _point(x(value), y, colour, within_chance(row, statistic))
-    return back + front
-
-
-def _point(x: float, y: float, colour: str, hollow: bool) -> list[Mark]:
-    place = np.array([[x, y]])
-    return [Dots(place, colour, 6), Dots(place, "#ffffff", 3.8)] if hollow else [Dots(place, colour, 6)]
-
-
-def _key(x: float, y: float, has_rival: bool) -> list[Mark]:
-    symbols: dict[str, list[Mark]] = {
-        "beats chance": _point(x + 5, y - 2.5, BLUE, False),
-        "within chance": _point(x + 85, y - 2.5, BLUE, True),
-        "chance level": [Box(x + 160, y - 7, 10, 9, _BAND)],
-    }
-    if has_rival:
-        symbols["± the best hyper-parameter alone"] = [line(x + 245, y - 7, x + 245, y + 2, _RIVAL)]
-    labels = [Label(x + 13 + 80 * k, y, text, colour=GREY, size=7) for k, text in enumerate(symbols)]
-    return [*labels, *(mark for marks in symbols.values() for mark in marks)]
+def _plot_rows(axes: Axes, rows: pd.DataFrame, statistic: str, first: int, colour: str) -> None:
+    value, low, high, chance = (rows[statistic + end].to_numpy(float) for end in ("", "_low", "_high", "_chance"))
+    y = first + np.arange(len(rows))
+    hollow = np.array([within_chance(row, statistic) for row in rows.itertuples()], bool)
+    steps = np.column_stack([y - 0.5, y + 0.5]).ravel()
+    axes.fill_betweenx(steps, np.maximum(-chance, axes.get_xlim()[0]).repeat(2), chance.repeat(2), color=_BAND, lw=0)
+    axes.hlines(y, low, high, colour, lw=1.1)  # not errorbar, since an interval need not hold its estimate
+    axes.plot(value[~hollow], y[~hollow], "o", color=colour)
+    axes.plot(value[hollow], y[hollow], "o", color=colour, markerfacecolor="white")
+    for row in y[np.isnan(value)]:
+        axes.text(0.05, row, MISSING, va="center_baseline", color=GREY)

@@ -1,69 +1,57 @@
-"""A group's scores and measures through training, a line a run, with a layer for each way to colour them."""
-
-from collections.abc import Iterable, Sequence
+"""A group's scores and measures through training, a line a run."""
 
 import numpy as np
 import pandas as pd
+from matplotlib.collections import LineCollection
 
-from gensweep.analysis.output.figures.colours import colourings, legend
-from gensweep.analysis.output.figures.drawing import RULE, Dots, Drawing, Label, Lines, shortened
-from gensweep.analysis.output.figures.epoch_scale import EpochScale
-from gensweep.analysis.output.figures.panel import WIDTH, Panel, PanelGrid, Scale
+from gensweep.analysis.output.figures.layout import ReportFigure, panels
+from gensweep.analysis.output.figures.run_lines import Paths, plot_runs
+from gensweep.analysis.output.figures.scales import fit, fit_epochs
+from gensweep.analysis.output.figures.style import RULE
 from gensweep.analysis.study import Group
-from gensweep.analysis.study.schema import Trajectory
+from gensweep.analysis.study.schema import Score, Trajectory
 
 MOST_RUNS = 100  # in one panel
 _QUANTITIES = ("accuracy", "error", "loss", "gap")
 
-Paths = list[np.ndarray]  # for each run, rows of an epoch and a value
 
-
-def scores_through_training(group: Group) -> Drawing | None:
+def scores_through_training(scores: list[tuple[Score, str, Paths]]) -> ReportFigure:
     """Training and test side by side on one scale, with the training lines again in grey behind the test's."""
-    scores = sorted(group.trajectories.scores, key=lambda s: (_QUANTITIES.index(s[0].quantity), not s[0].is_training))
-    shown = _shown(group)
-    drawn = [(score, each.name, paths) for score, each in scores if any(map(len, paths := _paths(group, each, shown)))]
-    if not drawn:
-        return None
-    grid = PanelGrid(len(drawn), top=32, columns=2, row_height=185)
-    drawing = _titled(group, "training and test scores", grid, shown)
-    epochs = _epochs((paths for _, _, paths in drawn), grid)
-    panels = []
-    for number, (score, name, paths) in enumerate(drawn):
-        alike = [(other, theirs) for other, _, theirs in drawn if other.quantity == score.quantity]
-        values = np.concatenate([path[:, 1] for _, theirs in alike for path in theirs])
-        panel = grid.panel(number, epochs, Scale.over(values, may_log=score.quantity == "loss"))
-        drawing.marks += panel.axes("epoch", name)
+    scores = sorted(scores, key=lambda each: (_QUANTITIES.index(each[0].quantity), not each[0].is_training))
+    figure, every = panels(len(scores), 2, 108)
+    epochs = _points(*(paths for _, _, paths in scores))[:, 0]
+    for axes, (score, name, paths) in zip(every, scores, strict=True):
+        alike = [(other, theirs) for other, _, theirs in scores if other.quantity == score.quantity]
+        fit_epochs(axes, np.unique(epochs))
+        fit(axes.yaxis, name, _points(*(theirs for _, theirs in alike))[:, 1], may_log=score.quantity == "loss")
         if not score.is_training:
-            drawing.marks += [Lines(_placed(panel, theirs), RULE, 0.6) for other, theirs in alike if other.is_training]
-        panels.append((panel, paths))
-    _add_runs(drawing, panels, pd.concat([group.raw_hparams, _final_gap(group)], axis="columns").loc[shown])
-    return drawing
+            behind = [path for other, theirs in alike if other.is_training for path in theirs.values()]
+            axes.add_collection(LineCollection(behind, colors=RULE, linewidths=0.5), autolim=False)
+        plot_runs(figure, axes, paths)
+    return figure
 
 
-def measures_through_training(group: Group, measures: Sequence[Trajectory]) -> Drawing | None:
-    shown = _shown(group)
-    drawn = {each.name: paths for each in measures if any(map(len, paths := _paths(group, each, shown)))}
-    if not drawn:
-        return None
-    grid = PanelGrid(len(drawn), top=32, columns=2 if len(drawn) in (1, 2, 4) else 3, row_height=160)
-    drawing, epochs = _titled(group, "each measure", grid, shown), _epochs(drawn.values(), grid)
-    panels = []
-    for number, (name, paths) in enumerate(drawn.items()):
-        panel = grid.panel(number, epochs, _value_scale(np.concatenate(paths)[:, 1]))
-        drawing.marks += panel.axes("epoch", name)
-        panels.append((panel, paths))
-    _add_runs(drawing, panels, pd.concat([_final_gap(group), group.raw_hparams], axis="columns").loc[shown])
-    return drawing
+def measures_through_training(measures: dict[str, Paths]) -> ReportFigure:
+    figure, every = panels(len(measures), 2 if len(measures) in (1, 2, 4) else 3, 88, top=36, above=8)
+    epochs = np.unique(_points(*measures.values())[:, 0])
+    for axes, (name, paths) in zip(every, measures.items(), strict=True):
+        values = _points(paths)[:, 1]
+        fit_epochs(axes, epochs)
+        # Many measures are 0 at epoch 0. That alone does not make the axis linear; it is drawn on the edge.
+        fit(axes.yaxis, name, values[values != 0])
+        if axes.get_yscale() == "linear":
+            fit(axes.yaxis, name, values)
+        plot_runs(figure, axes, paths)
+    return figure
 
 
-def _shown(group: Group) -> pd.Index:
+def shown_runs(group: Group) -> pd.Index:
     """All runs, or some that are evenly spread over the gaps."""
     by_gap = group.gap.sort_values(kind="stable").index
     return by_gap[np.linspace(0, len(by_gap) - 1, min(len(by_gap), MOST_RUNS)).round().astype(int)]
 
 
-def _paths(group: Group, each: Trajectory, runs: pd.Index) -> Paths:
+def run_paths(group: Group, each: Trajectory, runs: pd.Index) -> Paths:
     """A run's line goes through its epochs and milestones, and ends with its final value where it stopped."""
     lengths, reached = group.trajectories.lengths[runs].to_numpy(), group.trajectories.reached.reindex(runs)
     times = [np.full(len(runs), at) if isinstance(at, int) else reached.get(at, lengths * np.nan) for at in each.at]
@@ -71,42 +59,8 @@ def _paths(group: Group, each: Trajectory, runs: pd.Index) -> Paths:
     values = pd.concat([*each.at.values(), each.final], axis="columns").loc[runs].to_numpy(float)
     known = ~np.isnan(epochs) & ~np.isnan(values) & ~(epochs > lengths[:, None])
     points = (np.column_stack([x[own], y[own]]) for x, y, own in zip(epochs, values, known, strict=True))
-    return [path[np.argsort(path[:, 0], kind="stable")] for path in points]
+    return {run: path[path[:, 0].argsort(kind="stable")] for run, path in zip(runs, points, strict=True) if len(path)}
 
 
-def _epochs(drawn: Iterable[Paths], grid: PanelGrid) -> EpochScale:
-    epochs = np.concatenate([path[:, 0] for paths in drawn for path in paths])
-    return EpochScale.of(np.unique(epochs).tolist(), spacing=0.05 * grid.columns)
-
-
-def _value_scale(values: np.ndarray) -> Scale:
-    """Many measures are 0 at epoch 0. That alone does not make the axis linear; it is drawn on the edge."""
-    others = Scale.over(values[values != 0])
-    return others if others.log else Scale.over(values)
-
-
-def _final_gap(group: Group) -> pd.Series:
-    name = "final gap"
-    while name in group.raw_hparams:
-        name += "_"
-    return group.gap.rename(name)
-
-
-def _titled(group: Group, what: str, grid: PanelGrid, shown: pd.Index) -> Drawing:
-    some = f" ({len(shown)} of {len(group.gap)} runs)" if len(shown) < len(group.gap) else ""
-    title = f"{group.name}: {what} through training{some}"
-    return Drawing(title, WIDTH, grid.bottom, [Label(4, 11, shortened(title, 480), size=9, bold=True)])
-
-
-def _placed(panel: Panel, paths: Iterable[np.ndarray]) -> Paths:
-    return [panel.place(*path.T) for path in paths if len(path)]
-
-
-def _add_runs(drawing: Drawing, panels: list[tuple[Panel, Paths]], colour_by: pd.DataFrame) -> None:
-    width, opacity = (1.1, 0.85) if len(colour_by) <= 24 else (0.8, 0.7)
-    placed = [[panel.place(*path.T) for path in paths] for panel, paths in panels]
-    for name, classes in colourings(colour_by).items():
-        layer = drawing.layers[name] = legend(name, classes, 26)
-        for _, colour, members in classes:
-            if own := [paths[run] for paths in placed for run in np.flatnonzero(members) if len(paths[run])]:
-                layer += [Lines(own, colour, width, opacity), Dots(np.array([path[-1] for path in own]), colour, 3)]
+def _points(*several: Paths) -> np.ndarray:
+    return np.concatenate([path for paths in several for path in paths.values()])
