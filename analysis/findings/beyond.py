@@ -1,5 +1,6 @@
 """What a measure knows that the hyper-parameters do not, and what they know together."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -26,16 +27,15 @@ def add_partial_rho(row: Estimates, arrays: GroupArrays, values: np.ndarray) -> 
         if not sample.cells and not arrays.beyond:
             raise UndefinedStatistic("no hyper-parameter varies")
         effects, of_seeds = _effects(sample)
-        every = rankdata(np.column_stack([sample.gap, *sample.columns]), axis=0)
-        ranked, beyond = every[:, :2], every[:, 2:]
-        others = np.column_stack([beyond, of_seeds])
+        ranked = rankdata(np.column_stack([sample.gap, sample.columns[0]]), axis=0)
+        others = np.column_stack([rankdata(_columns(sample, arrays.beyond), axis=0), of_seeds])
         rho = row.values["partial_rho"] = partial_rho(effects, ranked, others)
         if sample.runs < np.count_nonzero(~np.isnan(values)):
             row.remark("partial_rho", f"from the {sample.runs} runs that have a value in the --beyond columns")
         with row.attempt("partial_rho", "not tested, as "):
             if sample.configurations < LEAST_CONFIGURATIONS:
                 raise UndefinedStatistic(f"there are fewer than {LEAST_CONFIGURATIONS} configurations")
-            link = _p_of_link(sample, effects, ranked, beyond, np.sign(rho))
+            link = _p_of_link(sample, effects, ranked, np.sign(rho))
             low, high, p = jackknife(rho, without_each_configuration(effects, ranked, others))
             if link > LEVEL:  # the hyper-parameters may account for all of it
                 low, high = min(low, 0.0), max(high, 0.0)
@@ -84,18 +84,21 @@ def _effects(sample: Sample) -> tuple[Effects, np.ndarray]:
     return Effects(configurations, np.hstack(design)), np.hstack(of_seeds)
 
 
-def _p_of_link(sample: Sample, effects: Effects, ranked: np.ndarray, beyond: np.ndarray, sign: float) -> float:
+def _p_of_link(sample: Sample, effects: Effects, ranked: np.ndarray, sign: float) -> float:
     """Either kind of evidence will do, so Bonferroni's factor applies where there are both."""
-    found = []
+    found, beyond, binned = [], _columns(sample, sample.arrays.beyond), _columns(sample, sample.arrays.binned)
     with suppress(UndefinedStatistic):
         found.append(p_within(effects, ranked, beyond, _shared_seeds(sample), sign))
-    binned = np.column_stack([np.empty((sample.runs, 0)), *(each[sample.rows] for each in sample.arrays.binned)])
     try:
         found.append(p_between(effects, ranked, beyond, binned, sign))
     except UndefinedStatistic:
         if not found:
             raise
     return min(1.0, len(found) * min(found))
+
+
+def _columns(sample: Sample, columns: Sequence[np.ndarray]) -> np.ndarray:
+    return np.column_stack([np.empty((sample.runs, 0)), *(column[sample.rows] for column in columns)])
 
 
 def _shared_seeds(sample: Sample) -> np.ndarray:

@@ -27,7 +27,7 @@ class GroupArrays:
     test_examples: np.ndarray | None
     seed: int = SEED
     gap_is_loss: bool = False
-    binned: Sequence[np.ndarray] = ()  # the ranks of each binned hyper-parameter's own values
+    binned: Sequence[np.ndarray] = ()  # each binned hyper-parameter's own values; NaN for a word
     beyond: Sequence[np.ndarray] = ()  # the columns of --beyond
     seeds: Sequence[np.ndarray] = ()
 
@@ -41,7 +41,7 @@ class GroupArrays:
             test_examples=None if group.test_examples is None else group.test_examples.to_numpy(float),
             gap_is_loss=group.gap_is_loss,
             binned=[
-                pd.to_numeric(values, errors="coerce").rank(na_option="top").to_numpy(float)
+                pd.to_numeric(values, errors="coerce").to_numpy(float)
                 for name, values in group.raw_hparams.items()
                 if values.nunique(dropna=False) > group.hparams[name].nunique(dropna=False)
             ],

@@ -2,7 +2,7 @@
 
 A test of the partial correlation itself would not do. Ranks flatten out at both ends, so a gap and a measure that
 follow the same additive effects are bent alike, and their residuals agree. Both tests give a p-value for a link of the
-given sign, on the two-sided scale. `ranked` is as in partial.py, and `beyond` holds the ranks of other columns.
+given sign, on the two-sided scale. `ranked` is as in partial.py, and `beyond` holds the values of other columns.
 """
 
 import numpy as np
@@ -21,9 +21,8 @@ def p_between(effects: Effects, ranked: np.ndarray, beyond: np.ndarray, binned: 
     """From the configurations' means, once the fit allows for that bend, and for trends within the bins of `binned`."""
     gap, measure = rankdata(effects.means(ranked), axis=0).T
     degree = _degree(len(gap) - effects.parameters)
-    trends = [polynomials(column, 3) for column in effects.means(binned).T]
-    trends += [polynomials(column, degree) for column in effects.means(beyond).T]
-    basis = span(effects.design, *trends)
+    trends = [polynomials(_evened(column), 3) for column in binned.T] + _curves(beyond, degree)
+    basis = span(effects.design, *map(effects.means, trends))
     basis = span(basis, polynomials(basis @ (basis.T @ gap), degree))
     freedom = len(gap) - basis.shape[1] - 1
     if freedom < LEAST_FREEDOM:
@@ -39,7 +38,7 @@ def p_between(effects: Effects, ranked: np.ndarray, beyond: np.ndarray, binned: 
 
 def p_within(effects: Effects, ranked: np.ndarray, beyond: np.ndarray, seeds: np.ndarray, sign: float) -> float:
     """From whether the measure tells a configuration's seeds apart. `seeds` indicates those that many share."""
-    trends = [polynomials(column, _degree(len(ranked) - len(effects.seeds))) for column in beyond.T]
+    trends = _curves(beyond, _degree(len(ranked) - len(effects.seeds)))
     within = effects.within(ranked)
     varies = effects.means(within**2).min(axis=1) > _ROUNDING
     if varies.sum() < LEAST_CONFIGURATIONS:
@@ -55,6 +54,22 @@ def p_within(effects: Effects, ranked: np.ndarray, beyond: np.ndarray, seeds: np
     # Coarse ranks can agree alike in every configuration, but that is no rarer than guessing every order right.
     guessed = 2 * np.exp(-gammaln(effects.seeds[varies] + 1).sum())
     return max(two_sided(agreement.mean() / max(agreement.std() / np.sqrt(freedom), _ROUNDING), freedom), guessed)
+
+
+def _evened(values: np.ndarray) -> np.ndarray:
+    """The values or their logarithms, whichever are spread more evenly. Any that a scale cannot hold lie at its end."""
+    scales = [np.zeros(len(values))]
+    with np.errstate(all="ignore"):
+        for scale in values, np.log(values):
+            if len(np.unique(finite := scale[np.isfinite(scale)])) > 1:
+                scales.append(np.nan_to_num(scale, nan=finite.min(), neginf=finite.min(), posinf=finite.max()))
+        order = rankdata(np.nan_to_num(values, nan=-np.inf))
+        return max(scales, key=lambda scale: np.nan_to_num(np.corrcoef(scale, order)[0, 1]))
+
+
+def _curves(beyond: np.ndarray, degree: int) -> list[np.ndarray]:
+    """For each column, its rank as in the statistic, and a curve in its values: a threshold is far from linear."""
+    return [np.column_stack([polynomials(rankdata(each), 2), polynomials(_evened(each), degree)]) for each in beyond.T]
 
 
 def _degree(freedom: int) -> int:
