@@ -68,8 +68,8 @@ def _evened(values: np.ndarray) -> np.ndarray:
 
 
 def _curves(beyond: np.ndarray, degree: int) -> list[np.ndarray]:
-    """For each column, its rank as in the statistic, and a curve in its values: a threshold is far from linear."""
-    return [np.column_stack([polynomials(rankdata(each), 2), polynomials(_evened(each), degree)]) for each in beyond.T]
+    """For each column, curves in its rank and its value, since an unfinished run differs by no straight line."""
+    return [np.column_stack([polynomials(rankdata(each), degree), polynomials(_evened(each), 2)]) for each in beyond.T]
 
 
 def _degree(freedom: int) -> int:
