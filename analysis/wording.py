@@ -13,6 +13,14 @@ def first_few(items: Iterable[str], limit: int, separator: str = ", ") -> str:
     return separator.join(listed[:limit]) + rest
 
 
+def listed(items: Iterable[str], limit: int = 4) -> str:
+    """As one says it: "a, b and c", or "a, b, c and 5 more" past the limit."""
+    names = list(items)
+    if len(names) > limit:
+        return first_few(names, limit - 1)
+    return f"{', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else "".join(names)
+
+
 def first_line(message: object) -> str:
     return str(message).strip().partition("\n")[0].rstrip(".")
 

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,13 +10,13 @@ import pandas as pd
 
 from gensweep.analysis.findings import leaders
 from gensweep.analysis.findings.beyond import add_partial_rho, all_hparams
-from gensweep.analysis.findings.capacity_tests import judge_capacity, summarise_capacity
+from gensweep.analysis.findings.capacity_tests import judge_capacity
 from gensweep.analysis.findings.ceilings import find_ceiling
 from gensweep.analysis.findings.corrections import correct, is_beyond_chance
 from gensweep.analysis.findings.estimates import Estimates
 from gensweep.analysis.findings.limits import require_manageable
 from gensweep.analysis.findings.next_runs import plan_next_runs
-from gensweep.analysis.findings.onsets import find_onset, summarise_onsets
+from gensweep.analysis.findings.onsets import find_onset
 from gensweep.analysis.findings.sample import GroupArrays
 from gensweep.analysis.findings.schema import (
     BASELINES,
@@ -61,29 +62,22 @@ def examine(study: Study, progress: Callable[[int, int], None] | None = None) ->
             done += 1
             report(done, total)
 
-    statistics = frame(rows["statistics"], STATISTICS)
-    statistics = _with_traits(statistics, study)
-    compared, capacity_tests = frame(rows["leaders"], LEADERS), frame(list(judge_capacity(study)), CAPACITY_TESTS)
-    trajectories, onsets = frame(rows["trajectories"], TRAJECTORIES), frame(rows["onsets"], ONSETS)
-    summary = [*study.warnings, *summarise_capacity(capacity_tests)]
-    sizes = {group.name: len(group.gap) for group in study.groups}
-    if len(statistics) or onsets.empty:
-        summary += summarise(statistics, compared, study.options.gap)
-    return Findings(
-        statistics=statistics,
+    findings = Findings(
+        statistics=_with_traits(frame(rows["statistics"], STATISTICS), study),
         rivals=frame(rows["rivals"], STATISTICS),
         by_hparam=frame(rows["by_hparam"], BY_HPARAM),
-        leaders=compared,
+        leaders=frame(rows["leaders"], LEADERS),
         tables=[],
         verdicts=frame([], VERDICTS),
-        capacity_tests=capacity_tests,
-        summary=[*summary, *summarise_onsets(onsets, trajectories, sizes, study.options.gap)],
-        trajectories=trajectories,
-        onsets=onsets,
+        capacity_tests=frame(list(judge_capacity(study)), CAPACITY_TESTS),
+        summary=[],
+        trajectories=frame(rows["trajectories"], TRAJECTORIES),
+        onsets=frame(rows["onsets"], ONSETS),
         baselines=frame(rows["baselines"], BASELINES),
         ceilings=frame(rows["ceilings"], CEILINGS),
         next_runs=frame(rows["next_runs"], NEXT_RUNS),
     )
+    return replace(findings, summary=summarise(findings, study))
 
 
 def _examine_group(study: Study, group: Group, arrays: GroupArrays, groups: int, rows: RowsByField) -> Iterator[None]:
@@ -120,9 +114,10 @@ def _examine_group(study: Study, group: Group, arrays: GroupArrays, groups: int,
     rows["leaders"] += leaders.of_group(arrays, group.name, own, others, measures, hparams, predictions)
     mark_wrong_signs(own, parts)
     mark_near_copies(own, measures)
-    ceiling = find_ceiling(study, group, own)
+    usable = [row for row in own if row["measure"] not in study.held_out] or own
+    ceiling = find_ceiling(study, group, usable)
     rows["ceilings"].append(ceiling)
-    rows["next_runs"].append(plan_next_runs(arrays, own, measures, ceiling, groups))
+    rows["next_runs"].append(plan_next_runs(arrays, usable, measures, ceiling, groups))
     yield
 
     finals = {row["measure"]: row for row in own if is_enough(row["runs"], len(group.gap))}

@@ -1,81 +1,146 @@
-"""The findings in a few plain sentences."""
+"""The findings as a colleague would tell them: the answer first, then what qualifies it, then what to do next."""
 
 from collections import defaultdict
 from collections.abc import Iterator
 
 import pandas as pd
 
-from gensweep.analysis.wording import counted, first_few
+from gensweep.analysis.findings.capacity_tests import summarise_capacity
+from gensweep.analysis.findings.onsets import summarise_onsets
+from gensweep.analysis.findings.recommendation import beyond_what, most_reliable, recommend, target
+from gensweep.analysis.findings.schema import Findings
+from gensweep.analysis.findings.weak_spots import describe_wrong_signs
+from gensweep.analysis.study import Study
+from gensweep.analysis.wording import counted, listed
 
 
-def summarise(statistics: pd.DataFrame, leaders: pd.DataFrame, gap: str) -> list[str]:
-    scored = statistics.dropna(subset="tau_gap")
-    if scored.empty:
-        return ["No measure could be scored: that takes two runs that differ in it and in the gap."]
-    real = scored[scored.beats_chance]
+def summarise(findings: Findings, study: Study) -> list[str]:
+    scored = findings.statistics.dropna(subset="tau_gap")
+    chosen = most_reliable(scored, study)
+    answer: list[str] = []
+    details: list[str] = []
+    if len(chosen):
+        answer = recommend(chosen, findings, study)
+        details = [*_caveats(chosen, findings), *_others(chosen, scored, study), *_leads(chosen, findings)]
+    elif len(scored):
+        answer = list(_nothing_to_use(scored, findings, study))
+    elif len(findings.statistics) or findings.onsets.empty:
+        answer = ["No measure could be scored: that takes two runs that differ in it and in the gap."]
+    sizes = {group.name: len(group.gap) for group in study.groups}
     return [
-        *_beyond_chance(scored, real),
-        *_against_direction(scored, gap),
-        *_leads(leaders[leaders.group.isin(real.group)]),
+        *answer,
+        *study.warnings,
+        *summarise_capacity(findings.capacity_tests),
+        *summarise_onsets(findings.onsets, findings.trajectories, sizes, study.options.gap),
+        *details,
+        *_adding(scored, chosen, study),
+        *_noise(findings.ceilings),
+        *_against_direction(scored, study),
     ]
 
 
-def _beyond_chance(scored: pd.DataFrame, real: pd.DataFrame) -> Iterator[str]:
-    groups, measures = scored.group.nunique(), counted(scored.measure.nunique(), "measure")
-    if real.empty:
-        yield f"No measure ranks the gap better than chance, allowing for the {measures} tried."
-        if scored.runs.max() < 20:
-            yield f"With no more than {scored.runs.max()} runs in a group, even a good measure could go unnoticed."
-    else:
-        best = real.sort_values(["measure", "group"]).sort_values("tau_gap", key=lambda t: -t.abs(), kind="stable")
-        top = best.iloc[0]
-        bounds = f", 95% interval {top.tau_gap_low:.2f} to {top.tau_gap_high:.2f}" if pd.notna(top.tau_gap_low) else ""
+def _nothing_to_use(scored: pd.DataFrame, findings: Findings, study: Study) -> Iterator[str]:
+    if scored.beats_chance.any():
+        names = listed(_strongest(scored[scored.beats_chance]).measure.unique())
+        yield f"Only measures that seem to see the test set beat chance, and they cannot stand in for it: {names}."
+        return
+    tried = counted(scored.measure.nunique(), "measure")
+    yield f"No measure ranks the gap better than chance, allowing for the {tried} tried."
+    advice = findings.next_runs[findings.next_runs.advice == "nothing_beats_chance"]
+    yield advice.sentence[advice.configurations.idxmax()]  # the largest group is the nearest to showing something
+    rivals = findings.baselines[findings.baselines.tau_hparams_low > 0].sort_values("tau_hparams")
+    if len(rivals):
+        best = rivals.iloc[-1]
+        where = f" in {best.group}" if len(study.groups) > 1 else ""
+        yield f"The hyper-parameters together reach τ = {best.tau_hparams:.2f}{where}, so there is an order to find."
+
+
+def _caveats(chosen: pd.DataFrame, findings: Findings) -> Iterator[str]:
+    """Of the recommended measure."""
+    if findings.baselines.tau_hparams[findings.baselines.group.isin(chosen.group)].notna().any():
+        yield "The hyper-parameters have an advantage: they are fitted to the other runs' gaps, and a measure is not."
+    if len(failing := chosen[chosen.wrong_sign_along != ""]):
+        yield describe_wrong_signs(failing, findings.by_hparam, failing.group.iloc[0])
+
+
+def _others(chosen: pd.DataFrame, scored: pd.DataFrame, study: Study) -> Iterator[str]:
+    measure, real = chosen.measure.iloc[0], _strongest(scored[scored.beats_chance])
+    usable, groups = real[~real.measure.isin(study.held_out)], scored.group.unique()
+    if len(others := usable.measure[usable.measure != measure].unique()):
+        copies = set(others)
+        for group in chosen.group:
+            copies &= set(scored.measure[(scored.group == group) & (scored.near_copy_of == measure)])
+        sentence = f"{listed(others)} also {'beats' if len(others) == 1 else 'beat'} chance"
+        sentence += " in some group" if len(groups) > 1 else ""
+        if copies:
+            are = "is a near copy" if len(copies) == 1 else "are near copies"
+            sentence += f"; {listed([name for name in others if name in copies])} {are} of {measure}"
+        yield f"{sentence}."
+    if barren := [group for group in groups if group not in set(real.group)]:
+        yield f"No measure beats chance in {listed(barren)}."
+    better = real[real.measure.isin(study.held_out) & (real.tau_gap.abs() > chosen.tau_gap.abs().max())]
+    if len(names := better.measure.unique()):
+        score, they = ("scores", "it seems") if len(names) == 1 else ("score", "they seem")
+        yield f"{listed(names)} {score} higher than {measure}, but {they} to see the test set."
+
+
+def _leads(chosen: pd.DataFrame, findings: Findings) -> Iterator[str]:
+    """Where the recommended measure is the best: whether that is settled, and else what would settle it."""
+    measure, advice = chosen.measure.iloc[0], findings.next_runs
+    leading = advice[advice.group.isin(chosen.group) & (advice.best == measure) & (advice.other != "")]
+    if len(leading):
+        strength = chosen.set_index("group").tau_gap.abs()
+        yield leading.sentence[leading.group.map(strength).idxmax()]
+
+
+def _adding(scored: pd.DataFrame, chosen: pd.DataFrame, study: Study) -> Iterator[str]:
+    adding = scored[scored.adds_to_hparams & ~scored.measure.isin(study.held_out)]
+    others = _strongest(adding[~adding.measure.isin(chosen.measure)], "partial_rho")
+    if len(others):
+        top, count = others.iloc[0], others.measure.nunique()
+        figure = f"a correlation of {top.partial_rho:.2f} beyond them"
+        figure += f" in {top.group}" if scored.group.nunique() > 1 else ""
+        if count == 1:
+            also = "also " if chosen.adds_to_hparams.any() else ""
+            yield f"{top.measure} {also}adds to {beyond_what(top)}, with {figure}."
+        else:
+            yield (
+                f"{count} {'other ' if len(chosen) else ''}measures add to {beyond_what(top)}; "
+                f"{top.measure} adds the most, with {figure}."
+            )
+    if len(adding):
+        yield "A measure can seem to add to the hyper-parameters just by following an interaction between them."
+        if "train_loss" in study.runs and not study.options.beyond:
+            yield "It can also do so by spotting unfinished runs; --beyond train_loss allows for that."
+
+
+def _noise(ceilings: pd.DataFrame) -> Iterator[str]:
+    noisy = ceilings[ceilings.noise_dominates]
+    if len(noisy) == 1:
+        yield noisy.sentence.iloc[0]
+    elif len(noisy):
         yield (
-            f"Beyond chance{' in some group' if groups > 1 else ''}, allowing for the number tried: "
-            f"{real.measure.nunique()} of {measures}. The strongest against the gap is {top.measure}"
-            f"{f' in {top.group}' if groups > 1 else ''} (τ = {top.tau_gap:.2f}{bounds})."
-        )
-    if groups > 1 and len(real):
-        yield _across(scored, real)
-    if lucky := int((~scored.beats_chance & (scored.tau_gap_p <= 0.05)).sum()):
-        yield (
-            f"{counted(lucky, 'result')} with p ≤ 0.05 may be luck: "
-            f"of {counted(len(scored), 'test')}, noise alone would pass about {0.05 * len(scored):.1f}."
+            f"Noise dominates in {listed(noisy.group)}: "
+            f"even a perfect measure could expect at most τ = {noisy.ceiling.max():.2f} there."
         )
 
 
-def _across(scored: pd.DataFrame, real: pd.DataFrame) -> str:
-    agreeing = real.groupby(["measure", real.tau_gap > 0]).size().groupby("measure").max()
-    steadiest = first_few(agreeing.index[agreeing == agreeing.max()], 3)
-    sentence = f"Beyond chance with one sign in the most groups, {agreeing.max()} of {scored.group.nunique()}: "
-    barren = [group for group in scored.group.unique() if group not in set(real.group)]
-    return f"{sentence}{steadiest}." + (f" No measure beats chance in {first_few(barren, 4)}." if barren else "")
-
-
-def _against_direction(scored: pd.DataFrame, gap: str) -> Iterator[str]:
-    """Measures that go the wrong way in the same groups share a sentence."""
+def _against_direction(scored: pd.DataFrame, study: Study) -> Iterator[str]:
+    """Measures that go the wrong way in the same groups share a sentence. Past three, the sentences become one."""
     alike: dict[tuple[str, tuple[str, ...]], list[str]] = defaultdict(list)
     for measure, rows in scored[scored.against_direction].groupby("measure", sort=False):
         alike[rows.direction.iloc[0], tuple(rows.group)].append(str(measure))
-    target = "the gap" if gap == "gap" else f"the gap (here {gap})"
+    if len(alike) > 3:
+        names = listed(_strongest(scored[scored.against_direction]).measure.unique(), 8)
+        yield f"In some group, {names} beat chance with the opposite sign to the one that they are meant to have."
+        return
     for (direction, groups), measures in alike.items():
         meant, found = ("rise", "falling") if direction == "rises" else ("fall", "rising")
         are, beat = ("is", "beats") if len(measures) == 1 else ("are", "beat")
-        where = f" in {first_few(groups, 6)}" if scored.group.nunique() > 1 else ""
-        names = first_few(measures, 12)
-        yield f"{names} {are} meant to {meant} as {target} grows, but {beat} chance by {found}{where}."
+        where = f" in {listed(groups)}" if scored.group.nunique() > 1 else ""
+        names = listed(measures, 8)
+        yield f"{names} {are} meant to {meant} as {target(study)} grows, but {beat} chance by {found}{where}."
 
 
-def _leads(leaders: pd.DataFrame) -> Iterator[str]:
-    for against, other in (("second", "the second"), ("rival", "the best single hyper-parameter")):
-        rows = leaders[leaders.against == against]
-        if len(rows) == 1:
-            yield rows.sentence.iloc[0]
-        elif len(rows):
-            ahead, behind = (list(rows.group[rows.outcome == outcome]) for outcome in ("ahead", "behind"))
-            where = f"{len(ahead) or 'none'} of the {len(rows)} groups where a measure beats chance"
-            yield (
-                f"The best measure is clearly ahead of {other} in {where}"
-                + (f" ({first_few(ahead, 4)})" if ahead else "")
-                + (f", and clearly behind it in {first_few(behind, 4)}." if behind else ".")
-            )
+def _strongest(rows: pd.DataFrame, statistic: str = "tau_gap") -> pd.DataFrame:
+    return rows.sort_values(["measure", "group"]).sort_values(statistic, key=lambda each: -each.abs(), kind="stable")

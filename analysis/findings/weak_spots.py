@@ -9,7 +9,7 @@ import pandas as pd
 from gensweep.analysis.findings.corrections import is_beyond_chance
 from gensweep.analysis.findings.leaders import ranking
 from gensweep.analysis.statistics.near_copies import NEAR_COPY, near_copies
-from gensweep.analysis.wording import counted, first_few
+from gensweep.analysis.wording import counted, listed
 
 Row = dict[str, Any]
 
@@ -56,7 +56,7 @@ def describe_wrong_signs(statistics: pd.DataFrame, by_hparam: pd.DataFrame, grou
     if rest.empty:
         return sentence
     others = [f"{row.measure} (along {row.wrong_sign_along.replace(',', ', ')})" for row in rest.itertuples()]
-    return f"{sentence} The sign also flips for {_listed(others)}."
+    return f"{sentence} The sign also flips for {listed(others)}."
 
 
 def describe_near_copies(statistics: pd.DataFrame, group: str) -> str:
@@ -64,7 +64,7 @@ def describe_near_copies(statistics: pd.DataFrame, group: str) -> str:
     rows = _best_first(statistics[statistics.group == group])
     copies = rows[rows.near_copy_of != ""].groupby("near_copy_of").measure.agg(list)
     clauses = [
-        f"{_listed(names)} {'is a near copy' if len(names) == 1 else 'are near copies'} of {original}"
+        f"{listed(names)} {'is a near copy' if len(names) == 1 else 'are near copies'} of {original}"
         for original in rows.measure
         if (names := copies.get(original))
     ]
@@ -79,7 +79,3 @@ def describe_near_copies(statistics: pd.DataFrame, group: str) -> str:
 def _best_first(rows: pd.DataFrame) -> pd.DataFrame:
     ordered = rows.assign(strength=rows.tau_gap.abs())
     return ordered.sort_values(["beats_chance", "strength", "measure"], ascending=[False, False, True])
-
-
-def _listed(names: list[str]) -> str:
-    return f"{', '.join(names[:-1])} and {names[-1]}" if 1 < len(names) <= 4 else first_few(names, 3)
