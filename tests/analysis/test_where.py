@@ -217,3 +217,18 @@ def test_a_store_may_be_chosen_from_before_its_first_result(tmp_path, report):
     store = Store(tmp_path / "store", {"control": ["lr"]})
     store.plan(0, lr=0.1)
     assert report(store.path, "--where", "train_accuracy>0.95").runs.left_out.tolist() == ["pending"]
+
+
+def test_runs_are_listed_as_left_out_of_groups_that_were_pooled():
+    rows = [{"Group": f"g{k}", "lr": k, "seed": s, "gap": k + s / 3, "norm": k * s} for k in range(5) for s in (0, 1)]
+    (group,) = study(pd.DataFrame(rows), "lr>0").groups
+    assert len(group.gap) == 8 and group.left_out.to_dict() == {0: "failing lr > 0", 1: "failing lr > 0"}
+
+
+def test_a_shared_run_is_left_out_once(tmp_path):
+    store = Store(tmp_path, {"a": ["lr"], "b": ["lr"]})
+    for number in range(3):
+        store.add(number, number / 10, float(number), "a", lr=number, model="mlp")
+        store.plan(number, "b", lr=number, model="mlp")
+    (group,) = study(gensweep.load(tmp_path), "lr>0", "group=b", group="model").groups
+    assert (len(group.gap), len(group.left_out)) == (2, 1)

@@ -60,7 +60,7 @@ def describe_values(cells: pd.Series) -> str:
     numbers = numbers_among(cells)
     filled = list(dict.fromkeys(label(cell) for cell in cells if not is_missing(cell)))
     if numbers.nunique() > 8:
-        return f"{cells.name} runs from {numbers.min():.6g} to {numbers.max():.6g}"
+        return f"{cells.name} ranges from {numbers.min():.6g} to {numbers.max():.6g}"
     return f"{cells.name} holds {first_few(filled, 8)}" if filled else f"{cells.name} is empty"
 
 
