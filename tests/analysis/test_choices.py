@@ -49,10 +49,9 @@ def test_another_study_shows_it_only_on_request_and_programs_always_get_it(tmp_p
     for out, flags in (("plain", []), ("asked", ["--thesis-tables"])):
         screen = command("runs.csv", "--out", out, *flags).output
         page, names = (tmp_path / out / "report.html").read_text(), {p.name for p in (tmp_path / out).glob("tables/*")}
-        shown = [
-            word in text for word in ("tau_tse_ema", "speed predicts") for text in (" ".join(screen.split()), page)
-        ]
-        assert set(shown) | {"verdicts.tex" in names, "thesis-group_1.tex" in names} == {bool(flags)}
+        said = " ".join(screen.split())
+        shown = ["speed predicts" in said, "speed predicts" in page, "tau_tse_ema" in page, "τ with " in said]
+        assert [*shown, "verdicts.tex" in names, "thesis-group_1.tex" in names] == [bool(flags)] * 6
     for name in ("statistics.csv", "rivals.csv", "verdicts.csv"):
         assert (tmp_path / "plain" / name).read_text() == (tmp_path / "asked" / name).read_text()
     assert pd.read_csv("plain/statistics.csv").tau_tse_ema.notna().all()

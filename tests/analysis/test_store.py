@@ -98,7 +98,7 @@ def test_earlier_sweeps_count_only_when_asked_for(store, report):
     assert "19 runs, 9 of sweep 'trial', as last launched, and 10 of earlier ones." in everything.text
 
 
-def test_settings_of_one_measure_are_never_mixed(store, report):
+def test_settings_of_one_measure_are_never_mixed(store, report, command):
     for number in range(9):
         rows = [{"measure": "tse_ema", "settings": {"gamma": 0.9, "n": 1}, "value": SOTL[number]}]
         if number < 4:
@@ -113,7 +113,8 @@ def test_settings_of_one_measure_are_never_mixed(store, report):
     assert len(report(store.path, "--measures", "tse_ema").statistics) == 2
     chosen = report(store.path, "--measures", "sotl,tse_ema[gamma=0.5]")
     assert chosen.row("control", "sotl").tau_tse_ema == pytest.approx(-obvious.tau(SOTL[:4], GAPS[:4]))
-    assert "from the 4 runs that have both" in chosen.text
+    command(store.path, "--measures", "sotl,tse_ema[gamma=0.5]", "--thesis-tables")
+    assert "from the 4 runs that have both" in (store.path / "report/report.html").read_text()
 
 
 def test_a_run_without_a_value_is_left_out_of_that_measure_with_the_reason(store, report):
