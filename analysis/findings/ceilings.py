@@ -28,6 +28,8 @@ def find_ceiling(study: Study, group: Group, statistics: list[dict[str, Any]]) -
         row.remark("ceiling", "no two runs differ in the gap")
         return row.finished()
 
+    unit = 2.0 ** (math.frexp(np.abs(gap).max())[1] - 1)  # exact to divide by; a huge loss would overflow when squared
+    gap = gap / unit
     variance, seed_share = float(np.sort(gap).var(ddof=1)), 1.0
     repeats = len(gap) - len(np.unique(configurations))
     if repeats >= LEAST_REPEATS:
@@ -38,7 +40,7 @@ def find_ceiling(study: Study, group: Group, statistics: list[dict[str, Any]]) -
         )
     noise = None
     with row.attempt("test_set_share"):
-        noise = sampling_noise(study, group)
+        noise = sampling_noise(study, group) / unit**2
         # The spread between seeds holds this noise already, so it cannot be more than that.
         row.values["test_set_share"] = min(seed_share, math.fsum(noise) / len(gap) / variance)
 
@@ -53,7 +55,7 @@ def find_ceiling(study: Study, group: Group, statistics: list[dict[str, Any]]) -
     if "ceiling" in row.values:
         row.values["noise_dominates"] = row.values["ceiling"] < ceiling_without_noise(gap, configurations) / 2
         best_tau = max((abs(each["tau_gap"]) for each in statistics if each["beats_chance"]), default=0)
-        row.values["sentence"] = _describe(row.values, best_tau)
+        row.values["sentence"] = _describe(row.values, group.name if len(study.groups) > 1 else "this study", best_tau)
     return row.finished()
 
 
@@ -65,12 +67,12 @@ def _from_seeds(gap: np.ndarray, configurations: np.ndarray) -> float:
     return ceiling_from_noise(gap, np.full(len(gap), seed_variance(gap, configurations)), configurations)
 
 
-def _describe(row: dict[str, Any], best_tau: float) -> str:
+def _describe(row: dict[str, Any], where: str, best_tau: float) -> str:
     ceiling, has_seeds = row["ceiling"], row["noise_from"] == "seeds"
     if row["noise_dominates"]:
-        start = f"Noise dominates in {row['group']}: even a perfect measure could expect only τ = {ceiling:.2f}"
+        start = f"Noise dominates in {where}: even a perfect measure could expect only τ = {ceiling:.2f}"
     else:
-        start = f"In {row['group']}, a perfect measure could expect τ = {ceiling:.2f}"
+        start = f"In {where}, a perfect measure could expect τ = {ceiling:.2f}"
     if has_seeds:
         sentence = f"{start}, and seeds account for {_share(row['seed_share'])} of the gap's variance."
     else:

@@ -15,8 +15,8 @@ from gensweep.analysis.statistics.lead_forecast import (
     seed_share_of_lead,
     standard_error,
 )
+from gensweep.analysis.statistics.near_copies import is_near_copy
 from gensweep.analysis.statistics.power import USEFUL_TAU, configurations_to_show, rounded_up
-from gensweep.analysis.wording import counted
 
 Row = dict[str, Any]
 
@@ -33,16 +33,19 @@ def plan_next_runs(
     group, names = ceiling["group"], ranking(statistics)
     row = {"group": group, "best": "", "other": "", "configurations": len(np.unique(arrays.configurations))}
     if not names:
-        return row | _advice("no_forecast", f"In {group}, no measure could be scored, so there is nothing to forecast.")
+        return row | _advice("no_forecast", "No measure could be scored, so there is nothing to forecast.")
+    if groups == 1:
+        group = "this study"  # a lone group is called "all", which reads badly
     if not any(each["beats_chance"] for each in statistics):
-        return row | _to_beat_chance(row["configurations"], len(names), groups, ceiling)
+        return row | _to_beat_chance(group, row["configurations"], len(measures), groups, ceiling)
 
     best, *others = names
     row["best"] = best
     if not others:
-        return row | _advice("no_forecast", f"In {group}, {best} is the only measure, so there is no lead to settle.")
-    copies = {each["measure"] for each in statistics if each["near_copy_of"] == best}
-    other = next((name for name in others if name not in copies), None)
+        return row | _advice(
+            "no_forecast", f"In {group}, {best} has no other measure to lead, so there is nothing to settle."
+        )
+    other = next((name for name in others if not is_near_copy(measures[name], measures[best])), None)
     if other is None:
         sentence = f"In {group}, every other measure is a near copy of {best}, so use whichever costs least."
         return row | {"other": others[0]} | _advice("near_copy", sentence)
@@ -54,16 +57,17 @@ def _advice(advice: str, sentence: str, **numbers: float) -> Row:
     return {"advice": advice, "sentence": sentence, **numbers}
 
 
-def _to_beat_chance(configurations: int, measures: int, groups: int, ceiling: Row) -> Row:
-    group, needed = ceiling["group"], rounded_up(configurations_to_show(USEFUL_TAU, measures * groups))
-    among = f"among {counted(measures, 'measure')}" + (f" in {groups} groups" if groups > 1 else "")
+def _to_beat_chance(group: str, configurations: int, measures: int, groups: int, ceiling: Row) -> Row:
+    needed = rounded_up(configurations_to_show(USEFUL_TAU, measures * groups))
+    among = f" among {measures:,} measures" if measures > 1 else ""
+    among += f" in one of {groups} groups" if groups > 1 else ""
     if configurations < needed:
         sentence = (
-            f"To show a τ of {USEFUL_TAU} {among}, {group} would need about {needed} configurations; "
+            f"To show a τ of {USEFUL_TAU}{among}, {group} would need about {needed} configurations; "
             f"it has {configurations}."
         )
     else:
-        sentence = f"The {configurations:,} configurations of {group} are enough to show a τ of {USEFUL_TAU} {among}"
+        sentence = f"The {configurations:,} configurations of {group} are enough to show a τ of {USEFUL_TAU}{among}"
         sentence += "." if ceiling["noise_dominates"] else ", so other measures are more likely to help than more runs."
     if ceiling["noise_dominates"]:
         remedy = "add seeds, which make a small τ easier to show"
@@ -104,7 +108,7 @@ def _to_settle(arrays: GroupArrays, measures: dict[str, np.ndarray], best: str, 
         seeds = _seeds_needed(sample, growth)
         if seeds:
             numbers["seeds_needed"] = seeds
-            sentence += f" About {seeds} seeds of each present configuration would do as well."
+            sentence += f" About {seeds} seeds of each present configuration may do instead."
         else:
             sentence += " More seeds alone are unlikely to settle it."
     return _advice("run_more", sentence, **numbers)

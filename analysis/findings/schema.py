@@ -103,7 +103,7 @@ NEXT_RUNS: Columns = {
     "best": ("str", "the best measure; empty if none beats chance"),
     "other": ("str", "the next measure that is no near copy of it, or else its copy; empty if there is none"),
     "configurations": ("int", "how many the group has"),
-    "configurations_needed": ("Int64", "about how many in all would show `to_show`, four times in five"),
+    "configurations_needed": ("Int64", "about how many in all would probably show `to_show`"),
     "seeds_needed": ("Int64", "about how many seeds of each present configuration would do that instead"),
     "to_show": ("float", "the true lead in |τ| that those two assume; where nothing beats chance, the true τ"),
     "sentence": ("str", "the advice in words"),

@@ -45,15 +45,20 @@ def warn_of_small_grids(plan: Plan) -> Iterator[str]:
             few_seeds.append(name)
     for size, names in alike.items():
         if problem := _problem(size, tested):
-            has = f"{first_few(names, 6)} each have" if len(names) > 1 else f"{names[0]} has"
             needed = rounded_up(configurations_to_show(USEFUL_TAU, size.measures * tested))
             yield (
-                f"Warning: {has} only {counted(size.configurations, 'configuration')}. {problem} "
-                f"About {needed} configurations would show a τ of {USEFUL_TAU}."
+                f"Warning: {_subject(names, len(groups))} only {counted(size.configurations, 'configuration')}. "
+                f"{problem} About {needed} configurations would show a τ of {USEFUL_TAU}."
             )
     if few_seeds:
         where = "" if len(few_seeds) == len(groups) else f" for {first_few(few_seeds, 6)}"
         yield f"The report will have no robust sign error{where}: that takes at least {LEAST_SEEDS} seeds."
+
+
+def _subject(names: list[str], groups: int) -> str:
+    if len(names) == groups:
+        return "the grid has" if groups == 1 else "each group has"
+    return f"{names[0]} has" if len(names) == 1 else f"{first_few(names, 6)} each have"
 
 
 def _problem(size: GridSize, groups: int) -> str | None:

@@ -125,7 +125,7 @@ def forecasts(configurations, seeds, luck, count):
         table, order = LargeTable(trial, luck), np.random.default_rng(trial).permutation(4096)
         arrays, measures = table.sample(order[:configurations], seeds)
         statistics = [
-            {"measure": name, "tau_gap": kendall_tau(values, arrays.gap), "beats_chance": True, "near_copy_of": ""}
+            {"measure": name, "tau_gap": kendall_tau(values, arrays.gap), "beats_chance": True}
             for name, values in measures.items()
         ]
         row = plan_next_runs(arrays, statistics, measures, {"group": "all"}, 1)

@@ -79,7 +79,7 @@ def test_dominating_noise_is_named_and_a_measure_that_sees_the_luck_is_explained
     runs = runs_of(4, noise=0.02).assign(lucky=lambda runs: -runs.test_acc)
     row = ceiling_of(runs, measures="lucky")
     assert row.noise_dominates
-    assert row.sentence.startswith("Noise dominates in all")
+    assert row.sentence.startswith("Noise dominates in this study")
     assert "sees part of each seed's luck" in row.sentence
 
 
@@ -117,6 +117,8 @@ def test_without_seeds_a_null_has_its_reason(gap, size, why):
 def test_a_gap_of_losses_has_a_ceiling_from_its_seeds():
     runs = runs_of(3).assign(train_loss=0.01, test_loss=lambda runs: 10 * (1 - runs.test_acc))
     assert ceiling_of(runs, "test_loss-train_loss").ceiling == ceiling_of(runs).ceiling
+    huge = ceiling_of(runs.assign(test_loss=1e200 * runs.test_loss), "test_loss-train_loss")
+    assert huge.seed_share == pytest.approx(ceiling_of(runs).seed_share)
 
 
 def test_seeds_of_one_configuration_have_no_ceiling():

@@ -19,7 +19,7 @@ def plan(lab):
 
 def test_a_small_grid_is_told_the_tau_that_it_would_take(plan):
     # Of the orders of 8 runs, 1.4% have |τ| ≥ 20/28 and 3.1% have |τ| ≥ 18/28; two measures may have 2.5% each.
-    assert "all has only 8 configurations. With 2 measures, it takes a τ of about 0.71 to beat chance." in plan()
+    assert "grid has only 8 configurations. With 2 measures, it takes a τ of about 0.71 to beat chance." in plan()
     assert "not even a perfect one" in plan("--set", "lr=[0.1,0.3]")
     assert "says nothing of other configurations" in plan("--set", "lr=[0.1,0.3]", *SEEDS)
 
