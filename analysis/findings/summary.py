@@ -9,7 +9,7 @@ from gensweep.analysis.findings.capacity_tests import summarise_capacity
 from gensweep.analysis.findings.onsets import summarise_onsets
 from gensweep.analysis.findings.recommendation import beyond_what, most_reliable, recommend, target
 from gensweep.analysis.findings.schema import Findings
-from gensweep.analysis.findings.weak_spots import describe_wrong_signs
+from gensweep.analysis.findings.weak_spots import describe_wrong_sign
 from gensweep.analysis.study import Study
 from gensweep.analysis.wording import counted, listed
 
@@ -60,7 +60,7 @@ def _caveats(chosen: pd.DataFrame, findings: Findings) -> Iterator[str]:
     if findings.baselines.tau_hparams[findings.baselines.group.isin(chosen.group)].notna().any():
         yield "The hyper-parameters have an advantage: they are fitted to the other runs' gaps, and a measure is not."
     if len(failing := chosen[chosen.wrong_sign_along != ""]):
-        yield describe_wrong_signs(failing, findings.by_hparam, failing.group.iloc[0])
+        yield describe_wrong_sign(failing.iloc[0], findings.by_hparam)
 
 
 def _others(chosen: pd.DataFrame, scored: pd.DataFrame, study: Study) -> Iterator[str]:

@@ -8,8 +8,7 @@ import pandas as pd
 
 from gensweep.analysis.findings.corrections import is_beyond_chance
 from gensweep.analysis.findings.leaders import ranking
-from gensweep.analysis.statistics.near_copies import NEAR_COPY, near_copies
-from gensweep.analysis.wording import counted, listed
+from gensweep.analysis.statistics.near_copies import near_copies
 
 Row = dict[str, Any]
 
@@ -25,7 +24,7 @@ def mark_wrong_signs(statistics: list[Row], by_hparam: list[Row]) -> None:
         row["wrong_sign_along"] = ",".join(along[row["measure"]])
 
 
-def _contradicts(part: Row, tau: float) -> bool:
+def _contradicts(part: Row | pd.Series, tau: float) -> bool:
     return bool(is_beyond_chance(part["granulated_tau_p_adjusted"]) and part["granulated_tau"] * tau < 0)
 
 
@@ -38,44 +37,13 @@ def mark_near_copies(statistics: list[Row], measures: dict[str, np.ndarray]) -> 
         row["near_copy_of"] = originals.get(row["measure"], "")
 
 
-def describe_wrong_signs(statistics: pd.DataFrame, by_hparam: pd.DataFrame, group: str) -> str:
-    """A sentence or two on the group's wrong signs, the best measure's first; empty if there are none."""
-    rows = _best_first(statistics[(statistics.group == group) & (statistics.wrong_sign_along != "")])
-    if rows.empty:
-        return ""
-    first, rest = rows.iloc[0], rows.iloc[1:]
-    parts = by_hparam[(by_hparam.group == group) & (by_hparam.measure == first.measure)].to_dict("records")
-    worst = min(
-        (part for part in parts if _contradicts(part, first.tau_gap)),
-        key=lambda part: part["granulated_tau"] * first.tau_gap,
+def describe_wrong_sign(row: pd.Series, by_hparam: pd.DataFrame) -> str:
+    """The plainest wrong sign of a row of the statistics that has some."""
+    parts = by_hparam[(by_hparam.group == row.group) & (by_hparam.measure == row.measure)]
+    wrong = [part for _, part in parts.iterrows() if _contradicts(part, row.tau_gap)]
+    worst = max(wrong, key=lambda part: abs(part.granulated_tau))
+    where = f"In {row.group}, " if by_hparam.group.nunique() > 1 else ""
+    return (
+        f"{where}{row.measure} has the wrong sign along {worst.hparam}: its τ is {row.tau_gap:.2f} overall, "
+        f"but {worst.granulated_tau:.2f} between runs that differ only in {worst.hparam}."
     )
-    sentence = (
-        f"In {group}, {first.measure} has the wrong sign along {worst['hparam']}: its τ is {first.tau_gap:.2f} "
-        f"overall, but {worst['granulated_tau']:.2f} between runs that differ only in {worst['hparam']}."
-    )
-    if rest.empty:
-        return sentence
-    others = [f"{row.measure} (along {row.wrong_sign_along.replace(',', ', ')})" for row in rest.itertuples()]
-    return f"{sentence} The sign also flips for {listed(others)}."
-
-
-def describe_near_copies(statistics: pd.DataFrame, group: str) -> str:
-    """A sentence or two on the group's near copies, those of the best measures first; empty if there are none."""
-    rows = _best_first(statistics[statistics.group == group])
-    copies = rows[rows.near_copy_of != ""].groupby("near_copy_of").measure.agg(list)
-    clauses = [
-        f"{listed(names)} {'is a near copy' if len(names) == 1 else 'are near copies'} of {original}"
-        for original in rows.measure
-        if (names := copies.get(original))
-    ]
-    if not clauses:
-        return ""
-    sentence = f"In {group}, {'; '.join(clauses[:3])} (rank correlation of at least {NEAR_COPY}, with either sign)."
-    if len(clauses) <= 3:
-        return sentence
-    return f"{sentence} In all, {sum(map(len, copies))} of the {counted(len(rows), 'measure')} are near copies."
-
-
-def _best_first(rows: pd.DataFrame) -> pd.DataFrame:
-    ordered = rows.assign(strength=rows.tau_gap.abs())
-    return ordered.sort_values(["beats_chance", "strength", "measure"], ascending=[False, False, True])

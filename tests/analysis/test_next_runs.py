@@ -86,10 +86,10 @@ def test_a_clear_lead_needs_no_more_runs():
 
 
 def test_a_near_copy_is_passed_over():
-    assert advice_for(good=0, twin=0).advice == "near_copy"
-    row = advice_for(good=0, twin=0, poor=2)
+    assert advice_for(good=0.06, twin=0.06).advice == "near_copy"
+    row = advice_for(good=0.06, twin=0.06, poor=2)
     assert (row.advice, row.other) == ("settled", "poor")
-    assert "leaving aside the near copies of good" in row.sentence
+    assert f"leaving aside the near copies of {row.best}" in row.sentence
 
 
 def test_equal_measures_get_no_forecast_from_their_lead():

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from gensweep import evaluate
-from gensweep.analysis.findings.weak_spots import describe_near_copies, describe_wrong_signs
+from gensweep.analysis.findings.weak_spots import describe_wrong_sign
 from gensweep.analysis.statistics.near_copies import near_copies
 from tests.analysis.simulated_planning import study_with_slope, wrong_signs
 
@@ -14,10 +14,10 @@ def test_a_wrong_sign_is_named_whichever_way_the_measure_runs():
     runs = study_with_slope((8, 4), 1, -1, 0).assign(m1=lambda runs: -runs.m1, m2=lambda runs: runs.gap)
     findings = evaluate(runs, hparams="h*", measures="m*")
     assert list(findings.statistics.wrong_sign_along) == ["h1", "h1", ""]
-    sentence = describe_wrong_signs(findings.statistics, findings.by_hparam, "all")
-    assert "has the wrong sign along h1" in sentence
-    assert sentence.endswith("(along h1).")
-    assert describe_wrong_signs(findings.statistics.tail(1), findings.by_hparam, "all") == ""
+    row, part = findings.statistics.iloc[0], findings.by_hparam.iloc[1]
+    assert describe_wrong_sign(row, findings.by_hparam).startswith(
+        f"m0 has the wrong sign along h1: its τ is {row.tau_gap:.2f} overall, but {part.granulated_tau:.2f} between"
+    )
 
 
 def test_a_measure_that_ignores_a_hyper_parameter_is_seldom_named():
@@ -61,5 +61,3 @@ def test_a_copy_points_at_the_better_measure():
         "almost": "best",
         "best": "",
     }
-    assert describe_near_copies(statistics, "all").startswith("In all, almost is a near copy of best (")
-    assert describe_near_copies(statistics[statistics.measure != "almost"], "all") == ""
