@@ -5,11 +5,12 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy.stats import rankdata
 
 from gensweep.analysis.findings.estimates import Estimates
 from gensweep.analysis.findings.sample import GroupArrays, Sample
-from gensweep.analysis.statistics.counts import UndefinedStatistic, crossed, ranks
+from gensweep.analysis.statistics.counts import UndefinedStatistic, crossed
 from gensweep.analysis.statistics.effects import Effects, indicators
 from gensweep.analysis.statistics.kendall import tau_of
 from gensweep.analysis.statistics.link import LEAST_CONFIGURATIONS, p_between, p_within
@@ -48,7 +49,8 @@ def all_hparams(arrays: GroupArrays) -> tuple[dict[str, Any], np.ndarray | None]
     with row.attempt("tau_hparams"):
         predictions = _predict(arrays)
         sample = Sample(arrays, predictions)
-        row.values |= {"runs": sample.runs, "tau_hparams": float(tau_of(sample.counts(*sample.columns, sample.gap))[0])}
+        tau = float(tau_of(sample.counts(sample.columns[0], sample.gap))[0])
+        row.values |= {"runs": sample.runs, "tau_hparams": tau}
         if sample.can_resample:
             resampled = tau_of(sample.resampled(sample.columns[0], sample.gap, sample.whole))
             row.interval("tau_hparams", "tau_hparams", resampled)
@@ -73,7 +75,7 @@ def _predict(arrays: GroupArrays) -> np.ndarray:
 
 def _effects(sample: Sample) -> tuple[Effects, np.ndarray]:
     """The fit, and the indicators of any hyper-parameter that it cannot hold: a seed that was named as one."""
-    configurations = ranks(sample.arrays.configurations[sample.rows])
+    configurations = _in_order(sample.arrays.configurations[sample.rows])
     first = np.unique(configurations, return_index=True)[1]
     design, of_seeds = [np.ones((len(first), 1))], [np.empty((sample.runs, 0))]
     for cells in sample.cells.values():
@@ -97,6 +99,11 @@ def _p_of_link(sample: Sample, effects: Effects, ranked: np.ndarray, sign: float
     return min(1.0, len(found) * min(found))
 
 
+def _in_order(codes: np.ndarray) -> np.ndarray:
+    """Numbered as the sample meets them, so that not even a rounding error depends on the order of the table."""
+    return pd.factorize(codes)[0]
+
+
 def _columns(sample: Sample, columns: Sequence[np.ndarray]) -> np.ndarray:
     return np.column_stack([np.empty((sample.runs, 0)), *(column[sample.rows] for column in columns)])
 
@@ -105,6 +112,6 @@ def _shared_seeds(sample: Sample) -> np.ndarray:
     """A seed that many configurations use can move them all alike, as by its choice of the training examples."""
     columns = [np.empty((sample.runs, 0))]
     for codes in sample.arrays.seeds:
-        seeds = ranks(codes[sample.rows])
+        seeds = _in_order(codes[sample.rows])
         columns.append(seeds[:, None] == np.flatnonzero(np.bincount(seeds) >= max(3, sample.configurations / 4)))
     return np.hstack(columns)

@@ -30,7 +30,8 @@ def find_held_out(
         for name, values in group.measures.items()
         if any(restates(values, target) for target in (group.gap, *(operands[each] for each in operands)))
     }
-    return frozenset(declared | named | restating | (set(measures) & set(operands)))
+    suspects = (named | restating) - set(traits)  # a measure that declares its traits is taken at its word
+    return frozenset(declared | suspects | (set(measures) & set(operands)))
 
 
 def is_named_held_out(name: str) -> bool:

@@ -13,14 +13,15 @@ import numpy as np
 import pandas as pd
 
 
-def synthetic_runs(measures: int = 10) -> pd.DataFrame:
-    """5,000 runs in one group, the costliest shape: 1,000 configurations with 5 seeds."""
+def synthetic_runs(measures: int = 10, seeds: int = 5) -> pd.DataFrame:
+    """One group, the costliest shape, of 1,000 configurations. Its measures range from very good to noise."""
     random = np.random.default_rng(0)
-    grid = product(np.geomspace(1e-4, 1e-1, 10), range(8, 88, 8), range(1, 11), range(5))
+    grid = product(np.geomspace(1e-4, 1e-1, 10), range(8, 88, 8), range(1, 11), range(seeds))
     runs = pd.DataFrame(grid, columns=["lr", "width", "depth", "seed"])
     signal = -0.3 * np.log(runs["lr"]) - 0.01 * runs["width"] + 0.1 * runs["depth"] + random.normal(0, 0.3, len(runs))
-    noisy = {f"measure_{k}": signal + random.normal(0, 0.2 * 1.6**k, len(runs)) for k in range(measures)}
-    return runs.assign(gap=0.1 + 0.04 * signal, **noisy)
+    noises = np.geomspace(0.2, 14, measures)
+    noisy = {f"measure_{k}": signal + random.normal(0, noise, len(runs)) for k, noise in enumerate(noises)}
+    return pd.concat([runs.assign(gap=0.1 + 0.04 * signal), pd.DataFrame(noisy)], axis="columns")
 
 
 def time_report(*words: str) -> str:
@@ -43,8 +44,10 @@ def main() -> None:
     print(f"| 270 × 7, the thesis's six groups | {time_report('thesis')} |", flush=True)
     with tempfile.TemporaryDirectory() as folder:
         table = os.path.join(folder, "runs.csv")
-        synthetic_runs().to_csv(table, index=False)
-        print(f"| 5,000 × 10, one group | {time_report(table, '--measures', 'measure_*', '--test-size', '10000')} |")
+        for seeds, measures in (5, 10), (1, 50), (1, 100), (1, 200):
+            synthetic_runs(measures, seeds).to_csv(table, index=False)
+            figures = time_report(table, "--measures", "measure_*", "--test-size", "10000")
+            print(f"| {1000 * seeds:,} × {measures}, one group | {figures} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -122,7 +122,13 @@ def main(count=1000):
         p = unlinked.partial_rho_p
         rates = [passes_the_usual_test(world, unlinked), (p <= 0.05).mean(), (p <= 0.005).mean(), p.isna().mean()]
         rates += [(linked.partial_rho_p <= 0.05).mean(), covered(linked, "partial_rho")]
-        print(_described(world), world.twist, "|", *(f"{rate:.1%} |" for rate in rates), flush=True)
+        print(
+            _described(world),
+            world.twist,
+            "|",
+            *("|" if np.isnan(rate) else f"{rate:.1%} |" for rate in rates),
+            flush=True,
+        )
     print("\n| grid | seeds | noise | `tau_hparams` | lead over all | lead over one |\n" + "| --- " * 6 + "|")
     for world in (*WORLDS[:2], World((5, 3, 3), noise=1.5), WORLDS[3], WORLDS[5]):
         rows = rivals(world, count // 4)

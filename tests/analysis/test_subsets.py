@@ -35,7 +35,7 @@ def test_an_earlier_sweeps_copy_keeps_its_row_and_does_not_count(report, tmp_pat
 
 def test_runs_of_one_path_and_two_lengths_are_warned_of(tmp_path):
     loaded = gensweep.load(lengthened(tmp_path / "store", longer=3), all_runs=True)
-    assert gensweep.evaluate(loaded).summary[0].startswith("Not independent: 6 of 11 runs in control")
+    assert gensweep.evaluate(loaded).summary[3].startswith("Not independent: 6 of 11 runs in control")
     apart = gensweep.evaluate(loaded, group="max_epochs")
     assert apart.statistics.runs.tolist() == [8, 8]
     assert "Not independent" not in " ".join(apart.summary)
@@ -116,7 +116,7 @@ def test_a_measure_of_the_converged_runs_alone_is_warned_of(tmp_path):
         store.add(number, number / 10, number, state="converged" if number else "max_epochs", lr=number + 1)
         if number:
             store.measure(number, *({"measure": name, "value": number} for name in ("sotl", "margin")))
-    warning = gensweep.evaluate(gensweep.load(store.path)).summary[0]
+    warning = gensweep.evaluate(gensweep.load(store.path)).summary[3]
     assert warning.startswith("margin is scored on only 7 of 8 runs in control, all of which converged.")
     assert f"`gensweep measure {store.path} margin --at final` completes it" in warning
 

@@ -44,7 +44,7 @@ def store(tmp_path):
 def test_the_report_says_what_sees_the_test_set_and_what_goes_against_its_direction(store, report):
     made = report(store.path)
     assert "These see the test set, and so cannot predict the gap without it: peek." in made.text
-    assert "wrong, margin are meant to fall as the gap grows, but beat chance by rising." in made.text
+    assert "wrong and margin are meant to fall as the gap grows, but beat chance by rising." in made.text
     assert made.row("control", "lucky").tau_gap > 0
     assert made.statistics.measure[made.statistics.against_direction].tolist() == ["wrong", "margin"]
 
