@@ -1,8 +1,11 @@
 """What the figures' axes hold, against the findings and the runs."""
 
 import io
+import json
 import pickle
+import re
 from dataclasses import asdict, fields, replace
+from itertools import product
 
 import matplotlib as mpl
 import numpy as np
@@ -21,6 +24,7 @@ from gensweep.analysis.output.figures.scales import fit, fit_epochs, on_axis
 from gensweep.analysis.output.figures.style import report_style
 from gensweep.analysis.sources.curves import thinned
 from tests.analysis import through_time
+from tests.analysis.stores import Store, run_id
 
 
 @pytest.fixture(scope="module")
@@ -169,6 +173,10 @@ def test_an_axis_has_ticks_and_room_for_any_values(values):
     low, high = axes.get_xlim()
     shown = [text.get_text() for text in axes.get_xticklabels() if low <= text.get_position()[0] <= high]
     assert len(set(shown)) == len(shown) >= 2
+    if axes.get_xscale() == "log":
+        assert [float(text.replace("−", "-")) for text in shown] == pytest.approx(
+            [tick for tick in axes.get_xticks() if low <= tick <= high], rel=1e-9, abs=0
+        )
     assert all(low < value < high for value in values if 1e-150 < abs(value) < 1e150)
     assert on_axis(axes.xaxis, np.array([-np.inf, np.inf])).tolist() == [low, high]
     assert (axes.get_xscale() == "log") == (axes.get_xlabel() == "x (log)") == (0 < 50 * values[0] < values[1])
@@ -219,3 +227,36 @@ def test_a_long_curve_keeps_its_ends_and_its_spikes():
     (points,) = thinned(pd.DataFrame({"run_id": "a", "epoch": range(1, 1001), "loss": losses})).values()
     assert len(points) < 200 and {1, 501, 701, 999} <= set(points[:, 0])
     assert points[:, 1].tolist() == losses[points[:, 0].astype(int) - 1].tolist()
+
+
+def test_a_loaded_store_has_its_curves_and_the_figures_of_its_capacity_test(tmp_path):
+    store = Store(tmp_path, {"all": ["random_labels", "train_size"]})
+    for number, (noise, size) in enumerate(product([0, 1], [100, 200, 900])):
+        settings = {"random_labels": noise, "train_size": size}
+        store.plan(number, "all", ["norm"], **settings)
+        store.finish(number, 0.5 + number / 20, "all", **settings)
+        curve = json.dumps([{"kl": size / 2**k + noise, "error_rise": k / 10} for k in range(3)])
+        norm = {"measure": "norm", "value": size * (1 + noise), "curve": None}
+        store.measure(number, norm, {"measure": "pac_bayes_bound", "value": 1.0, "curve": curve})
+        losses = pd.DataFrame({"run_id": run_id(number), "epoch": [1, 2, 3], "loss": [2.0, 1 / (number + 1), np.inf]})
+        losses.to_parquet(store.file(f"curves/{run_id(number)}.parquet"))
+    loaded = gensweep.load(tmp_path)
+    figures = gensweep.evaluate(loaded[loaded.train_size < 900]).figures
+
+    def paths(name):
+        return sorted(path.tolist() for path in figures[name].axes[0].collections[0].get_segments())
+
+    assert paths("curves-all") == [[[1, 2], [2, 1 / (number + 1)]] for number in (4, 3, 1, 0)]
+    expected = [[[size / 2**k + noise, k / 10] for k in (2, 1, 0)] for size in (100, 200) for noise in (0, 1)]
+    assert paths("sharpness-random-labels-all") == expected
+    (axes,) = [each for each in figures["test-random-labels-all"].axes if each.get_ylabel() == "norm"]
+    assert [each.get_xydata().tolist() for each in axes.lines] == [[[100, 100], [200, 200]], [[100, 200], [200, 400]]]
+
+
+def test_an_infinite_value_is_on_the_edge_and_a_long_name_is_cut_in_the_middle(runs):
+    name = f"start_{'x' * 200}_end"
+    table = runs.assign(**{name: runs.noise.where(runs.index != 5, np.inf)})
+    (axes,) = gensweep.evaluate(table, hparams="lr", measures=name).figures["scatter-all"].axes
+    assert [axes.get_xlim()[1], runs.gap[5]] in axes.collections[0].get_offsets().tolist()
+    assert re.fullmatch("start_x*…x*_end", axes.get_xlabel())
+    assert axes.xaxis.label.get_window_extent().x0 > 0

@@ -26,6 +26,7 @@ from gensweep.analysis.output.figures.through_training import (
     shown_runs,
 )
 from gensweep.analysis.output.folder import file_stems
+from gensweep.analysis.output.rows import of_group
 from gensweep.analysis.sources.cells import level
 from gensweep.analysis.study import Group, Study, describe_loss_gaps
 from gensweep.analysis.study.schema import is_enough
@@ -52,7 +53,7 @@ def _best_first(statistics: pd.DataFrame, statistic: str) -> list[str]:
     """The measures that beat chance in the most groups come first, and among those the largest."""
     beyond = [not within_chance(row, statistic) for row in statistics.itertuples()]
     scores = statistics.assign(beyond_chance=beyond, size=statistics[statistic].abs())
-    totals = scores.groupby("measure", sort=False)[["beyond_chance", "size"]].sum(min_count=1)
+    totals = scores.groupby("measure")[["beyond_chance", "size"]].sum(min_count=1)
     return totals.sort_values(["beyond_chance", "size"], ascending=False).index.tolist()
 
 
@@ -76,10 +77,6 @@ def _in_parts(
     return replace(parts[0], more=parts[1:])
 
 
-def _of(table: pd.DataFrame, group: Group) -> pd.DataFrame:
-    return table[table["group"] == group.name]
-
-
 def _heat_maps(study: Study, findings: Findings) -> Iterator[Plot]:
     statistics, remark = findings.statistics, " ".join(describe_loss_gaps(study.groups))
     for name, title in TITLES.items():
@@ -89,12 +86,15 @@ def _heat_maps(study: Study, findings: Findings) -> Iterator[Plot]:
 
 
 def _of_group(study: Study, findings: Findings, group: Group, stem: str) -> Iterator[Plot]:
-    statistics = _of(findings.statistics, group)
+    statistics = of_group(findings.statistics, group)
     order, by_name = _best_first(statistics, "tau_gap"), statistics.set_index("measure", drop=False)
-    rivals = _of(findings.rivals, group).dropna(subset="tau_gap")
+    rivals = of_group(findings.rivals, group).dropna(subset="tau_gap")
     rival = rivals.sort_values("tau_gap", key=abs, ascending=False, kind="stable").head(1)
     # The greatest of one row, or NaN of none.
-    limits = _of(findings.baselines, group)["tau_hparams"].max(), _of(findings.ceilings, group)["ceiling"].max()
+    limits = (
+        of_group(findings.baselines, group)["tau_hparams"].max(),
+        of_group(findings.ceilings, group)["ceiling"].max(),
+    )
     if statistics["tau_gap"].notna().any():
         yield _in_parts(
             f"intervals-{stem}",
@@ -141,10 +141,10 @@ def _through_time(study: Study, findings: Findings, group: Group, stem: str) -> 
         colour_by = pd.concat([hparams, gap], axis="columns")
         yield Plot(f"scores-by-epoch-{stem}", title, partial(scores_through_training, scores), colour_by)
 
-    onsets, rows = earliest_first(_of(findings.onsets, group)), _of(findings.trajectories, group)
+    onsets, rows = earliest_first(of_group(findings.onsets, group)), of_group(findings.trajectories, group)
     judged = rows[~rows.passed_over].dropna(subset="epoch")
     by_name = {each.name: each for each in group.trajectories.measures}
-    scored = _of(findings.statistics, group).dropna(subset="tau_gap").itertuples()
+    scored = of_group(findings.statistics, group).dropna(subset="tau_gap").itertuples()
     statistics = {row.measure: row for row in scored if is_enough(row.runs, len(group.gap))}
     finals = {name: statistics.get(each.final_column) for name, each in by_name.items()}
     remark, colour_by = " ".join(describe_loss_gaps([group])), pd.concat([gap, hparams], axis="columns")

@@ -18,8 +18,8 @@ _ROW, _TOP, _BAND = 10.5, 27, "#e2e5ea"
 
 def intervals(measures: pd.DataFrame, rival: pd.DataFrame, tau_hparams: float, ceiling: float) -> ReportFigure:
     """`measures` are rows of the statistics, in the order to show, and `rival` the best hyper-parameter's, if any."""
-    names = [label(name, 90) for name in measures["measure"]]
-    names += [f"{label(name, 64)} alone" for name in rival["measure"]]
+    names = [label(name, 96) for name in measures["measure"]]
+    names += [f"{label(name, 72)} alone" for name in rival["measure"]]
     # Hyper-parameters with a negative τ predict nothing, whereas a measure is judged by the size of its τ.
     limits = [(tau_hparams, "± all hyper-parameters", RED, "--"), (ceiling, "± ceiling", INK, ":")]
     limits = [limit for limit in limits if limit[0] > 0]
@@ -28,7 +28,7 @@ def intervals(measures: pd.DataFrame, rival: pd.DataFrame, tau_hparams: float, c
     figure = framed(COLUMN_WIDTH, _TOP + height + bottom, left=left, right=5, top=_TOP, bottom=bottom)
     grid = figure.add_gridspec(1, 2, width_ratios=[3.4, 1], wspace=0.14) if has_ncmi else figure.add_gridspec()
 
-    axes = figure.add_subplot(grid[0], title="Kendall's τ against the gap", xlim=(-1.04, 1.04))
+    axes = figure.add_subplot(grid[0], title="τ against the gap", xlim=(-1.04, 1.04))
     _plot_rows(axes, measures, "tau_gap", 0, BLUE)
     _plot_rows(axes, rival, "tau_gap", len(measures), RED)
     axes.axvline(0, color=RULE, lw=0.6, zorder=1)
@@ -39,7 +39,7 @@ def intervals(measures: pd.DataFrame, rival: pd.DataFrame, tau_hparams: float, c
         text.set_color(RED)
     if has_ncmi:  # without the rival, whose least NCMI is 0 by construction
         ncmi = figure.add_subplot(grid[1], xlim=(-0.08, 1.04), yticks=[])
-        ncmi.set_title("Least NCMI", loc="right", x=1.1)
+        ncmi.set_title("Least NCMI", loc="right", x=1.05)
         ncmi.set_xticks([0, 0.5, 1], ["0", "0.5", "1"])
         _plot_rows(ncmi, measures, "ncmi_min", 0, BLUE)
     for each in figure.axes:

@@ -46,9 +46,10 @@ def panels(
     count: int, columns: int, height: float, *, top: float = 34, above: float = 6, right: float = _RIGHT
 ) -> tuple[ReportFigure, list[Axes]]:
     """Panels of this height, in rows as wide as a page. `top` is above the first row and `above` above the others."""
-    rows, width = math.ceil(count / columns), PAGE_WIDTH / columns - _LEFT - right
+    rows, edge = math.ceil(count / columns), max(right, 18)  # a name may be wider than its panel
+    width = (PAGE_WIDTH - edge + right) / columns - _LEFT - right
     whole = top + rows * (height + _BELOW + above) - above
-    figure = framed(PAGE_WIDTH, whole, left=_LEFT, right=right, top=top, bottom=_BELOW)
+    figure = framed(PAGE_WIDTH, whole, left=_LEFT, right=edge, top=top, bottom=_BELOW)
     grid = figure.add_gridspec(rows, columns, wspace=(_LEFT + right) / width, hspace=(_BELOW + above) / height)
     every = [figure.add_subplot(grid[number]) for number in range(count)]
     for axes in every:

@@ -14,7 +14,7 @@ from gensweep.analysis.output.figures.style import report_style
 from gensweep.analysis.wording import printable
 
 _ZOOM = 1.35  # type that suits a paper is too small on a screen
-_IMAGE_DPI = 200  # of clouds of points
+_IMAGE_DPI = 160  # of clouds of points
 _SVG, _XLINK = "http://www.w3.org/2000/svg", "http://www.w3.org/1999/xlink"
 
 
@@ -52,6 +52,7 @@ def _to_svg(figure: Figure, title: str, salt: str) -> str:
     width, height = 72 * _ZOOM * figure.get_size_inches()
     root.attrib |= {"xmlns": _SVG, "xmlns:xlink": _XLINK, "width": f"{width:.0f}pt", "height": f"{height:.0f}pt"}
     root.attrib |= {"role": "img", "aria-label": printable(title), "stroke-linejoin": "round"}
+    root.set("font-family", "DejaVu Sans, Verdana, sans-serif")  # a browser may lack the first
     return ElementTree.tostring(root, encoding="unicode") + "\n"
 
 
@@ -62,6 +63,8 @@ def _tidy(element: ElementTree.Element) -> None:
         element.text = None
     if target := element.attrib.pop(f"{{{_XLINK}}}href", None):
         element.set("xlink:href", target)
+    if element.tag == "text":
+        element.set("style", element.get("style", "").replace(" font-family: 'DejaVu Sans';", ""))
     if element.get("transform", "").startswith("rotate(-0 "):
         del element.attrib["transform"]
     for name in element.attrib.keys() & {"d", "x", "y"}:

@@ -1,6 +1,7 @@
 """Which scale and limits an axis gets."""
 
 import math
+import re
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -32,17 +33,22 @@ def set_scale(axis: Axis, name: str, low: float, high: float, log: bool = False)
     getattr(axes, f"set_{letter}lim")(low, high)
     if log:
         getattr(axes, f"set_{letter}scale")("log")
-        axis.set_major_locator(LogLocator(subs=(1, 3) if high < 100 * low else (1,), numticks=ticks + 1))
+        axis.set_major_locator(LogLocator(subs=(1, 3) if high < 100 * low else (1,), numticks=max(ticks, 4)))
         axis.set_minor_locator(NullLocator())
-        axis.set_major_formatter("{x:g}")
+        axis.set_major_formatter(_short)
     else:
         axis.set_major_locator(MaxNLocator(ticks, steps=[1, 2, 5, 10]))
         formatter = axis.get_major_formatter()
         formatter.set_locs(list(axis.get_majorticklocs()))
         if letter == "x" and formatter.get_offset():  # the name goes below a factor such as 1e6
             axis.set_label_coords(0.5, -20 / 72 * axes.figure.dpi / axes.bbox.height)
-    room = length + 36
+    room = length + 32
     axis.set_label_text(f"{label(name, room - 24)} (log)" if log and name else label(name, room))
+
+
+def _short(value: float, _position: int | None) -> str:
+    """matplotlib's own powers of ten are mathtext, which is slow."""
+    return f"{value:g}" if 0.005 < value < 5000 else re.sub(r"e\+?(-?)0*", r"e\1", f"{value:.0e}").replace("-", "−")
 
 
 def on_axis(axis: Axis, values: np.ndarray) -> np.ndarray:

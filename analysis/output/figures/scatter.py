@@ -16,6 +16,7 @@ def scatter(measures: pd.DataFrame, gap: pd.Series, gap_name: str) -> ReportFigu
         values = column[gap.index].dropna().astype(float)
         fit(axes.xaxis, str(measure), values.to_numpy())
         fit(axes.yaxis, "" if number % _COLUMNS else gap_name, gap.to_numpy(float), may_log=False)
+        axes.tick_params(labelleft=number % _COLUMNS == 0)
         x, y = on_axis(axes.xaxis, values.to_numpy()), gap[values.index].to_numpy(float)
         points = axes.scatter(x, y, area, alpha=alpha, lw=0, clip_on=False, rasterized=len(gap) > MOST_VECTOR_RUNS)
         figure.runs_of[points] = values.index

@@ -13,8 +13,7 @@ TEXT_SIZE, SMALL_SIZE, TITLE_SIZE = 7.0, 6.5, 8.0
 COLUMN_WIDTH, PAGE_WIDTH = 3.3 * 72, 7.0 * 72  # of a two-column paper, in points
 
 _SETTINGS: dict[str, Any] = {
-    "font.family": ["DejaVu Sans", "sans-serif"],
-    "font.sans-serif": ["DejaVu Sans", "Verdana"],  # for a browser that lacks the first
+    "font.family": "DejaVu Sans",  # comes with matplotlib
     "font.size": TEXT_SIZE,
     "text.color": INK,
     "figure.dpi": 150,
@@ -59,8 +58,13 @@ def report_style() -> AbstractContextManager[None]:
 
 def text_width(text: str, size: float = TEXT_SIZE) -> float:
     """In points. An estimate that errs on the wide side, since a browser chooses the font."""
-    wide = (c in "mwMW@%…" or unicodedata.east_asian_width(c) == "W" for c in text)
-    return size * sum(1.0 if is_wide else 0.74 if c.isupper() else 0.6 for c, is_wide in zip(text, wide, strict=True))
+    return size * sum(map(_advance, text))
+
+
+def _advance(character: str) -> float:
+    if character in "mwMW@%…=+<>~^#&" or unicodedata.east_asian_width(character) == "W":
+        return 1.0
+    return 0.42 if character in "fijlrt.,:-() " else 0.76 if character.isupper() else 0.63
 
 
 def literal(text: str) -> str:
@@ -71,5 +75,8 @@ def literal(text: str) -> str:
 def label(name: str, width: float, size: float = TEXT_SIZE) -> str:
     """A user's name as literal text, cut to fit. It is cut in the middle, since variants differ at the end."""
     name = printable(name)
-    keep = max(int(len(name) * width / max(text_width(name, size), 1)), 3)
-    return literal(name if keep >= len(name) else f"{name[: keep // 2]}…{name[len(name) - (keep - 1) // 2 :]}")
+    text, keep = name, min(len(name), int(width / size / 0.42))
+    while text_width(text, size) > width and keep > 2:
+        keep -= 1
+        text = f"{name[: (keep + 1) // 2]}…{name[-(keep // 2) :]}"
+    return literal(text)
