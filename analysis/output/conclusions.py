@@ -7,7 +7,7 @@ from gensweep.analysis.output.rows import best_first, of_group
 from gensweep.analysis.study import Group
 from gensweep.analysis.wording import first_few
 
-_MOST_NAMES = 8  # in one sentence; statistics.csv has them all
+_MOST_NAMES = 6  # in one sentence; statistics.csv has them all
 
 
 def conclusions(findings: Findings, group: Group) -> list[str]:
@@ -32,5 +32,9 @@ def wrong_signs(statistics: pd.DataFrame, group: Group) -> list[str]:
 def near_copies(statistics: pd.DataFrame) -> list[str]:
     """A sentence for each measure that has copies, the best first."""
     ranked = best_first(statistics)
-    copies = {name: list(ranked.measure[ranked.near_copy_of == name]) for name in ranked.measure}
-    return [f"Of {name}: {first_few(names, _MOST_NAMES)}." for name, names in copies.items() if names]
+    sentences = []
+    for original in ranked.measure:
+        if names := list(ranked.measure[ranked.near_copy_of == original]):
+            are = "is a near copy" if len(names) == 1 else "are near copies"
+            sentences.append(f"{first_few(names, _MOST_NAMES)} {are} of {original}.")
+    return sentences

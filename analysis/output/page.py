@@ -13,6 +13,7 @@ from gensweep.analysis.output.markup import template
 from gensweep.analysis.output.tables.compact import MOST_MEASURES
 from gensweep.analysis.output.tables.runs import all_runs, run_tables
 from gensweep.analysis.output.tables.scores import taken_beyond
+from gensweep.analysis.output.tables.table import MARK
 from gensweep.analysis.study import Study
 from gensweep.analysis.wording import counted
 
@@ -38,6 +39,7 @@ def to_html(study: Study, findings: Findings, contents: Contents, svgs: dict[str
         size=", ".join(counted(count, noun) for noun, count in sizes.items()),
         layers=max((len(figure.colourings) for figure in contents.figures), default=0),
         chance_rule=chance.RULE,
+        mark=MARK,
         beyond=taken_beyond(findings.statistics),
         has_many_measures=sizes["measure"] > MOST_MEASURES,
         troubled=troubled,

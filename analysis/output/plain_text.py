@@ -53,7 +53,8 @@ def _room(table: Table, sizes: dict[int, int]) -> int:
 def _block(table: Table, sizes: dict[int, int], width: int) -> Iterator[Text]:
     numbers = _room(table, sizes)
     names = [cell_len(table.header[0]), *(cell_len(row[0].text) for row in table.rows + table.foot)]
-    name_width = max((size for size in names if size + numbers <= width), default=0)
+    fitting = [size for size in names if size + numbers <= width]
+    name_width = max(fitting) if 2 * len(fitting) > len(names) else 0  # if most must stand alone, all do
     rule = Text("─" * (name_width + numbers), "dim")
 
     def lines(row: Sequence[Cell]) -> Iterator[Text]:

@@ -22,7 +22,8 @@ from gensweep.analysis.sources.location import Location
 from gensweep.analysis.study import Group, Study
 from gensweep.analysis.wording import counted, first_few, printable
 
-_MOST_FOOTNOTES = 3  # a group
+_BEST_FEW = 8  # of a group's measures are shown, if they are too many to show all
+_MOST_FOOTNOTES = 2  # a group
 
 
 class _Screen:
@@ -81,7 +82,8 @@ def _show_scores(study: Study, group: Group, findings: Findings, screen: _Screen
     has_tse_ema = study.shows_tse_ema(group)
     if not has_tse_ema:
         hidden.append("tau_tse_ema")
-    if table := compact_table("terminal", group, findings):
+    most = MOST_MEASURES if len(statistics) <= MOST_MEASURES else _BEST_FEW
+    if table := compact_table("terminal", group, findings, most):
         shown = best_first(statistics[statistics.measure.isin(table.values.measure[table.values.is_measure])])
         screen.table(_with_tse_ema(table, shown) if has_tse_ema else table)
         if rest := len(statistics) - len(shown):

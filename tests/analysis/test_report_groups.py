@@ -29,7 +29,7 @@ def test_wrong_signs_go_by_hyper_parameter_and_near_copies_by_their_original():
         f"Along lr: {FALLING}.",
         f"Along width: {BEST}, {FALLING}.",
     ]
-    assert near_copies(statistics) == [f"Of {BEST}: {FALLING}, {LONG}."]
+    assert near_copies(statistics) == [f"{FALLING}, {LONG} are near copies of {BEST}."]
 
 
 @pytest.fixture

@@ -39,7 +39,7 @@ def test_no_name_is_broken_and_no_number_is_cut(width):
 def test_many_measures_give_a_short_table_and_the_findings_come_last():
     shown = screen(replace(many(), summary=["The point."]))
     assert shown.index(f"\n{BEST} ") < shown.index(f"\n{FALLING} ") < shown.index("\nfiller_00 ")
-    assert "And 67 more measures, in report.html and statistics.csv." in shown and "filler_10" not in shown
+    assert "And 71 more measures, in report.html and statistics.csv." in shown and "filler_06" not in shown
     assert shown.splitlines()[-5:-1] == ["Findings", "- The point.", "", "Wrote /out/report.html"]
 
 

@@ -18,14 +18,14 @@ ALL_HPARAMS, CEILING = "all hyper-parameters", "ceiling"
 _STATISTICS = ("tau_gap", "granulated_tau", "ncmi_min", "partial_rho")
 
 
-def compact_table(name: str, group: Group, findings: Findings) -> Table | None:
-    """None if no measure has a τ."""
+def compact_table(name: str, group: Group, findings: Findings, most: int = MOST_MEASURES) -> Table | None:
+    """The `most` best measures, and each column's best. None if no measure has a τ."""
     ranked = best_first(of_group(findings.statistics, group))
     if ranked.tau_gap.isna().all():
         return None
     best = {statistic: _best_in(ranked, statistic) for statistic in _STATISTICS}
     # A measure of modest τ may be the one that adds most to the hyper-parameters.
-    chosen = {*ranked.measure[:MOST_MEASURES], *(names[0] for names in best.values() if names)}
+    chosen = {*ranked.measure[:most], *(names[0] for names in best.values() if names)}
     shown = ranked[ranked.measure.isin(chosen)]
     statistics = [statistic for statistic in _STATISTICS if shown[statistic].notna().any()]
     yardsticks = _yardsticks(findings, group)
@@ -49,7 +49,12 @@ def compact_table(name: str, group: Group, findings: Findings) -> Table | None:
 
     columns = [*yardsticks.columns, *_STATISTICS[1:], *(f"{statistic}_p_adjusted" for statistic in _STATISTICS)]
     values = pd.concat([shown[columns].assign(is_measure=True), yardsticks.assign(is_measure=False)], ignore_index=True)
-    sentence = " ".join([*_caption(group, ranked, shown, rows, yardsticks), *describe_loss_gaps([group])])
+    caption = [*_caption(group, shown, rows, yardsticks), *describe_loss_gaps([group])]
+    if len(shown) < len(ranked):
+        leaders = " and each column's best" if len(shown) > most else ""
+        left_out = f"{len(ranked) - len(shown)} of {len(ranked)} measures"
+        caption.append(f"Shown: the {most} best by τ{leaders}. Left out: {left_out}.")
+    sentence = " ".join(caption)
     return Table(name, f"{group.name}: the best measures", sentence, values, header, rows, foot, is_compact=True)
 
 
@@ -78,13 +83,11 @@ def _name(row: Any, group: Group) -> Cell:
     return cell(f"{row.measure} [n = {row.runs}]" if row.runs < len(group.gap) else row.measure)
 
 
-def _caption(
-    group: Group, ranked: pd.DataFrame, shown: pd.DataFrame, rows: list[list[Cell]], yardsticks: pd.DataFrame
-) -> Iterator[str]:
+def _caption(group: Group, shown: pd.DataFrame, rows: list[list[Cell]], yardsticks: pd.DataFrame) -> Iterator[str]:
     fewer = ", or the n that have a value" if (pd.concat([shown.runs, yardsticks.runs]) < len(group.gap)).any() else ""
     yield f"Kendall's τ is against the gap, over {counted(len(group.gap), 'run')}{fewer}."
     if shown.partial_rho.notna().any():
-        yield f"Partial ρ is beyond {taken_beyond(ranked)}."
+        yield f"Partial ρ is beyond {taken_beyond(shown)}."
     if any(each.bold for row in rows for each in row):
         yield "Bold: a column's largest in size, of those beyond chance."
     if any(each.is_marked for row in rows for each in row):
@@ -95,7 +98,3 @@ def _caption(
         yield "At or below 0, they predict nothing."
     if (yardsticks.measure == CEILING).any():
         yield "The ceiling is the τ that a perfect measure could expect."
-    if len(shown) < len(ranked):
-        leaders = " and each column's best" if len(shown) > MOST_MEASURES else ""
-        left_out = f"{len(ranked) - len(shown)} of {len(ranked)} measures"
-        yield f"Shown: the {MOST_MEASURES} best by τ{leaders}. Left out: {left_out}."
