@@ -104,7 +104,7 @@ def _section(study: Study, findings: Findings, plots: dict[str, Plot], group: Gr
         conclusions=conclusions(findings, group),
         wrong_signs=wrong_signs(statistics, group),
         near_copies=near_copies(statistics),
-        compact=compact_table(f"compact-{stem}", group, findings),
+        compact=compact_table(f"compact-{stem}", study, group, findings),
         families=by_family(study, statistics),
         footnotes=list(footnotes(statistics, hidden=[] if study.shows_tse_ema(group) else ["tau_tse_ema"])),
         tables=[_remarked(table, remark) for table in tables if table],

@@ -27,8 +27,13 @@ def template(name: str) -> Template:
 def _as_rows(rows: list[list[Cell]], numeric: list[bool]) -> Markup:
     """A loop in the template takes seconds over thousands of runs."""
     tags = [("<td>", '<td class="muted">') if right else ('<td class="text">',) * 2 for right in numeric]
-    lines = ("".join(tag[cell.muted] + _content(cell) for tag, cell in zip(tags, row, strict=True)) for row in rows)
-    return Markup("".join(f"<tr>{line}</tr>\n" for line in lines))
+    lines = []
+    for row in rows:
+        cells = [tag[cell.muted] + _content(cell) for tag, cell in zip(tags, row, strict=True)]
+        if cells:  # On a phone, a long name goes on in the next line.
+            cells[0] = cells[0].replace("_", "_<wbr>")
+        lines.append(f"<tr>{''.join(cells)}</tr>\n")
+    return Markup("".join(lines))
 
 
 def _as_text(cell: Cell) -> Markup:

@@ -14,7 +14,7 @@ _WIDTH = 100
 
 def as_html(study: Study, findings: Findings) -> str:
     """The summary and the compact tables. All styles are inline, so that none reaches the rest of the notebook."""
-    tables = [table for group in study.groups if (table := compact_table("notebook", group, findings))]
+    tables = [table for group in study.groups if (table := compact_table("notebook", study, group, findings))]
     return template("notebook.html.j2").render(summary=findings.summary, tables=tables, more=_fields(findings))
 
 

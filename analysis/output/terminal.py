@@ -13,7 +13,7 @@ from gensweep.analysis.output import chance
 from gensweep.analysis.output.appendix import Appendix, Printed
 from gensweep.analysis.output.plain_text import laid_out, wrapped
 from gensweep.analysis.output.rows import best_first, of_group
-from gensweep.analysis.output.tables.compact import MOST_MEASURES, compact_table
+from gensweep.analysis.output.tables.compact import HELD_OUT, MOST_MEASURES, compact_table
 from gensweep.analysis.output.tables.runs import describe_group
 from gensweep.analysis.output.tables.scores import HEADINGS, INTERVAL, KEY, footnotes, interval, taken_beyond
 from gensweep.analysis.output.tables.table import Cell, Table, cell
@@ -65,6 +65,8 @@ def show(study: Study, findings: Findings, appendix: Appendix, folder: Location,
         key = f"τ is against the gap. {KEY} {chance.RULE}"
         if findings.statistics["partial_rho"].notna().any():
             key += f" Partial ρ is a rank correlation with the gap beyond {taken_beyond(findings.statistics)}."
+        if findings.statistics["measure"].isin(study.held_out).any():
+            key += f" {HELD_OUT}"
         screen.say(["", key])
     for passage in appendix.printed:
         _show_passage(passage, screen)
@@ -83,7 +85,7 @@ def _show_scores(study: Study, group: Group, findings: Findings, screen: _Screen
     if not has_tse_ema:
         hidden.append("tau_tse_ema")
     most = MOST_MEASURES if len(statistics) <= MOST_MEASURES else _BEST_FEW
-    if table := compact_table("terminal", group, findings, most):
+    if table := compact_table("terminal", study, group, findings, most):
         shown = best_first(statistics[statistics.measure.isin(table.values.measure[table.values.is_measure])])
         screen.table(_with_tse_ema(table, shown) if has_tse_ema else table)
         if rest := len(statistics) - len(shown):

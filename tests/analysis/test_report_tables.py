@@ -9,17 +9,18 @@ import pandas as pd
 import pytest
 from markdown_it import MarkdownIt
 
+import gensweep
 from gensweep.analysis.output.tables.compact import compact_table
 from gensweep.analysis.output.tables.latex_compact import to_compact_latex
 from gensweep.analysis.output.tables.markdown import to_markdown
 from gensweep.analysis.output.tables.scores import group_table
-from tests.analysis.many_measures import BEST, FALLING, FILLERS, LONG, SPACED, few, many
+from tests.analysis.many_measures import BEST, FALLING, FILLERS, LONG, SPACED, few, many, runs
 
 needs_latex = pytest.mark.skipif(not shutil.which("pdflatex"), reason="there is no pdflatex")
 
 
 def compact(findings):
-    return compact_table("compact", findings._study.groups[0], findings)
+    return compact_table("compact", findings._study, findings._study.groups[0], findings)
 
 
 def texts(rows):
@@ -65,6 +66,15 @@ def test_the_caption_names_what_partial_rho_is_beyond_and_a_row_its_fewer_runs()
     table = compact(replace(few(), statistics=statistics))
     assert "Partial ρ is beyond the hyper-parameters and train_loss, epochs." in table.sentence
     assert [row[0] for row in texts(table.rows[:2])] == [BEST, f"{FALLING} [n = 20]"]
+
+
+def test_a_measure_that_sees_the_test_set_is_marked_and_never_the_best():
+    table = compact(gensweep.evaluate(runs()[["lr", "gap", FALLING]].assign(sign_stiffness_test_test=runs().gap)))
+    assert [(row[0].text, row[0].bold) for row in table.rows] == [
+        ("sign_stiffness_test_test [test]", False),
+        (FALLING, True),
+    ]
+    assert "[test] marks" in table.sentence
 
 
 def test_the_full_table_is_sorted_but_its_csv_is_not():

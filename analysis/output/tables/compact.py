@@ -10,20 +10,22 @@ from gensweep.analysis.output.chance import within_chance
 from gensweep.analysis.output.rows import best_first, of_group
 from gensweep.analysis.output.tables.scores import HEADINGS, INTERVAL, KEY, estimate, interval, taken_beyond
 from gensweep.analysis.output.tables.table import Cell, Table, cell, is_missing
-from gensweep.analysis.study import Group, describe_loss_gaps
+from gensweep.analysis.study import Group, Study, describe_loss_gaps
 from gensweep.analysis.wording import counted
 
 MOST_MEASURES = 12
 ALL_HPARAMS, CEILING = "all hyper-parameters", "ceiling"
+HELD_OUT = "[test] marks a measure that sees held-out data, or is named as if it did; it is never bold."
 _STATISTICS = ("tau_gap", "granulated_tau", "ncmi_min", "partial_rho")
 
 
-def compact_table(name: str, group: Group, findings: Findings, most: int = MOST_MEASURES) -> Table | None:
+def compact_table(name: str, study: Study, group: Group, findings: Findings, most: int = MOST_MEASURES) -> Table | None:
     """The `most` best measures, and each column's best. None if no measure has a τ."""
     ranked = best_first(of_group(findings.statistics, group))
     if ranked.tau_gap.isna().all():
         return None
-    best = {statistic: _best_in(ranked, statistic) for statistic in _STATISTICS}
+    usable = ranked[~ranked.measure.isin(study.held_out)]
+    best = {statistic: _best_in(usable, statistic) for statistic in _STATISTICS}
     # A measure of modest τ may be the one that adds most to the hyper-parameters.
     chosen = {*ranked.measure[:most], *(names[0] for names in best.values() if names)}
     shown = ranked[ranked.measure.isin(chosen)]
@@ -32,7 +34,7 @@ def compact_table(name: str, group: Group, findings: Findings, most: int = MOST_
 
     header = ["measure", *(HEADINGS[statistic] for statistic in statistics)]
     rows = [
-        [_name(row, group)._replace(bold=row.measure in best["tau_gap"])]
+        [_name(row, group, row.measure in study.held_out)._replace(bold=row.measure in best["tau_gap"])]
         + [estimate(row, each, ".2f")._replace(bold=row.measure in best[each]) for each in statistics]
         for row in shown.itertuples()
     ]
@@ -50,6 +52,8 @@ def compact_table(name: str, group: Group, findings: Findings, most: int = MOST_
     columns = [*yardsticks.columns, *_STATISTICS[1:], *(f"{statistic}_p_adjusted" for statistic in _STATISTICS)]
     values = pd.concat([shown[columns].assign(is_measure=True), yardsticks.assign(is_measure=False)], ignore_index=True)
     caption = [*_caption(group, shown, rows, yardsticks), *describe_loss_gaps([group])]
+    if shown.measure.isin(study.held_out).any():
+        caption.append(HELD_OUT)
     if len(shown) < len(ranked):
         leaders = " and each column's best" if len(shown) > most else ""
         left_out = f"{len(ranked) - len(shown)} of {len(ranked)} measures"
@@ -79,8 +83,9 @@ def _yardsticks(findings: Findings, group: Group) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=list(types)).astype(types).dropna(subset="tau_gap")
 
 
-def _name(row: Any, group: Group) -> Cell:
-    return cell(f"{row.measure} [n = {row.runs}]" if row.runs < len(group.gap) else row.measure)
+def _name(row: Any, group: Group, is_held_out: bool = False) -> Cell:
+    name = f"{row.measure} [test]" if is_held_out else row.measure
+    return cell(f"{name} [n = {row.runs}]" if row.runs < len(group.gap) else name)
 
 
 def _caption(group: Group, shown: pd.DataFrame, rows: list[list[Cell]], yardsticks: pd.DataFrame) -> Iterator[str]:
