@@ -43,7 +43,8 @@ def test_the_page_needs_nothing_else_and_its_links_lead_somewhere(opened, awkwar
 def test_names_stay_text(opened):
     page = opened[0]
     assert page.locator("img").count() == 0
-    assert page.locator("#group-up table").first.locator("td:first-child").all_inner_texts()[:2] == [SIGNAL, NOISE]
+    names = page.locator("#group-up table").first.locator("td:first-child").all_inner_texts()
+    assert names[:2] == [f"{SIGNAL} [test]", NOISE]  # the first restates the gap
     assert SIGNAL in page.locator(".findings").inner_text()
 
 
@@ -84,5 +85,13 @@ def test_no_label_leaves_its_figure_and_the_page_fits_a_phone(opened):
 
 def test_the_page_says_when(opened):
     section = opened[0].locator("#when-up")
-    assert section.locator("tbody td").all_inner_texts()[:4] == [SIGNAL, "3", "33%", "-1.000"]
+    assert section.locator("tbody td").all_inner_texts()[:4] == [SIGNAL, "3", "33%", "−1.000"]
     assert [figure.locator("svg:visible").count() for figure in section.locator("figure").all()] == [1] * 3
+
+
+def test_a_groups_full_table_is_folded_and_opens_without_a_script(opened):
+    group = opened[0].locator("#group-up")
+    compact, full = group.locator("table").all()[:2]
+    assert compact.is_visible() and not full.is_visible()
+    group.get_by_text("all statistics").click()
+    assert full.locator("tfoot td:first-child").all_inner_texts() == [f"{name} (rival)" for name in HPARAMS]

@@ -56,7 +56,7 @@ def test_a_notebook_shows_the_summary_and_the_tables_as_text():
     assert [item.text for item in page.iter("li")] == findings.summary
     assert len(list(page.iter("table"))) == 2
     names = ["".join(row[0].itertext()) for row in page.iter("tr")]
-    assert names[:3] == ["measure", awkward.SIGNAL, awkward.NOISE]
+    assert names[:3] == ["measure", f"{awkward.SIGNAL} [test]", awkward.NOISE]
     assert not {"style", "script", "img"} & {element.tag for element in page.iter()}
 
 

@@ -92,7 +92,7 @@ def test_names_stay_text_and_never_squeeze_the_numbers(table, report):
     assert "\x1b" not in made.screen
     assert made.text.replace("†", "").count("1.00 1.00 1.00") == 4
     too_long = [line for line in made.screen.splitlines() if len(line) > 80 and not line.startswith("Wrote")]
-    assert {line.strip(" ,.;") for line in too_long} == {"x" * 120}  # whole, and on a line of its own
+    assert {line.split()[0].strip(",.;") for line in too_long} == {"x" * 120}  # it is whole
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ from gensweep.analysis.wording import counted
 
 MOST_MEASURES = 12
 ALL_HPARAMS, CEILING = "all hyper-parameters", "ceiling"
-HELD_OUT = "[test] marks a measure that sees held-out data, or is named as if it did; it is never bold."
+HELD_OUT = "[test] marks a measure that sees the test set, seems to, or restates the gap; it is never bold."
 _STATISTICS = ("tau_gap", "granulated_tau", "ncmi_min", "partial_rho")
 
 
