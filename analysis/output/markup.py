@@ -30,8 +30,8 @@ def _as_rows(rows: list[list[Cell]], numeric: list[bool]) -> Markup:
     lines = []
     for row in rows:
         cells = [tag[cell.muted] + _content(cell) for tag, cell in zip(tags, row, strict=True)]
-        if cells:  # On a phone, a long name goes on in the next line.
-            cells[0] = cells[0].replace("_", "_<wbr>")
+        if cells:  # Where room is short, a long name goes on in the next line.
+            cells[0] = cells[0].replace("_", "_<wbr>").replace("[", "<wbr>[")
         lines.append(f"<tr>{''.join(cells)}</tr>\n")
     return Markup("".join(lines))
 

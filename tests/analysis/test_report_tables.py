@@ -13,7 +13,7 @@ import gensweep
 from gensweep.analysis.output.tables.compact import compact_table
 from gensweep.analysis.output.tables.latex_compact import to_compact_latex
 from gensweep.analysis.output.tables.markdown import to_markdown
-from gensweep.analysis.output.tables.scores import group_table
+from gensweep.analysis.output.tables.scores import footnotes, group_table
 from tests.analysis.many_measures import BEST, FALLING, FILLERS, LONG, SPACED, few, many, runs
 
 needs_latex = pytest.mark.skipif(not shutil.which("pdflatex"), reason="there is no pdflatex")
@@ -82,6 +82,12 @@ def test_the_full_table_is_sorted_but_its_csv_is_not():
     assert [row[0] for row in texts(table.rows[:2] + table.foot)] == [BEST, FALLING, "lr (rival)", "width (rival)"]
     assert list(table.values.measure) == [SPACED, LONG, FALLING, BEST, "lr", "width"]
     assert "partial ρ" in table.header
+
+
+def test_a_footnote_on_most_measures_names_the_others():
+    statistics = many().statistics.assign(reason="ncmi: biased", tau_tse_ema=None)
+    statistics.loc[statistics.measure == BEST, "reason"] = "partial_rho: too few runs"
+    assert list(footnotes(statistics)) == [f"partial ρ of {BEST}: too few runs.", f"NCMI of all but {BEST}: biased."]
 
 
 def test_no_table_repeats_a_heading_or_puts_a_number_in_parentheses(awkward_report):

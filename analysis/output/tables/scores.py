@@ -24,6 +24,7 @@ HEADINGS = {  # of the statistics, and of the topics in a `reason`, wherever a p
     "tau_tse_ema": "τ with tse_ema",
     "sign_error": "sign error",
 }
+_MOST_NAMES = 6  # in a footnote
 
 
 def estimate(row: Any, statistic: str, form: str = ".3f") -> Cell:
@@ -123,5 +124,13 @@ def footnotes(statistics: pd.DataFrame, hidden: Sequence[str] = ()) -> Iterable[
         for remark, topics in about.items():
             measures[", ".join(HEADINGS.get(topic, topic) for topic in topics), remark].append(str(row.measure))
     for (topics_text, remark), affected in measures.items():
-        which = "" if len(affected) == len(statistics) else f" of {first_few(affected, 8)}"
-        yield f"{topics_text}{which}: {remark}."
+        yield f"{topics_text}{_which(affected, list(statistics.measure))}: {remark}."
+
+
+def _which(affected: list[str], measures: list[str]) -> str:
+    others = [name for name in measures if name not in affected]
+    if not others:
+        return ""
+    if len(others) <= _MOST_NAMES < len(affected):
+        return f" of all but {', '.join(others)}"
+    return f" of {first_few(affected, _MOST_NAMES)}"
