@@ -177,7 +177,7 @@ def test_an_axis_has_ticks_and_room_for_any_values(values):
         assert [float(text.replace("−", "-")) for text in shown] == pytest.approx(
             [tick for tick in axes.get_xticks() if low <= tick <= high], rel=1e-9, abs=0
         )
-    assert all(low < value < high for value in values if 1e-150 < abs(value) < 1e150)
+    assert all(low < value < high for value in values if 1e-130 < abs(value) < 1e130)
     assert on_axis(axes.xaxis, np.array([-np.inf, np.inf])).tolist() == [low, high]
     assert (axes.get_xscale() == "log") == (axes.get_xlabel() == "x (log)") == (0 < 50 * values[0] < values[1])
 

@@ -27,6 +27,7 @@ from gensweep.analysis.output.figures.through_training import (
 )
 from gensweep.analysis.output.folder import file_stems
 from gensweep.analysis.output.rows import of_group
+from gensweep.analysis.output.tables.scores import taken_beyond
 from gensweep.analysis.sources.cells import level
 from gensweep.analysis.study import Group, Study, describe_loss_gaps
 from gensweep.analysis.study.schema import is_enough
@@ -78,10 +79,13 @@ def _in_parts(
 
 
 def _heat_maps(study: Study, findings: Findings) -> Iterator[Plot]:
-    statistics, remark = findings.statistics, " ".join(describe_loss_gaps(study.groups))
+    statistics = findings.statistics
     for name, title in TITLES.items():
         if statistics[name].notna().any():
-            draw = partial(heat_map, statistics, name)
+            remarks = list(describe_loss_gaps(study.groups))
+            if name == "partial_rho":
+                remarks.append(f"Beyond {taken_beyond(statistics)}.")
+            draw, remark = partial(heat_map, statistics, name), " ".join(remarks)
             yield _in_parts(f"heat-map-{name}", title, draw, _best_first(statistics, name), ROWS, remark=remark)
 
 

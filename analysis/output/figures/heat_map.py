@@ -17,7 +17,7 @@ TITLES = {
     "tau_gap": "Kendall's τ against the gap",
     "ncmi_min": "Least NCMI",
     "ncmi_mean": "Mean NCMI",
-    "partial_rho": "Partial ρ, beyond the hyper-parameters",
+    "partial_rho": "Partial ρ against the gap",
 }
 _SIGNED = LinearSegmentedColormap.from_list("signed", [RED, "#ffffff", BLUE])
 _POSITIVE = LinearSegmentedColormap.from_list("positive", ["#ffffff", BLUE])

@@ -68,7 +68,7 @@ def _plot_rows(axes: Axes, rows: pd.DataFrame, statistic: str, first: int, colou
     steps = np.column_stack([y - 0.5, y + 0.5]).ravel()
     axes.fill_betweenx(steps, np.maximum(-chance, axes.get_xlim()[0]).repeat(2), chance.repeat(2), color=_BAND, lw=0)
     axes.hlines(y, low, high, colour, lw=1.1)  # not errorbar, since an interval need not hold its estimate
-    axes.plot(value[~hollow], y[~hollow], "o", color=colour)
-    axes.plot(value[hollow], y[hollow], "o", color=colour, markerfacecolor="white")
+    axes.plot(value[~hollow], y[~hollow], "o", color=colour, clip_on=False)
+    axes.plot(value[hollow], y[hollow], "o", color=colour, markerfacecolor="white", clip_on=False)
     for row in y[np.isnan(value)]:
         axes.text(0.05, row, MISSING, va="center_baseline", color=GREY)

@@ -10,7 +10,7 @@ from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator, NullLocator
 
 from gensweep.analysis.output.figures.style import label
 
-_EXTREME = 1e150  # beyond it, matplotlib's ticks overflow
+_EXTREME = 1e130  # beyond it, matplotlib's ticks overflow
 
 
 def fit(axis: Axis, name: str, values: np.ndarray, may_log: bool = True) -> None:
@@ -33,7 +33,7 @@ def set_scale(axis: Axis, name: str, low: float, high: float, log: bool = False)
     getattr(axes, f"set_{letter}lim")(low, high)
     if log:
         getattr(axes, f"set_{letter}scale")("log")
-        axis.set_major_locator(LogLocator(subs=(1, 3) if high < 100 * low else (1,), numticks=max(ticks, 4)))
+        axis.set_major_locator(LogLocator(subs=(1, 3) if high < 100 * low else (1,), numticks=ticks))
         axis.set_minor_locator(NullLocator())
         axis.set_major_formatter(_short)
     else:
