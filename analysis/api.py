@@ -91,6 +91,7 @@ def evaluate(
         to run next. With columns such as `margin@2`, `trajectories` has τ against the final gap at each epoch, and
         `onsets` the first epoch from which it stays beyond chance.
         The other fields are `rivals`, `by_hparam`, `leaders`, `verdicts`, `capacity_tests` and `tables`.
+        `figures` gives the report's figures by name, as matplotlib Figures.
 
     Raises:
         gensweep.AnalysisError: if a name matches no column, a cell that is needed is no number, a condition cannot be
