@@ -70,9 +70,9 @@ def _from_seeds(gap: np.ndarray, configurations: np.ndarray) -> float:
 def _describe(row: dict[str, Any], where: str, best_tau: float) -> str:
     ceiling, has_seeds = row["ceiling"], row["noise_from"] == "seeds"
     if row["noise_dominates"]:
-        start = f"Noise dominates in {where}: even a perfect measure could expect only τ = {ceiling:.2f}"
+        start = f"Noise dominates in {where}: even a perfect measure could expect a τ of only about {ceiling:.2f}"
     else:
-        start = f"In {where}, a perfect measure could expect τ = {ceiling:.2f}"
+        start = f"In {where}, a perfect measure could expect a τ of about {ceiling:.2f}"
     if has_seeds:
         sentence = f"{start}, and seeds account for {_share(row['seed_share'])} of the gap's variance."
     else:
@@ -91,4 +91,6 @@ def _describe(row: dict[str, Any], where: str, best_tau: float) -> str:
 
 
 def _share(share: float) -> str:
+    if share > 0.99:
+        return "nearly all"
     return "under 1%" if share < 0.01 else f"{share:.0%}"

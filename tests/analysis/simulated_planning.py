@@ -42,7 +42,10 @@ def noisy_gaps(kind, seeds, share, random):
         truth = np.exp(1.5 * truth)
     if kind == "uneven noise":
         spread = np.array([0.2, 0.6, 1.6])[grid[:, 1]]
-    sizes = {"1 to 5": random.integers(1, 6, len(grid)), "3 of a fifth": 1 + 2 * (np.arange(len(grid)) % 5 == 2)}
+    sizes = {
+        "1 to 5": random.integers(1, 6, len(grid)),
+        "3 for a fifth of them": 1 + 2 * (np.arange(len(grid)) % 5 == 2),
+    }
     configurations = np.repeat(np.arange(len(grid)), sizes.get(seeds, seeds))
     shape = (41, len(configurations))
     noise = random.standard_t(2, shape) if kind == "heavy-tailed noise" else random.normal(size=shape)
@@ -93,7 +96,7 @@ def ceiling_tables():
     results = "true ceiling", "mean estimate", "RMS error", "noise dominates"
     heading("gaps and noise", "seeds", *results)
     cases = [("normal", 2, 0.1), ("normal", 2, 0.3), ("normal", 2, 0.8), ("normal", 4, 0.3), ("normal", 4, 0.8)]
-    cases += [("normal", 4, 0.9999), ("normal", "1 to 5", 0.3), ("normal", "3 of a fifth", 0.3)]
+    cases += [("normal", 4, 0.9999), ("normal", "1 to 5", 0.3), ("normal", "3 for a fifth of them", 0.3)]
     kinds = "two clusters", "skewed gaps", "tied gaps", "uneven noise", "heavy-tailed noise"
     for kind, seeds, share in cases + [(kind, 3, 0.3) for kind in kinds]:
         line(kind, seeds, *cells(ceilings_with_seeds(kind, seeds, share, 200)))
@@ -164,7 +167,7 @@ def study_with_tau(levels, seeds, tau, measures, trial):
     runs = runs.merge(pd.DataFrame({"seed": range(seeds)}), how="cross")
     results = runs.columns[len(levels) : -1]
     runs[results] += 0.1 * random.normal(size=(len(runs), len(results)))
-    return runs
+    return runs.assign(gap=runs.gap / 100)
 
 
 def detections(levels, seeds, tau, measures, count):
@@ -191,7 +194,7 @@ def study_with_slope(levels, seeds, slope, trial):
     for name, weight in {"gap": 0.5, "m0": 0.5 * slope, "m1": 0.5 * slope, "m2": 0.5 * slope}.items():
         means = others + weight * last + 0.25 * random.normal(size=len(grid))
         runs[name] = np.repeat(means, seeds) + 0.1 * random.normal(size=len(runs))
-    return runs
+    return runs.assign(gap=runs.gap / 100)
 
 
 def wrong_signs(levels, seeds, slope, count):
