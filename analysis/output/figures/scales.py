@@ -46,7 +46,7 @@ def set_scale(axis: Axis, name: str, low: float, high: float, log: bool = False)
     axis.set_label_text(f"{label(name, room - 24)} (log)" if log and name else label(name, room))
 
 
-def _short(value: float, _position: int | None) -> str:
+def _short(value: float, _position: float) -> str:
     """matplotlib's own powers of ten are mathtext, which is slow."""
     return f"{value:g}" if 0.005 < value < 5000 else re.sub(r"e\+?(-?)0*", r"e\1", f"{value:.0e}").replace("-", "−")
 
