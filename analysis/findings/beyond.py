@@ -38,7 +38,11 @@ def add_partial_rho(row: Estimates, arrays: GroupArrays, values: np.ndarray) -> 
                 raise UndefinedStatistic(f"there are fewer than {LEAST_CONFIGURATIONS} configurations")
             link = _p_of_link(sample, effects, ranked, np.sign(rho))
             low, high, p = jackknife(rho, without_each_configuration(effects, ranked, others))
-            if link > LEVEL:  # the hyper-parameters may account for all of it
+            if p <= LEVEL < link:
+                row.remark(
+                    "partial_rho",
+                    "its interval is widened to 0, as a closer fit of the hyper-parameters may explain it",
+                )
                 low, high = min(low, 0.0), max(high, 0.0)
             row.values |= {"partial_rho_low": low, "partial_rho_high": high, "partial_rho_p": max(p, link)}
 

@@ -134,6 +134,15 @@ def test_a_measure_that_only_spots_unfinished_runs_adds_nothing_beyond_the_loss(
     assert not evaluated(runs, beyond="train_loss").statistics.adds_to_hparams[0]
 
 
+def test_following_a_drawn_learning_rate_within_its_bins_is_no_evidence():
+    random = np.random.default_rng(0)
+    runs = pd.DataFrame({"lr": 10 ** random.uniform(-4, -1, 120), "width": [8, 16] * 60, "depth": [1, 2, 3] * 40})
+    runs["gap"], runs["m"] = np.log10(runs.lr).to_numpy() / -20 + random.normal(0, 0.005, (2, 120))
+    row = evaluated(runs).statistics.iloc[0]
+    assert row.partial_rho > 0.5 and row.partial_rho_low == 0 and not row.adds_to_hparams
+    assert "a closer fit" in row.reason
+
+
 @pytest.mark.parametrize(
     ("change", "has_value", "why"),
     [
