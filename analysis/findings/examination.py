@@ -111,7 +111,9 @@ def _examine_group(study: Study, group: Group, arrays: GroupArrays, groups: int,
     rows["by_hparam"] += parts
     baseline, predictions = all_hparams(arrays)
     rows["baselines"].append(baseline | {"group": group.name})
-    rows["leaders"] += leaders.of_group(arrays, group.name, own, others, measures, hparams, predictions)
+    called = group.name if len(study.groups) > 1 else "this study"
+    compared = leaders.of_group(arrays, called, own, others, measures, hparams, predictions)
+    rows["leaders"] += [row | {"group": group.name} for row in compared]
     mark_wrong_signs(own, parts)
     mark_near_copies(own, measures)
     usable = [row for row in own if row["measure"] not in study.held_out] or own

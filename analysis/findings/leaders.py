@@ -23,7 +23,7 @@ def of_group(
     hparams: dict[str, np.ndarray],
     predictions: np.ndarray | None,
 ) -> Iterator[dict[str, Any]]:
-    """A row for each comparison that the group allows."""
+    """A row for each comparison that the group allows. `group` is what the sentences call it."""
     if not (ranked := ranking(statistics)):
         return
     best = ranked[0]

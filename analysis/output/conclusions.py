@@ -10,11 +10,12 @@ from gensweep.analysis.wording import first_few
 _MOST_NAMES = 6  # in one sentence; statistics.csv has them all
 
 
-def conclusions(findings: Findings, group: Group) -> list[str]:
+def conclusions(findings: Findings, group: Group, held_out: frozenset[str]) -> list[str]:
     """The leaders, the ceiling and what to run next."""
     tables = [findings.ceilings, findings.next_runs]
     if of_group(findings.statistics, group).beats_chance.any():  # else a lead is luck
-        tables.insert(0, findings.leaders)
+        leaders = findings.leaders
+        tables.insert(0, leaders[~leaders.best.isin(held_out)])  # and a lead won by the test set is none
     return [sentence for rows in tables for sentence in of_group(rows, group).sentence if sentence]
 
 

@@ -101,7 +101,7 @@ def _section(study: Study, findings: Findings, plots: dict[str, Plot], group: Gr
         name=group.name,
         stem=stem,
         facts=describe_group(study, group),
-        conclusions=conclusions(findings, group),
+        conclusions=conclusions(findings, group, study.held_out),
         wrong_signs=wrong_signs(statistics, group),
         near_copies=near_copies(statistics),
         compact=compact_table(f"compact-{stem}", study, group, findings),

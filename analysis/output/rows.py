@@ -14,3 +14,7 @@ def best_first(statistics: pd.DataFrame) -> pd.DataFrame:
     keyed = statistics.assign(size=statistics.tau_gap.abs())
     order = keyed.sort_values(["beats_chance", "size", "measure"], ascending=[False, False, True]).index
     return statistics.loc[order]
+
+
+def marked(measure: str, is_held_out: bool) -> str:
+    return f"{measure} [test]" if is_held_out else measure

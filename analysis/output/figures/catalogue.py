@@ -26,7 +26,7 @@ from gensweep.analysis.output.figures.through_training import (
     shown_runs,
 )
 from gensweep.analysis.output.folder import file_stems
-from gensweep.analysis.output.rows import of_group
+from gensweep.analysis.output.rows import marked, of_group
 from gensweep.analysis.output.tables.scores import taken_beyond
 from gensweep.analysis.sources.cells import level
 from gensweep.analysis.study import Group, Study, describe_loss_gaps
@@ -58,6 +58,11 @@ def _best_first(statistics: pd.DataFrame, statistic: str) -> list[str]:
     return totals.sort_values(["beyond_chance", "size"], ascending=False).index.tolist()
 
 
+def _marked(statistics: pd.DataFrame, study: Study) -> pd.DataFrame:
+    """As in the tables, since a figure is used without them."""
+    return statistics.assign(measure=[marked(name, name in study.held_out) for name in statistics["measure"]])
+
+
 def _in_parts(
     name: str,
     title: str,
@@ -79,7 +84,7 @@ def _in_parts(
 
 
 def _heat_maps(study: Study, findings: Findings) -> Iterator[Plot]:
-    statistics = findings.statistics
+    statistics = _marked(findings.statistics, study)
     for name, title in TITLES.items():
         if statistics[name].notna().any():
             remarks = list(describe_loss_gaps(study.groups))
@@ -91,7 +96,7 @@ def _heat_maps(study: Study, findings: Findings) -> Iterator[Plot]:
 
 def _of_group(study: Study, findings: Findings, group: Group, stem: str) -> Iterator[Plot]:
     statistics = of_group(findings.statistics, group)
-    order, by_name = _best_first(statistics, "tau_gap"), statistics.set_index("measure", drop=False)
+    order, by_name = _best_first(statistics, "tau_gap"), _marked(statistics, study).set_index(statistics["measure"])
     rivals = of_group(findings.rivals, group).dropna(subset="tau_gap")
     rival = rivals.sort_values("tau_gap", key=abs, ascending=False, kind="stable").head(1)
     # The greatest of one row, or NaN of none.

@@ -8,6 +8,7 @@ import pandas as pd
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.patches import Patch
 
+from gensweep.analysis.findings import remarks
 from gensweep.analysis.output.chance import within_chance
 from gensweep.analysis.output.figures.layout import ReportFigure, framed
 from gensweep.analysis.output.figures.style import BLUE, COLUMN_WIDTH, GREY, INK, PAGE_WIDTH, RED, label, text_width
@@ -21,6 +22,7 @@ TITLES = {
 }
 _SIGNED = LinearSegmentedColormap.from_list("signed", [RED, "#ffffff", BLUE])
 _POSITIVE = LinearSegmentedColormap.from_list("positive", ["#ffffff", BLUE])
+_NCMI = ("ncmi_min", "ncmi_mean")
 _ROW, _MUTED = 12.5, "#eff0f3"
 
 
@@ -64,7 +66,7 @@ def _hint(row: Any, statistic: str) -> str:
     """What shows under the pointer in a browser."""
     value, start = getattr(row, statistic), f"{row.measure} in {row.group}, {row.runs} runs"
     if math.isnan(value):
-        return f"{start}: {row.reason}"
+        return f"{start}: {remarks(row.reason).get('ncmi' if statistic in _NCMI else statistic, MISSING)}"
     low, high = (number(getattr(row, f"{statistic}_{end}")) for end in ("low", "high"))
     chance = getattr(row, f"{statistic}_chance", None)
     level = "" if chance is None else f", chance level {number(chance)}"

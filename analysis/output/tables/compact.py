@@ -7,7 +7,7 @@ import pandas as pd
 
 from gensweep.analysis.findings import Findings
 from gensweep.analysis.output.chance import within_chance
-from gensweep.analysis.output.rows import best_first, of_group
+from gensweep.analysis.output.rows import best_first, marked, of_group
 from gensweep.analysis.output.tables.scores import HEADINGS, INTERVAL, KEY, estimate, interval, taken_beyond
 from gensweep.analysis.output.tables.table import Cell, Table, cell, is_missing
 from gensweep.analysis.study import Group, Study, describe_loss_gaps
@@ -84,7 +84,7 @@ def _yardsticks(findings: Findings, group: Group) -> pd.DataFrame:
 
 
 def _name(row: Any, group: Group, is_held_out: bool = False) -> Cell:
-    name = f"{row.measure} [test]" if is_held_out else row.measure
+    name = marked(row.measure, is_held_out)
     return cell(f"{name} [n = {row.runs}]" if row.runs < len(group.gap) else name)
 
 
