@@ -11,6 +11,7 @@ from scipy.stats import rankdata
 from gensweep.analysis.findings.estimates import Estimates
 from gensweep.analysis.findings.sample import GroupArrays, Sample
 from gensweep.analysis.statistics.counts import UndefinedStatistic, crossed
+from gensweep.analysis.statistics.curves import broken_line, evened
 from gensweep.analysis.statistics.effects import Effects, indicators
 from gensweep.analysis.statistics.kendall import tau_of
 from gensweep.analysis.statistics.link import LEAST_CONFIGURATIONS, p_between, p_within
@@ -68,6 +69,10 @@ def _predict(arrays: GroupArrays) -> np.ndarray:
     if not sample.gap.any():
         raise UndefinedStatistic("the gap is the same in every run")
     effects, _ = _effects(sample)
+    # By its bins alone, a drawn learning rate would lose to a measure that is just that learning rate.
+    pieces = min(10, max(1, sample.configurations // 20))
+    lines = [effects.means(broken_line(evened(each), pieces)) for each in _columns(sample, arrays.binned).T]
+    effects = Effects(effects.configurations, np.column_stack([effects.design, *lines]))
     predictions = np.empty(sample.runs)
     predictions[sample.rows] = effects.held_out_predictions(rankdata(sample.gap))
     known = ~np.isnan(predictions)
@@ -93,8 +98,9 @@ def _effects(sample: Sample) -> tuple[Effects, np.ndarray]:
 def _p_of_link(sample: Sample, effects: Effects, ranked: np.ndarray, sign: float) -> float:
     """Either kind of evidence will do, so Bonferroni's factor applies where there are both."""
     found, beyond, binned = [], _columns(sample, sample.arrays.beyond), _columns(sample, sample.arrays.binned)
-    with suppress(UndefinedStatistic):
-        found.append(p_within(effects, ranked, beyond, _shared_seeds(sample), sign))
+    if not sample.arrays.beyond:  # an order of a few seeds is too coarse to take another column out of
+        with suppress(UndefinedStatistic):
+            found.append(p_within(effects, ranked, _shared_seeds(sample), sign))
     try:
         found.append(p_between(effects, ranked, beyond, binned, sign))
     except UndefinedStatistic:
@@ -114,8 +120,9 @@ def _columns(sample: Sample, columns: Sequence[np.ndarray]) -> np.ndarray:
 
 def _shared_seeds(sample: Sample) -> np.ndarray:
     """A seed that many configurations use can move them all alike, as by its choice of the training examples."""
-    columns = [np.empty((sample.runs, 0))]
+    labels = sample.whole
     for codes in sample.arrays.seeds:
         seeds = _in_order(codes[sample.rows])
-        columns.append(seeds[:, None] == np.flatnonzero(np.bincount(seeds) >= max(3, sample.configurations / 4)))
-    return np.hstack(columns)
+        is_shared = np.bincount(seeds)[seeds] >= max(3, sample.configurations / 4)
+        labels = crossed(labels, np.where(is_shared, seeds + 1, 0))
+    return labels

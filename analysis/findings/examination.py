@@ -112,7 +112,7 @@ def _examine_group(study: Study, group: Group, arrays: GroupArrays, groups: int,
     baseline, predictions = all_hparams(arrays)
     rows["baselines"].append(baseline | {"group": group.name})
     called = group.name if len(study.groups) > 1 else "this study"
-    compared = leaders.of_group(arrays, called, own, others, measures, hparams, predictions)
+    compared = leaders.of_group(arrays, called, own, others, measures, hparams, predictions, study.held_out)
     rows["leaders"] += [row | {"group": group.name} for row in compared]
     mark_wrong_signs(own, parts)
     mark_near_copies(own, measures)

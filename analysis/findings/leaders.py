@@ -22,16 +22,17 @@ def of_group(
     measures: dict[str, np.ndarray],
     hparams: dict[str, np.ndarray],
     predictions: np.ndarray | None,
+    held_out: frozenset[str],
 ) -> Iterator[dict[str, Any]]:
     """A row for each comparison that the group allows. `group` is what the sentences call it."""
     if not (ranked := ranking(statistics)):
         return
-    best = ranked[0]
-    others = [("second", name, measures[name]) for name in ranked[1:2]]
-    others += [("rival", name, hparams[name]) for name in ranking(rivals)[:1]]
+    pairs = [("second", ranked[0], name, measures[name]) for name in ranked[1:2]]
+    pairs += [("rival", ranked[0], name, hparams[name]) for name in ranking(rivals)[:1]]
     if predictions is not None:
-        others.append(("all_hparams", ALL_HPARAMS, predictions))
-    for against, other, values in others:
+        usable = next((name for name in ranked if name not in held_out), ranked[0])
+        pairs.append(("all_hparams", usable, ALL_HPARAMS, predictions))
+    for against, best, other, values in pairs:
         row = {"group": group, "against": against, "best": best, "other": other}
         row |= compare(arrays, measures[best], values, against)
         if any(each["beats_chance"] for each in statistics):

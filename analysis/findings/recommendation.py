@@ -1,12 +1,17 @@
-"""The first three sentences: which measure to use, how good it is, and whether it adds to the hyper-parameters."""
+"""The first sentences: which measure to use, how good it is, and whether it adds to the hyper-parameters."""
 
-import numpy as np
 import pandas as pd
 
+from gensweep.analysis.findings.beyond import all_hparams
+from gensweep.analysis.findings.leaders import compare
+from gensweep.analysis.findings.sample import GroupArrays
 from gensweep.analysis.findings.schema import Findings, remarks
+from gensweep.analysis.statistics.uncertainty import LEVEL
 from gensweep.analysis.study import Study
 from gensweep.analysis.study.schema import is_enough
 from gensweep.analysis.wording import counted, listed
+
+_LARGE = 0.5  # a correlation so high that a reader will ask why it does not count
 
 
 def most_reliable(statistics: pd.DataFrame, study: Study) -> pd.DataFrame:
@@ -16,8 +21,7 @@ def most_reliable(statistics: pd.DataFrame, study: Study) -> pd.DataFrame:
     """
     usable = statistics[~statistics.measure.isin(study.held_out)]
     real = usable[usable.beats_chance]
-    sizes = {group.name: len(group.gap) for group in study.groups}
-    complete = real.loc[[is_enough(row.runs, sizes[row.group]) for row in real.itertuples()]]
+    complete = real[_most_runs_have(real, study)]
     real = complete if len(complete) else real
 
     def merit(rows: pd.DataFrame) -> tuple[int, float]:
@@ -31,8 +35,8 @@ def recommend(rows: pd.DataFrame, findings: Findings, study: Study) -> list[str]
     """`rows` are those of `most_reliable`."""
     scored = findings.statistics.dropna(subset="tau_gap")
     rows = rows.join(findings.ceilings.set_index("group").ceiling, on="group")
-    rows = rows.join(findings.baselines.set_index("group").tau_hparams, on="group")
-    return [_which(rows, scored, study), _how_good(rows, findings, study), _what_it_adds(rows)]
+    sentences = [_which(rows, scored, study), _how_good(rows, findings, study), f"{_what_it_adds(rows)}."]
+    return [*sentences, rival] if (rival := _against_all_hparams(rows, study)) else sentences
 
 
 def target(study: Study) -> str:
@@ -50,28 +54,38 @@ def with_interval(row: pd.Series, name: str) -> str:
 
 def _which(rows: pd.DataFrame, scored: pd.DataFrame, study: Study) -> str:
     measure, groups = rows.measure.iloc[0], scored.group.nunique()
-    usable = set(scored.measure) - study.held_out
-    among = counted(len(usable), "measure") + (
-        " that need no test set" if len(usable) < scored.measure.nunique() else ""
-    )
+    usable = scored[~scored.measure.isin(study.held_out)]
+    is_complete = _most_runs_have(usable, study)
+    conditions = []
+    if usable.measure.nunique() < scored.measure.nunique():
+        conditions.append("need no test set")
+    if (usable.beats_chance & ~is_complete).any() and _most_runs_have(rows, study).all():
+        conditions.append("most runs have")
+        usable = usable[is_complete]
+    count = usable.measure.nunique()
+    among = counted(count, "measure") + (f" that {' and that '.join(conditions)}" if conditions else "")
     way = f"{'rises' if rows.tau_gap.iloc[0] > 0 else 'falls'} as {target(study)} grows"
     if groups == 1:
-        best = f"is the best of the {among}" if len(usable) > 1 else "beats chance"
-        return f"Use {measure}: it {best}, and it {way}."
+        return f"Use {measure}: it {f'is the best of the {among}' if count > 1 else 'beats chance'}, and it {way}."
     where = f"{len(rows)} of the {groups} groups ({listed(rows.group)})"
     if len(rows) == groups:
         where = "both groups" if groups == 2 else f"all {groups} groups"
     real = scored[(scored.measure == measure) & scored.beats_chance]
-    opposite = real.group[real.tau_gap * rows.tau_gap.iloc[0] < 0]
-    if len(opposite):
+    if len(opposite := real.group[real.tau_gap * rows.tau_gap.iloc[0] < 0]):
         where += f", but does the opposite in {listed(opposite)}"
-    best = f", the most reliable of the {among}" if len(usable) > 1 else ""
+    best = f", the most reliable of the {among}" if count > 1 else ""
     return f"Use {measure}{best}: it {way}, beyond chance in {where}."
 
 
+def _most_runs_have(rows: pd.DataFrame, study: Study) -> pd.Series:
+    sizes = {group.name: len(group.gap) for group in study.groups}
+    return pd.Series([is_enough(row.runs, sizes[row.group]) for row in rows.itertuples()], rows.index, bool)
+
+
 def _how_good(rows: pd.DataFrame, findings: Findings, study: Study) -> str:
-    first = rows.iloc[0]
-    start = f"{'There its' if findings.statistics.group.nunique() > 1 else 'Its'} τ is "
+    first, start = rows.iloc[0], "Its τ is "
+    if findings.statistics.group.nunique() > 1:
+        start = "There its τ is " if len(rows) == 1 else "In those groups its τ is "
     start += with_interval(first, "tau_gap") if len(rows) == 1 else _range(rows.tau_gap)
     size = sum(len(group.gap) for group in study.groups if group.name in set(rows.group))
     if rows.runs.sum() < size:
@@ -79,45 +93,67 @@ def _how_good(rows: pd.DataFrame, findings: Findings, study: Study) -> str:
     ceilings = findings.ceilings[findings.ceilings.group.isin(rows.group)]
     known = ceilings.dropna(subset="ceiling")
     if known.empty:
-        size_is_unknown = "--test-size" in remarks(ceilings.reason.iloc[0]).get("test_set_share", "")
-        remedy = "several seeds of each configuration" + (", or --test-size" if size_is_unknown else "")
-        return f"{start}; to say how high a τ the noise allows would take {remedy}."
-    noise = "the spread between seeds" if (known.noise_from == "seeds").all() else "the test set's size"
+        return f"{start}; the ceiling that noise puts on it is unknown, as {_why_no_ceiling(ceilings.iloc[0])}."
     where = f" in {listed(known.group)}" if len(known) < len(rows) else ""
-    ceiling = _range(known.ceiling * np.sign(first.tau_gap))
-    return f"{start}, where the ceiling that {noise} puts on a perfect measure is {ceiling}{where}."
+    ceiling = "the ceiling for a perfect measure" + ("'s |τ|" if first.tau_gap < 0 else "")
+    sentence = f"{start}, and {ceiling} is {_range(known.ceiling)}{where}"
+    has_seeds = (known.noise_from == "seeds").all()
+    if (rows.tau_gap.abs().round(2) > rows.ceiling.round(2)).any():
+        why = "a measure may see part of each seed's luck" if has_seeds else "it rests on the test set's size alone"
+        return f"{sentence}; that is an estimate and can be passed, as {why}."
+    return f"{sentence}, " + ("given how much seeds differ." if has_seeds else "given the size of the test set.")
+
+
+def _why_no_ceiling(row: pd.Series) -> str:
+    reasons = remarks(row.reason)
+    if "--test-size" in reasons.get("test_set_share", "") and "seed_share" in reasons:
+        return "that takes several seeds of each configuration, or --test-size"
+    return reasons["ceiling"]
 
 
 def _what_it_adds(rows: pd.DataFrame) -> str:
     first, tested, adding = rows.iloc[0], rows.dropna(subset="partial_rho_p"), rows[rows.adds_to_hparams]
+    if f",{first.measure}," in f",{first.beyond},":
+        return "It is named in --beyond, so the question is whether another measure adds to it"
     if tested.empty:
         why = remarks(first.reason)["partial_rho"].rpartition("not tested, as ")[2]
-        return f"Whether it adds to {beyond_what(first)} cannot be tested, as {why}{_rival(rows)}."
-    if len(rows) == 1:
-        start = "It adds to" if len(adding) else "It is not shown to add to"
-        evidence = f"beyond them its correlation with the gap is {with_interval(first, 'partial_rho')}"
-        if len(adding) and first.partial_rho * first.tau_gap < 0:
-            evidence += ", which is the opposite sign to its τ"
-        elif not len(adding) and first.partial_rho_p <= 0.05:
-            evidence += ", which is within chance for the number of measures and groups tried"
-        return f"{start} {beyond_what(first)}: {evidence}{_rival(rows)}."
+        return f"Whether it adds to {beyond_what(first)} cannot be tested, as {why}"
+    shown = adding if len(adding) else tested
+    figure = with_interval(shown.iloc[0], "partial_rho") if len(shown) == 1 else _range(shown.partial_rho)
+    evidence = f"beyond them its correlation with the gap is {figure}"
     if adding.empty:
-        evidence = f"beyond them its correlation with the gap is {_range(tested.partial_rho)}, within chance"
-        return f"It is not shown to add to {beyond_what(first)}: {evidence}{_rival(rows)}."
-    where = "in each of those groups" if len(adding) == len(rows) else f"in {listed(adding.group)} only"
-    evidence = f"beyond them its correlation with the gap is {_range(adding.partial_rho)}"
-    return f"It adds to {beyond_what(first)} {where}: {evidence}{_rival(rows)}."
+        if (tested.partial_rho_p <= LEVEL).any():
+            evidence += ", which among so many tests could be chance"
+        elif (tested.partial_rho.abs() >= _LARGE).any():
+            evidence += ", but chance or a closer fit of them could explain that"
+        return f"It is not shown to add to {beyond_what(first)}: {evidence}"
+    if (adding.partial_rho * adding.tau_gap < 0).all():
+        evidence += ", which is the opposite sign to its τ"
+    where = f" in {listed(adding.group)} only" if len(adding) < len(rows) else ""
+    return f"It adds to {beyond_what(first)}{where}: {evidence}"
 
 
-def _rival(rows: pd.DataFrame) -> str:
-    known = rows.dropna(subset="tau_hparams")
-    if known.empty:
+def _against_all_hparams(rows: pd.DataFrame, study: Study) -> str:
+    """On the runs that have the measure. It need not be a group's best, so `leaders` may lack the comparison."""
+    found = []
+    for group in (group for group in study.groups if group.name in set(rows.group)):
+        arrays = GroupArrays.of(group)
+        if (predictions := all_hparams(arrays)[1]) is not None:
+            values = group.measures[rows.measure.iloc[0]].to_numpy(float)
+            found.append(compare(arrays, values, predictions, "all_hparams") | {"group": group.name})
+    leads = pd.DataFrame([lead for lead in found if "tau_other" in lead])
+    if leads.empty:
         return ""
-    ahead = known[known.tau_hparams.round(2) > known.tau_gap.abs().round(2)]
-    if ahead.empty:
-        return f", and the τ of the hyper-parameters together is {_range(known.tau_hparams)}"
-    where = f" in {listed(ahead.group)}" if len(ahead) < len(rows) else ""
-    return f", and the hyper-parameters together order the gap better{where} (τ {_range(ahead.tau_hparams)})"
+    where = f"In {listed(leads.group)}, the" if len(leads) < len(rows) else "The"
+    clauses = []
+    for outcome, words in ("behind", "clearly better"), ("ahead", "clearly worse"):
+        if len(groups := leads.group[leads.fair_outcome == outcome]):
+            clauses.append(f"{words} than it" + (f" in {listed(groups)}" if len(groups) < len(leads) else ""))
+    verdict = " and ".join(clauses) or "neither clearly better nor worse than it"
+    return (
+        f"{where} hyper-parameters together score τ {'= ' if leads.tau_other.round(2).nunique() == 1 else ''}"
+        f"{_range(leads.tau_other)}, {verdict}; they are fitted to the other runs' gaps, and a measure is not."
+    )
 
 
 def _range(values: pd.Series) -> str:

@@ -11,6 +11,7 @@ from gensweep.analysis.findings.recommendation import beyond_what, most_reliable
 from gensweep.analysis.findings.schema import Findings
 from gensweep.analysis.findings.weak_spots import describe_wrong_sign
 from gensweep.analysis.study import Study
+from gensweep.analysis.study.schema import is_enough
 from gensweep.analysis.wording import counted, listed
 
 
@@ -21,7 +22,7 @@ def summarise(findings: Findings, study: Study) -> list[str]:
     details: list[str] = []
     if len(chosen):
         answer = recommend(chosen, findings, study)
-        details = [*_caveats(chosen, findings), *_others(chosen, scored, study), *_leads(chosen, findings)]
+        details = [*_wrong_sign(chosen, findings), *_others(chosen, scored, study), *_leads(chosen, findings)]
     elif len(scored):
         answer = list(_nothing_to_use(scored, findings, study))
     elif len(findings.statistics) or findings.onsets.empty:
@@ -55,10 +56,8 @@ def _nothing_to_use(scored: pd.DataFrame, findings: Findings, study: Study) -> I
         yield f"The hyper-parameters together reach τ = {best.tau_hparams:.2f}{where}, so there is an order to find."
 
 
-def _caveats(chosen: pd.DataFrame, findings: Findings) -> Iterator[str]:
+def _wrong_sign(chosen: pd.DataFrame, findings: Findings) -> Iterator[str]:
     """Of the recommended measure."""
-    if findings.baselines.tau_hparams[findings.baselines.group.isin(chosen.group)].notna().any():
-        yield "The hyper-parameters have an advantage: they are fitted to the other runs' gaps, and a measure is not."
     if len(failing := chosen[chosen.wrong_sign_along != ""]):
         yield describe_wrong_sign(failing.iloc[0], findings.by_hparam)
 
@@ -77,9 +76,14 @@ def _others(chosen: pd.DataFrame, scored: pd.DataFrame, study: Study) -> Iterato
             sentence += f"; {listed([name for name in others if name in copies])} {are} of {measure}"
         yield f"{sentence}."
     if barren := [group for group in groups if group not in set(real.group)]:
-        yield f"No measure beats chance in {listed(barren)}."
-    better = real[real.measure.isin(study.held_out) & (real.tau_gap.abs() > chosen.tau_gap.abs().max())]
-    if len(names := better.measure.unique()):
+        yield f"No measure's τ beats chance in {listed(barren)}."
+    better = real[real.tau_gap.abs() > chosen.tau_gap.abs().max()]
+    sizes = {group.name: len(group.gap) for group in study.groups}
+    for row in better[~better.measure.isin(study.held_out)].head(1).itertuples():
+        if not is_enough(row.runs, sizes[row.group]):
+            few = f"only {row.runs} of {sizes[row.group]} runs have it"
+            yield f"{row.measure} scores higher (τ = {row.tau_gap:.2f}), but {few}."
+    if len(names := better.measure[better.measure.isin(study.held_out)].unique()):
         score, they = ("scores", "it seems") if len(names) == 1 else ("score", "they seem")
         yield f"{listed(names)} {score} higher than {measure}, but {they} to see the test set."
 

@@ -1,6 +1,7 @@
 """Least squares with an effect for every level of every hyper-parameter."""
 
 import numpy as np
+from scipy.linalg import qr
 
 from gensweep.analysis.statistics.weighted_counts import totals
 
@@ -12,16 +13,10 @@ def indicators(levels: np.ndarray) -> np.ndarray:
     return (levels[:, None] == np.arange(levels.max() + 1)).astype(float)
 
 
-def polynomials(values: np.ndarray, degree: int) -> np.ndarray:
-    """Columns that span the values' powers from 1 to `degree`. Legendre's, since plain powers are nearly collinear."""
-    spread = np.ptp(values)
-    scaled = 2 * (values - values.min()) / spread - 1 if spread > _ROUNDING else np.zeros(len(values))
-    return np.polynomial.legendre.legvander(scaled, degree)[:, 1:]
-
-
 def span(*columns: np.ndarray) -> np.ndarray:
     """Orthonormal columns with the same span, so that redundant ones cost no degree of freedom."""
-    vectors, sizes, _ = np.linalg.svd(np.column_stack(columns), full_matrices=False)
+    vectors, triangle, _ = qr(np.column_stack(columns), mode="economic", pivoting=True)  # an SVD may not converge
+    sizes = np.abs(np.diagonal(triangle))
     return vectors[:, sizes > _ROUNDING * max(1.0, sizes.max(initial=0))]
 
 

@@ -2,31 +2,37 @@
 
 A test of the partial correlation itself would not do. Ranks flatten out at both ends, so a gap and a measure that
 follow the same additive effects are bent alike, and their residuals agree. Both tests give a p-value for a link of the
-given sign, on the two-sided scale. `ranked` is as in partial.py, and `beyond` holds the values of other columns.
+given sign, on the two-sided scale. `ranked` is as in partial.py.
 """
+
+from collections import defaultdict
 
 import numpy as np
 from scipy.special import gammaln
 from scipy.stats import rankdata
 
-from gensweep.analysis.statistics.counts import UndefinedStatistic
-from gensweep.analysis.statistics.effects import Effects, polynomials, residuals, span
+from gensweep.analysis.statistics.counts import UndefinedStatistic, crossed, ranks
+from gensweep.analysis.statistics.curves import bend, broken_line, evened
+from gensweep.analysis.statistics.effects import Effects, residuals, span
 from gensweep.analysis.statistics.partial import LEAST_FREEDOM, two_sided
+from gensweep.analysis.statistics.weighted_counts import totals
 
 LEAST_CONFIGURATIONS = 8
 _ROUNDING = 1e-9
 
 
 def p_between(effects: Effects, ranked: np.ndarray, beyond: np.ndarray, binned: np.ndarray, sign: float) -> float:
-    """From the configurations' means, once the fit allows for that bend, and for trends within the bins of `binned`."""
+    """From the configurations' means, once the fit allows for that bend, and for trends within the bins of `binned`.
+
+    `beyond` holds the values of further columns to allow for.
+    """
     gap, measure = rankdata(effects.means(ranked), axis=0).T
-    degree = _degree(len(gap) - effects.parameters)
-    trends = [polynomials(_evened(column), 3) for column in binned.T] + _curves(beyond, degree)
+    trends = [rankdata(beyond, axis=0), *_trends(np.hstack([binned, beyond]), len(gap) - effects.parameters)]
     basis = span(effects.design, *map(effects.means, trends))
-    basis = span(basis, polynomials(basis @ (basis.T @ gap), degree))
+    basis = span(basis, bend(basis, gap))
     freedom = len(gap) - basis.shape[1] - 1
     if freedom < LEAST_FREEDOM:
-        raise UndefinedStatistic(f"{len(gap)} configurations are too few for the {basis.shape[1]} effects of its test")
+        raise UndefinedStatistic(f"{len(gap)} configurations are too few beside the hyper-parameters' values")
     gap, measure = residuals(basis, gap), residuals(basis, measure)
     # Ranks are whole numbers, and that unevenness too is the same in both.
     if max(gap @ gap, measure @ measure) / (freedom + 1) < max(1.5, 0.015 * len(gap)) ** 2:
@@ -36,45 +42,45 @@ def p_between(effects: Effects, ranked: np.ndarray, beyond: np.ndarray, binned: 
     return _p_of_slope(gap, measure, (basis**2).sum(axis=1), freedom) if sign * (gap @ measure) > 0 else 1.0
 
 
-def p_within(effects: Effects, ranked: np.ndarray, beyond: np.ndarray, seeds: np.ndarray, sign: float) -> float:
-    """From whether the measure tells a configuration's seeds apart. `seeds` indicates those that many share."""
-    trends = _curves(beyond, _degree(len(ranked) - len(effects.seeds)))
-    within = effects.within(ranked)
-    varies = effects.means(within**2).min(axis=1) > _ROUNDING
+def p_within(effects: Effects, ranked: np.ndarray, seeds: np.ndarray, sign: float) -> float:
+    """From whether the measure orders a configuration's runs as the gap does, which no bend can change.
+
+    `seeds` labels the runs whose seed many configurations share, and is equal for all others.
+    """
+    places = np.column_stack([_places(effects, column) for column in ranked.T])
+    left = _less_usual_places(places, effects.configurations, seeds)
+    varies = effects.means(left**2).min(axis=1) > _ROUNDING
+    freedom = int(varies.sum()) - 1
     if varies.sum() < LEAST_CONFIGURATIONS:
-        raise UndefinedStatistic(f"fewer than {LEAST_CONFIGURATIONS} configurations have seeds that differ in both")
-    basis = span(effects.within(np.column_stack([seeds, *trends])))
-    freedom = min(int(varies.sum()), int((effects.seeds[varies] - 1).sum()) - basis.shape[1]) - 1
-    if freedom < LEAST_FREEDOM:
-        raise UndefinedStatistic("too few seeds")
-    left = residuals(basis, within)
+        raise UndefinedStatistic("too few configurations have seeds whose order varies")
     agreement = np.bincount(effects.configurations, left.prod(axis=1))[varies]
-    if (left**2).sum(axis=0).min() < _ROUNDING or sign * agreement.mean() <= _ROUNDING:
+    if sign * agreement.mean() <= _ROUNDING:
         return 1.0
-    # Coarse ranks can agree alike in every configuration, but that is no rarer than guessing every order right.
+    # Few seeds can agree alike in every configuration, but that is no rarer than guessing every order right.
     guessed = 2 * np.exp(-gammaln(effects.seeds[varies] + 1).sum())
     return max(two_sided(agreement.mean() / max(agreement.std() / np.sqrt(freedom), _ROUNDING), freedom), guessed)
 
 
-def _evened(values: np.ndarray) -> np.ndarray:
-    """The values or their logarithms, whichever are spread more evenly. Any that a scale cannot hold lie at its end."""
-    scales = [np.zeros(len(values))]
-    with np.errstate(all="ignore"):
-        for scale in values, np.log(values):
-            if len(np.unique(finite := scale[np.isfinite(scale)])) > 1:
-                scales.append(np.nan_to_num(scale, nan=finite.min(), neginf=finite.min(), posinf=finite.max()))
-        order = rankdata(np.nan_to_num(values, nan=-np.inf))
-        return max(scales, key=lambda scale: np.nan_to_num(np.corrcoef(scale, order)[0, 1]))
+def _trends(columns: np.ndarray, freedom: int) -> list[np.ndarray]:
+    """A curve in each column. Together they take about a quarter of the degrees of freedom."""
+    return [broken_line(evened(each), min(40, max(3, freedom // (4 * columns.shape[1])))) for each in columns.T]
 
 
-def _curves(beyond: np.ndarray, degree: int) -> list[np.ndarray]:
-    """For each column, curves in its rank and its value, since an unfinished run differs by no straight line."""
-    return [np.column_stack([polynomials(rankdata(each), degree), polynomials(_evened(each), 2)]) for each in beyond.T]
+def _places(effects: Effects, values: np.ndarray) -> np.ndarray:
+    """Each run's rank within its configuration, centred, as a share of the seeds."""
+    order = rankdata(crossed(effects.configurations, ranks(values)))[:, None]
+    return effects.within(order)[:, 0] / effects.seeds[effects.configurations]
 
 
-def _degree(freedom: int) -> int:
-    """More evidence would detect a smaller misfit, so it gets a closer curve."""
-    return 3 if freedom < 15 else 5 if freedom < 60 else 7 if freedom < 300 else 9
+def _less_usual_places(places: np.ndarray, configurations: np.ndarray, seeds: np.ndarray) -> np.ndarray:
+    """Less each seed's mean place among the configurations that have the same seeds."""
+    present = defaultdict(list)
+    for configuration, seed in sorted(zip(configurations.tolist(), seeds.tolist(), strict=True)):
+        present[configuration].append(seed)
+    numbers: dict[tuple[int, ...], int] = {}
+    sets = np.array([numbers.setdefault(tuple(each), len(numbers)) for each in present.values()])
+    alike = crossed(sets[configurations], seeds)
+    return places - (totals(alike, places, alike.max() + 1) / np.bincount(alike)[:, None])[alike]
 
 
 def _p_of_slope(gap: np.ndarray, measure: np.ndarray, leverage: np.ndarray, freedom: int) -> float:

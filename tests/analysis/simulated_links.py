@@ -32,17 +32,23 @@ class World:
         configurations, seeds = np.divmod(np.arange(len(grid)), self.seeds)
         random = np.random.default_rng([trial, *self.levels])
         values, binned = grid.astype(float), []
-        if self.twist == "binned":
+        if self.twist.startswith("binned"):
             values += random.uniform(size=grid.shape)
             binned = list(values.T)
         effects = stats.zscore(values / self.levels @ np.array([1, -0.7, 0.5])[: len(self.levels)])
+        if self.twist == "binned, with a best value":
+            effects = stats.zscore(abs(values[:, 0] - 2.2) + values[:, 1] / 4)
+        if self.twist == "binned, with a jump":
+            effects = stats.zscore((values[:, 0] > 3.4) + values[:, 1] / 4)
+        if self.twist == "one dominant":
+            effects = effects + 3 * values[:, 0]
         shared, own = random.normal(size=(2, 2, len(grid)))
         noise = self.seeds_alike**0.5 * shared[:, configurations] + (1 - self.seeds_alike) ** 0.5 * own
         noise[1] = self.link * noise[0] + (1 - self.link**2) ** 0.5 * noise[1]
         if self.twist == "uneven noise":
             noise *= np.exp(0.7 * effects)
         if self.twist == "shared seeds":
-            noise += random.normal(size=(2, self.seeds))[:, seeds]
+            noise += 0.5 / self.noise * random.normal(size=self.seeds)[seeds]
         if self.twist == "interaction":
             effects = effects + 0.5 * stats.zscore(values[:, 0]) * stats.zscore(values[:, 1])
         beyond = []
@@ -50,6 +56,10 @@ class World:
             beyond = [random.normal(size=len(grid))]
             effects = effects - 3 * np.maximum(0, beyond[0] - 0.5)
         gap, measure = effects + self.noise * noise
+        if self.twist == "rounded":
+            gap, measure = gap.round(), measure.round()
+        if self.twist == "half at a floor":
+            gap, measure = np.maximum(gap, 0), np.maximum(measure, 0)
         cells = {f"h{number}": column for number, column in enumerate(grid.T)}
         arrays = GroupArrays(gap, cells, list(grid.T), configurations, None, seed=trial)
         return replace(arrays, binned=binned, beyond=beyond, seeds=[seeds]), measure
@@ -101,10 +111,16 @@ WORLDS = [
     World((4, 3, 2), seeds=4),
     World((4, 3, 2), seeds=4, seeds_alike=0),
     World((4, 3), seeds=2, seeds_alike=0),
-    World((4, 3, 2), seeds=3, seeds_alike=0, twist="shared seeds"),
+    World((5, 3, 3), noise=0.15, seeds=3, seeds_alike=0, twist="shared seeds"),
+    World((4, 6, 6), noise=0.3, twist="one dominant"),
+    World((6, 6, 6), noise=0.15, twist="rounded"),
+    World((6, 6, 6), noise=0.15, twist="half at a floor"),
     World((5, 3, 3), noise=0.3, twist="uneven noise"),
     World((5, 5, 3), noise=0.15, twist="binned"),
+    World((5, 5, 3), noise=0.15, twist="binned, with a best value"),
     World((5, 3, 3), noise=0.3, twist="unfinished runs"),
+    World((4, 3, 2), noise=0.3, seeds=4, seeds_alike=0, twist="unfinished runs"),
+    World((5, 5, 3), noise=0.3, twist="binned, with a jump"),
     World((5, 3, 3), twist="interaction"),
 ]
 

@@ -143,6 +143,14 @@ def test_following_a_drawn_learning_rate_within_its_bins_is_no_evidence():
     assert "a closer fit" in row.reason
 
 
+def test_the_joint_rival_follows_a_drawn_learning_rate_within_its_bins():
+    random = np.random.default_rng(0)
+    runs = pd.DataFrame({"lr": 10 ** random.uniform(-4, -1, 120), "width": [8, 16] * 60, "depth": [1, 2, 3] * 40})
+    runs["m"] = abs(np.log10(runs.lr) + 2.5)
+    findings = evaluated(runs.assign(gap=runs.m / 10 + random.normal(0, 0.005, 120)))
+    assert findings.baselines.tau_hparams[0] == pytest.approx(findings.statistics.tau_gap[0], abs=0.03)
+
+
 @pytest.mark.parametrize(
     ("change", "has_value", "why"),
     [
@@ -169,7 +177,12 @@ def test_one_hyper_parameter_cannot_be_predicted_from_its_other_values():
         World((5, 3, 3), noise=0.15),
         World((5, 3, 3), noise=0.05),
         World((4, 3, 2), seeds=4),
-        World((4, 3, 2), seeds=3, seeds_alike=0, twist="shared seeds"),
+        World((5, 3, 3), noise=0.15, seeds=3, seeds_alike=0, twist="shared seeds"),
+        World((4, 6, 6), noise=0.3, twist="one dominant"),
+        World((6, 6, 6), noise=0.15, twist="rounded"),
+        World((6, 6, 6), noise=0.15, twist="half at a floor"),
+        World((5, 5, 3), noise=0.15, twist="binned, with a best value"),
+        World((4, 3, 2), noise=0.3, seeds=4, seeds_alike=0, twist="unfinished runs"),
         World((5, 3, 3), noise=0.3, twist="uneven noise"),
         World((5, 5, 3), noise=0.15, twist="binned"),
     ],

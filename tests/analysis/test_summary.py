@@ -17,8 +17,19 @@ def test_the_thesis_control_group_in_three_sentences():
     which, how_good, adds = findings.summary[:3]
     assert which.startswith("Use sotl:") and "rises" in which
     assert "0.64" in how_good and f"{findings.ceilings.ceiling[0]:.2f}" in how_good
-    assert adds.startswith("It is not shown to add") and "0.18" in adds and "order the gap better (τ 0.67)" in adds
+    assert adds.startswith("It is not shown to add") and "0.18" in adds
+    assert "τ = 0.67, neither clearly better nor worse" in findings.summary[3]
     assert "fitted to the other runs' gaps" in findings.summary[3]
+
+
+def test_the_hyper_parameters_are_compared_on_the_runs_that_have_the_measure():
+    runs = study()
+    runs["gap"] -= runs.lr
+    runs["m"] = (runs.gap**3).where(runs.lr == 0.1)
+    findings = gensweep.evaluate(runs, hparams=HPARAMS, measures="m")
+    lead = findings.leaders.set_index("against").loc["all_hparams"]
+    assert lead.tau_other < findings.baselines.tau_hparams[0] - 0.2
+    assert f"τ = {lead.tau_other:.2f}, clearly worse" in findings.summary[3]
 
 
 def test_a_measure_that_adds_comes_with_the_warning_about_interactions():
@@ -35,13 +46,17 @@ def test_a_measure_that_sees_the_test_set_is_not_recommended():
     runs["val_loss"] = runs.gap + np.random.default_rng(1).normal(0, 0.001, len(runs))
     found = summary(runs, ["m", "val_loss"])
     assert found[0].startswith("Use m") and any("val_loss scores higher than m" in sentence for sentence in found)
+    leaders = gensweep.evaluate(runs, hparams=HPARAMS, measures=["m", "val_loss"]).leaders.set_index("against").best
+    assert leaders.to_dict() == {"second": "val_loss", "rival": "val_loss", "all_hparams": "m"}
     assert summary(runs, "val_loss")[0].startswith("Only measures that seem to see the test set")
 
 
 def test_a_measure_that_few_runs_have_yields_to_one_that_most_have():
     runs = study()
     runs["rare"] = (runs.gap**3).where(runs.seed == 0)
-    assert summary(runs, ["m", "rare"])[0].startswith("Use m")
+    found = summary(runs, ["m", "rare"])
+    assert found[0].startswith("Use m") and "best" not in found[0]
+    assert any(sentence.startswith("rare scores higher") for sentence in found)
     assert "runs that have it" in summary(runs, "rare")[1]
 
 
