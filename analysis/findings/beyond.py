@@ -14,7 +14,7 @@ from gensweep.analysis.statistics.counts import UndefinedStatistic, crossed
 from gensweep.analysis.statistics.curves import broken_line, evened
 from gensweep.analysis.statistics.effects import Effects, indicators
 from gensweep.analysis.statistics.kendall import tau_of
-from gensweep.analysis.statistics.link import LEAST_CONFIGURATIONS, p_between, p_within
+from gensweep.analysis.statistics.link import LEAST_CONFIGURATIONS, p_between, p_of_runs, p_within
 from gensweep.analysis.statistics.partial import jackknife, partial_rho, without_each_configuration
 from gensweep.analysis.statistics.ties import restore_ties
 from gensweep.analysis.statistics.uncertainty import LEVEL
@@ -98,7 +98,9 @@ def _effects(sample: Sample) -> tuple[Effects, np.ndarray]:
 def _p_of_link(sample: Sample, effects: Effects, ranked: np.ndarray, sign: float) -> float:
     """Either kind of evidence will do, so Bonferroni's factor applies where there are both."""
     found, beyond, binned = [], _columns(sample, sample.arrays.beyond), _columns(sample, sample.arrays.binned)
-    if not sample.arrays.beyond:  # an order of a few seeds is too coarse to take another column out of
+    if sample.arrays.beyond and 2 * sample.runs >= 3 * sample.configurations:
+        return p_of_runs(effects, ranked, beyond, binned, _shared_seeds(sample), sign)
+    if not sample.arrays.beyond:
         with suppress(UndefinedStatistic):
             found.append(p_within(effects, ranked, _shared_seeds(sample), sign))
     try:

@@ -1,7 +1,7 @@
 """Whether anything but the hyper-parameters links a measure to the gap. Each configuration is one piece of evidence.
 
 A test of the partial correlation itself would not do. Ranks flatten out at both ends, so a gap and a measure that
-follow the same additive effects are bent alike, and their residuals agree. Both tests give a p-value for a link of the
+follow the same additive effects are bent alike, and their residuals agree. Each test gives a p-value for a link of the
 given sign, on the two-sided scale. `ranked` is as in partial.py.
 """
 
@@ -13,7 +13,7 @@ from scipy.stats import rankdata
 
 from gensweep.analysis.statistics.counts import UndefinedStatistic, crossed, ranks
 from gensweep.analysis.statistics.curves import bend, broken_line, evened
-from gensweep.analysis.statistics.effects import Effects, residuals, span
+from gensweep.analysis.statistics.effects import Effects, indicators, residuals, span
 from gensweep.analysis.statistics.partial import LEAST_FREEDOM, two_sided
 from gensweep.analysis.statistics.weighted_counts import totals
 
@@ -31,8 +31,7 @@ def p_between(effects: Effects, ranked: np.ndarray, beyond: np.ndarray, binned: 
     basis = span(effects.design, *map(effects.means, trends))
     basis = span(basis, bend(basis, gap))
     freedom = len(gap) - basis.shape[1] - 1
-    if freedom < LEAST_FREEDOM:
-        raise UndefinedStatistic(f"{len(gap)} configurations are too few beside the hyper-parameters' values")
+    _require_freedom(freedom, effects)
     gap, measure = residuals(basis, gap), residuals(basis, measure)
     # Ranks are whole numbers, and that unevenness too is the same in both.
     if max(gap @ gap, measure @ measure) / (freedom + 1) < max(1.5, 0.015 * len(gap)) ** 2:
@@ -50,15 +49,38 @@ def p_within(effects: Effects, ranked: np.ndarray, seeds: np.ndarray, sign: floa
     places = np.column_stack([_places(effects, column) for column in ranked.T])
     left = _less_usual_places(places, effects.configurations, seeds)
     varies = effects.means(left**2).min(axis=1) > _ROUNDING
-    freedom = int(varies.sum()) - 1
     if varies.sum() < LEAST_CONFIGURATIONS:
         raise UndefinedStatistic("too few configurations have seeds whose order varies")
     agreement = np.bincount(effects.configurations, left.prod(axis=1))[varies]
-    if sign * agreement.mean() <= _ROUNDING:
-        return 1.0
     # Few seeds can agree alike in every configuration, but that is no rarer than guessing every order right.
     guessed = 2 * np.exp(-gammaln(effects.seeds[varies] + 1).sum())
-    return max(two_sided(agreement.mean() / max(agreement.std() / np.sqrt(freedom), _ROUNDING), freedom), guessed)
+    return max(_p_of_mean(agreement, len(agreement) - 1, sign), guessed)
+
+
+def p_of_runs(
+    effects: Effects, ranked: np.ndarray, beyond: np.ndarray, binned: np.ndarray, seeds: np.ndarray, sign: float
+) -> float:
+    """In place of both, where `beyond` differs between seeds: a mean or an order of seeds would blur its curve.
+
+    So the fit is to single runs, and each configuration gives one number: the sum of its residuals' products.
+    """
+    trends = [rankdata(beyond, axis=0), *_trends(np.hstack([binned, beyond]), len(ranked) - effects.parameters)]
+    basis = span(effects.design[effects.configurations], indicators(seeds), *trends)
+    basis = span(basis, bend(basis, ranked[:, 0]))
+    freedom = min(len(ranked) - basis.shape[1], len(effects.seeds) - effects.parameters) - 1
+    _require_freedom(freedom, effects)
+    return _p_of_mean(np.bincount(effects.configurations, residuals(basis, ranked).prod(axis=1)), freedom, sign)
+
+
+def _require_freedom(freedom: int, effects: Effects) -> None:
+    if freedom < LEAST_FREEDOM:
+        raise UndefinedStatistic(f"{len(effects.seeds)} configurations are too few beside the hyper-parameters' values")
+
+
+def _p_of_mean(agreement: np.ndarray, freedom: int, sign: float) -> float:
+    if sign * agreement.mean() <= _ROUNDING:
+        return 1.0
+    return two_sided(agreement.mean() / max(agreement.std() / np.sqrt(freedom), _ROUNDING), freedom)
 
 
 def _trends(columns: np.ndarray, freedom: int) -> list[np.ndarray]:

@@ -120,6 +120,7 @@ WORLDS = [
     World((5, 5, 3), noise=0.15, twist="binned, with a best value"),
     World((5, 3, 3), noise=0.3, twist="unfinished runs"),
     World((4, 3, 2), noise=0.3, seeds=4, seeds_alike=0, twist="unfinished runs"),
+    World((4, 3, 2), noise=0.3, seeds=4, twist="unfinished runs"),
     World((5, 5, 3), noise=0.3, twist="binned, with a jump"),
     World((5, 3, 3), twist="interaction"),
 ]
