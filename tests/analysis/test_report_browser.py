@@ -50,8 +50,8 @@ def test_names_stay_text(opened):
 
 def test_a_heat_maps_number_has_its_interval_under_the_pointer(opened):
     cells = opened[0].locator("#heat-map-tau_gap g:has(> title)")
-    signal, noise = (cells.filter(has_text=f"{name} in {GROUPS[0]}") for name in (SIGNAL, NOISE))
-    assert [cell.locator("text").text_content() for cell in (signal, noise)] == ["−1.00", "0.00"]
+    signal, noise = (cells.filter(has_text=f"{name} in {GROUPS[0]}") for name in (f"{SIGNAL} [test]", NOISE))
+    assert [cell.locator("text").text_content() for cell in (signal, noise)] == ["−1.00", "0.00†"]
     signal.hover()
     assert "12 runs: -1.000, interval" in opened[0].locator("g:hover > title").text_content()
 

@@ -18,11 +18,13 @@ import gensweep
 from gensweep.analysis.findings import Findings
 from gensweep.analysis.output.figures.catalogue import MOST_FOLLOWED, catalogue
 from gensweep.analysis.output.figures.colours import colourings
+from gensweep.analysis.output.figures.labels import labels
 from gensweep.analysis.output.figures.layout import panels
 from gensweep.analysis.output.figures.saving import save
 from gensweep.analysis.output.figures.scales import fit, fit_epochs, on_axis
-from gensweep.analysis.output.figures.style import report_style
+from gensweep.analysis.output.figures.style import report_style, text_width
 from gensweep.analysis.sources.curves import thinned
+from gensweep.analysis.sources.traits import built_in_traits
 from tests.analysis import through_time
 from tests.analysis.stores import Store, run_id
 
@@ -86,8 +88,9 @@ def test_a_heat_map_colours_only_what_is_beyond_chance(findings, statistic):
     assert rows.index[0] == "falls"
     assert cells.mask.tolist() == (rows[f"{statistic}_p_adjusted"] > 0.05).tolist()
     assert cells.mask.any() and cells.compressed().tolist() == rows[statistic][~cells.mask].tolist()
-    shown = {text.get_position()[1]: float(text.get_text().replace("−", "-")) for text in axes.texts}
+    shown = {text.get_position()[1]: float(text.get_text().replace("−", "-").removesuffix("†")) for text in axes.texts}
     assert shown == pytest.approx(dict(enumerate(rows[statistic])), abs=0.005)
+    assert {text.get_position()[1] for text in axes.texts if "†" in text.get_text()} == set(np.flatnonzero(cells.mask))
 
 
 @pytest.mark.parametrize(("colour_by", "hparam"), [(None, "lr"), ("width", "width")])
@@ -145,7 +148,7 @@ def test_measures_that_the_page_has_no_room_for_are_each_in_one_further_figure(r
     figures = gensweep.evaluate(many, hparams="lr", measures="m*").figures
     parts = [[axes.get_xlabel() for axes in figures[f"{p}scatter-all"].axes] for p in ("", "more-", "more-2-")]
     rows = [names(figures[f"{prefix}intervals-all"].axes[0].yaxis)[:-1] for prefix in ("", "more-")]
-    assert (parts[0][0], list(map(len, parts)), list(map(len, rows))) == ("m0", [12, 24, 1], [24, 13])
+    assert (parts[0][0], list(map(len, parts)), list(map(len, rows))) == ("m0 [test]", [12, 24, 1], [24, 13])
     assert [name for part in parts for name in part] == rows[0] + rows[1]
     assert len(set(rows[0] + rows[1])) == 37
 
@@ -258,5 +261,32 @@ def test_an_infinite_value_is_on_the_edge_and_a_long_name_is_cut_in_the_middle(r
     table = runs.assign(**{name: runs.noise.where(runs.index != 5, np.inf)})
     (axes,) = gensweep.evaluate(table, hparams="lr", measures=name).figures["scatter-all"].axes
     assert [axes.get_xlim()[1], runs.gap[5]] in axes.collections[0].get_offsets().tolist()
-    assert re.fullmatch("start_x*…x*_end", axes.get_xlabel())
+    assert re.fullmatch("start_x*…\nx*_end", axes.get_xlabel())
     assert axes.xaxis.label.get_window_extent().x0 > 0
+
+
+def test_labels_differ_and_a_measure_that_sees_the_test_set_is_whole_and_marked(runs):
+    long = "a_very_long_measure_name_of_the_{}_norm_product_over_the_margin_squared_layerwise_v1"
+    columns = {long.format("spectral"): runs.rises, long.format("frobenius"): runs.noise}
+    table = runs[["lr", "gap"]].assign(cosine_stiffness_train_test=runs.falls, **columns)
+    figures = gensweep.evaluate(table, hparams="lr").figures
+    for shown in (
+        names(figures["intervals-all"].axes[0].yaxis),
+        names(figures["heat-map-tau_gap"].axes[0].yaxis),
+        [axes.get_xlabel() for axes in figures["scatter-all"].axes],
+    ):
+        assert "".join(shown[0].split()) == "cosine_stiffness_train_test[test]"
+        assert "spectral" in shown[1] and "frobenius" in shown[2] and "[test]" not in shown[1] + shown[2]
+
+
+@pytest.mark.parametrize("may_wrap", [True, False])
+def test_names_that_differ_only_deep_inside_get_different_labels_that_fit(may_wrap):
+    alike = [f"{'x' * 60}{a}{'y' * 60}{b}{'z' * 60}" for a in "ab" for b in "ab"] + ["x" * 90, "x" * 91]
+    shown = labels(alike, 96, may_wrap=may_wrap)
+    assert len(set(shown)) == len(alike)
+    assert max(text_width(line) for text in shown for line in text.split("\n")) <= 96
+
+
+def test_every_built_in_name_is_whole_in_the_narrowest_place():
+    whole = [f"{name} [test] (log)" for name in built_in_traits()]
+    assert ["".join(text.split()) for text in labels(whole, 96)] == [name.replace(" ", "") for name in whole]

@@ -119,7 +119,7 @@ def _of_group(study: Study, findings: Findings, group: Group, stem: str) -> Iter
         yield _in_parts(
             f"scatter-{stem}",
             f"{group.name}: each measure against {gap_name}",
-            lambda names: scatter(group.measures[names], group.gap, gap_name),
+            lambda names: scatter(group.measures[names].rename(columns=by_name.measure.to_dict()), group.gap, gap_name),
             taken,
             PANELS,
             group.raw_hparams,

@@ -5,6 +5,7 @@ import pandas as pd
 from matplotlib.colors import LinearSegmentedColormap, to_hex, to_rgba_array
 from matplotlib.lines import Line2D
 
+from gensweep.analysis.output.figures.labels import labels
 from gensweep.analysis.output.figures.layout import ReportFigure, from_top_left
 from gensweep.analysis.output.figures.style import BLUE, PAGE_WIDTH, RULE, SMALL_SIZE, label, text_width
 
@@ -74,7 +75,7 @@ def add_legend(figure: ReportFigure, name: str, classes: Classes) -> None:
     room = (PAGE_WIDTH - 16 - text_width(heading, SMALL_SIZE)) / len(classes) - 14
     figure.legend(
         [Line2D([], [], linestyle=""), *(Line2D([], [], linestyle="", marker="o", color=c) for _, c, _ in classes)],
-        [heading, *(label(text, room, SMALL_SIZE) for text, _, _ in classes)],
+        [heading, *labels([text for text, _, _ in classes], room, SMALL_SIZE, may_wrap=False)],
         ncols=len(classes) + 1,
         handlelength=0.6,
         loc="upper left",

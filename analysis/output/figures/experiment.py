@@ -6,7 +6,7 @@ from matplotlib.collections import LineCollection
 from gensweep.analysis.findings.capacity_tests import Experiment
 from gensweep.analysis.output.figures.colours import add_legend, colourings
 from gensweep.analysis.output.figures.layout import ReportFigure, panels
-from gensweep.analysis.output.figures.scales import fit, on_axis, set_scale
+from gensweep.analysis.output.figures.scales import fit, name_apart, on_axis, set_scale
 from gensweep.analysis.output.figures.style import RULE
 
 _GREATEST_RISE = 0.5  # of the error; past it every curve only nears chance
@@ -15,12 +15,12 @@ _GREATEST_RISE = 0.5  # of the error; past it every curve only nears chance
 def against_axis(experiment: Experiment, columns: pd.DataFrame) -> ReportFigure:
     runs = experiment.runs
     x, fits = runs.x.to_numpy(float), runs.fits.to_numpy()
-    figure, every = panels(len(columns.columns), 4, 72, top=38, above=10)
+    figure, every = panels(len(columns.columns), 4, 72, top=38, above=10, left=46)
     ((name, classes),) = colourings(pd.DataFrame({"random_labels": runs.noise})).items()
     add_legend(figure, name, classes)
-    for axes, (measure, column) in zip(every, columns.items(), strict=True):
+    for axes, (_, column) in zip(every, columns.items(), strict=True):
         fit(axes.xaxis, experiment.axis, x)
-        fit(axes.yaxis, str(measure), column.to_numpy(float))
+        fit(axes.yaxis, "", column.to_numpy(float))
         y, known = on_axis(axes.yaxis, column.to_numpy(float)), column.notna().to_numpy()
         axes.scatter(x[known & ~fits], y[known & ~fits], 8, RULE, lw=0, clip_on=False)
         for _, colour, members in classes:
@@ -28,6 +28,7 @@ def against_axis(experiment: Experiment, columns: pd.DataFrame) -> ReportFigure:
             medians = column[shown].astype(float).groupby(x[shown]).median()
             axes.plot(medians.index, on_axis(axes.yaxis, medians.to_numpy()), color=colour, lw=0.9)
             axes.scatter(x[shown], y[shown], 8, colour, alpha=0.85, lw=0, clip_on=False)
+    name_apart([axes.yaxis for axes in every], columns.columns)
     return figure
 
 

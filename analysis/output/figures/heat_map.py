@@ -10,9 +10,10 @@ from matplotlib.patches import Patch
 
 from gensweep.analysis.findings import remarks
 from gensweep.analysis.output.chance import within_chance
+from gensweep.analysis.output.figures.labels import TWO_LINES, labels
 from gensweep.analysis.output.figures.layout import ReportFigure, framed
-from gensweep.analysis.output.figures.style import BLUE, COLUMN_WIDTH, GREY, INK, PAGE_WIDTH, RED, label, text_width
-from gensweep.analysis.output.tables.table import MISSING, number
+from gensweep.analysis.output.figures.style import BLUE, COLUMN_WIDTH, GREY, INK, PAGE_WIDTH, RED, text_width
+from gensweep.analysis.output.tables.table import MARK, MISSING, number
 
 TITLES = {
     "tau_gap": "Kendall's τ against the gap",
@@ -27,12 +28,14 @@ _ROW, _MUTED = 12.5, "#eff0f3"
 
 
 def heat_map(statistics: pd.DataFrame, statistic: str, measures: list[str]) -> ReportFigure:
-    """A row for each of `measures`. A cell within chance is left uncoloured."""
+    """A row for each of `measures`. A cell within chance is grey, and marked too, since a pale blue looks alike."""
     groups = list(dict.fromkeys(statistics["group"]))
-    names, headings = [label(name, 150) for name in measures], [label(name, 100) for name in groups]
-    left, widest = max(map(text_width, names)) + 8, max(map(text_width, headings)) + 2
+    names, headings = labels(measures, 150), labels(groups, 100, may_wrap=False)
+    lines = [line for name in names for line in name.split("\n")]
+    left, widest = max(map(text_width, lines)) + 8, max(map(text_width, headings)) + 2
     upright = len(groups) * widest > PAGE_WIDTH - left
-    width, height = len(groups) * (28 if upright else max(widest, 44)), _ROW * len(measures)
+    width = len(groups) * (28 if upright else max(widest, 44))
+    height = (_ROW if lines == names else TWO_LINES) * len(measures)
     whole, top = max(left + width + 4, COLUMN_WIDTH), 20 + (widest if upright else 10)
     figure = framed(whole, top + height + 28, left=left, right=whole - left - width, top=top, bottom=28)
     axes = figure.add_subplot(facecolor=_MUTED)
@@ -40,10 +43,12 @@ def heat_map(statistics: pd.DataFrame, statistic: str, measures: list[str]) -> R
     cells = np.full((len(measures), len(groups)), np.nan)
     for row in statistics[statistics["measure"].isin(measures)].itertuples():
         value, x, y = getattr(row, statistic), groups.index(row.group), measures.index(row.measure)
-        ink = GREY
-        if not math.isnan(value) and not within_chance(row, statistic):
-            cells[y, x], ink = value, "#ffffff" if abs(value) > 0.72 else INK
-        text = MISSING if math.isnan(value) else number(value, ".2f").replace("-", "−")
+        text, ink = number(value, ".2f").replace("-", "−"), GREY
+        if not math.isnan(value):
+            if within_chance(row, statistic):
+                text += MARK
+            else:
+                cells[y, x], ink = value, "#ffffff" if abs(value) > 0.72 else INK
         axes.text(x, y, text, ha="center", va="center_baseline", color=ink, label=_hint(row, statistic))
     low, colours = (-1, _SIGNED) if statistic in ("tau_gap", "partial_rho") else (0, _POSITIVE)
     edges = np.arange(len(groups) + 1) - 0.5, np.arange(len(measures) + 1) - 0.5
@@ -51,14 +56,14 @@ def heat_map(statistics: pd.DataFrame, statistic: str, measures: list[str]) -> R
     mesh = axes.pcolormesh(*edges, cells, cmap=colours, vmin=low, vmax=1, edgecolors="#ffffff", linewidth=0.8)
 
     axes.set_xticks(range(len(groups)), headings, rotation=90 if upright else 0)
-    axes.set_yticks(range(len(measures)), names)
+    axes.set_yticks(range(len(measures)), names, linespacing=1, va="center")
     axes.tick_params(labeltop=True, labelbottom=False, labelcolor=INK, labelsize="medium")
     axes.spines[:].set_visible(False)
     axes.invert_yaxis()
     key = axes.inset_axes(((10 - left) / width, -14 / height, 90 / width, 6 / height))
     figure.colorbar(mesh, key, orientation="horizontal", ticks=range(low, 2)).outline.set_visible(False)
     key.tick_params(bottom=False)
-    key.legend([Patch(color=_MUTED)], ["within chance"], loc="center left", bbox_to_anchor=(1.15, 0.5))
+    key.legend([Patch(color=_MUTED)], [f"{MARK} within chance"], loc="center left", bbox_to_anchor=(1.15, 0.5))
     return figure
 
 

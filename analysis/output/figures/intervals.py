@@ -9,8 +9,9 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from gensweep.analysis.output.chance import within_chance
+from gensweep.analysis.output.figures.labels import TWO_LINES, labels
 from gensweep.analysis.output.figures.layout import ReportFigure, framed
-from gensweep.analysis.output.figures.style import BLUE, COLUMN_WIDTH, GREY, INK, RED, RULE, label, text_width
+from gensweep.analysis.output.figures.style import BLUE, COLUMN_WIDTH, GREY, INK, RED, RULE, text_width
 from gensweep.analysis.output.tables.table import MISSING
 
 _ROW, _TOP, _BAND = 10.5, 27, "#e2e5ea"
@@ -18,13 +19,13 @@ _ROW, _TOP, _BAND = 10.5, 27, "#e2e5ea"
 
 def intervals(measures: pd.DataFrame, rival: pd.DataFrame, tau_hparams: float, ceiling: float) -> ReportFigure:
     """`measures` are rows of the statistics, in the order to show, and `rival` the best hyper-parameter's, if any."""
-    names = [label(name, 96) for name in measures["measure"]]
-    names += [f"{label(name, 72)} alone" for name in rival["measure"]]
+    names = labels([*measures["measure"], *(f"{name} alone" for name in rival["measure"])], 96)
+    lines = [line for name in names for line in name.split("\n")]
     # Hyper-parameters with a negative τ predict nothing, whereas a measure is judged by the size of its τ.
     limits = [(tau_hparams, "± all hyper-parameters", RED, "--"), (ceiling, "± ceiling", INK, ":")]
     limits = [limit for limit in limits if limit[0] > 0]
-    height, bottom = _ROW * len(names), 38 if limits else 28
-    left, has_ncmi = max(map(text_width, names)) + 5, measures["ncmi_min"].notna().any()
+    height, bottom = (_ROW if lines == names else TWO_LINES) * len(names), 38 if limits else 28
+    left, has_ncmi = max(map(text_width, lines)) + 5, measures["ncmi_min"].notna().any()
     figure = framed(COLUMN_WIDTH, _TOP + height + bottom, left=left, right=5, top=_TOP, bottom=bottom)
     grid = figure.add_gridspec(1, 2, width_ratios=[3.4, 1], wspace=0.14) if has_ncmi else figure.add_gridspec()
 
@@ -33,7 +34,7 @@ def intervals(measures: pd.DataFrame, rival: pd.DataFrame, tau_hparams: float, c
     _plot_rows(axes, rival, "tau_gap", len(measures), RED)
     axes.axvline(0, color=RULE, lw=0.6, zorder=1)
     axes.set_xticks([-1, -0.5, 0, 0.5, 1], ["−1", "−0.5", "0", "0.5", "1"])
-    axes.set_yticks(range(len(names)), names)
+    axes.set_yticks(range(len(names)), names, linespacing=1, va="center")
     axes.tick_params("y", labelcolor=INK, labelsize="medium")
     for text in axes.get_yticklabels()[len(measures) :]:
         text.set_color(RED)

@@ -43,14 +43,22 @@ def framed(width: float, height: float, *, left: float, right: float, top: float
 
 
 def panels(
-    count: int, columns: int, height: float, *, top: float = 34, above: float = 6, right: float = _RIGHT
+    count: int,
+    columns: int,
+    height: float,
+    *,
+    top: float = 34,
+    above: float = 6,
+    left: float = _LEFT,
+    right: float = _RIGHT,
+    below: float = _BELOW,
 ) -> tuple[ReportFigure, list[Axes]]:
     """Panels of this height, in rows as wide as a page. `top` is above the first row and `above` above the others."""
     rows, edge = math.ceil(count / columns), max(right, 18)  # a name may be wider than its panel
-    width = (PAGE_WIDTH - edge + right) / columns - _LEFT - right
-    whole = top + rows * (height + _BELOW + above) - above
-    figure = framed(PAGE_WIDTH, whole, left=_LEFT, right=edge, top=top, bottom=_BELOW)
-    grid = figure.add_gridspec(rows, columns, wspace=(_LEFT + right) / width, hspace=(_BELOW + above) / height)
+    width = (PAGE_WIDTH - edge + right) / columns - left - right
+    whole = top + rows * (height + below + above) - above
+    figure = framed(PAGE_WIDTH, whole, left=left, right=edge, top=top, bottom=below)
+    grid = figure.add_gridspec(rows, columns, wspace=(left + right) / width, hspace=(below + above) / height)
     every = [figure.add_subplot(grid[number]) for number in range(count)]
     for axes in every:
         axes.xaxis.set_label_coords(0.5, -14 / height)

@@ -2,15 +2,18 @@
 
 import math
 import re
+from collections.abc import Iterable
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator, NullLocator, SymmetricalLogLocator
 
+from gensweep.analysis.output.figures.labels import labels
 from gensweep.analysis.output.figures.style import label
 
 _EXTREME = 1e130  # beyond it, matplotlib's ticks overflow
+_OVERHANG = 32  # points by which an axis's name may be longer than the axis
 
 
 def fit(axis: Axis, name: str, values: np.ndarray, may_log: bool = True) -> None:
@@ -28,8 +31,7 @@ def fit(axis: Axis, name: str, values: np.ndarray, may_log: bool = True) -> None
 
 def set_scale(axis: Axis, name: str, low: float, high: float, log: bool = False) -> None:
     axes, letter = axis.axes, "x" if axis is axis.axes.xaxis else "y"
-    length = 72 * (axes.bbox.width if letter == "x" else axes.bbox.height) / axes.figure.dpi
-    ticks = min(max(round(length / (26 if letter == "x" else 18)), 3), 8)
+    ticks = min(max(round(_length(axis) / (26 if letter == "x" else 18)), 3), 8)
     getattr(axes, f"set_{letter}lim")(low, high)
     if log:
         getattr(axes, f"set_{letter}scale")("log")
@@ -42,8 +44,20 @@ def set_scale(axis: Axis, name: str, low: float, high: float, log: bool = False)
         formatter.set_locs(list(axis.get_majorticklocs()))
         if letter == "x" and formatter.get_offset():  # the name goes below a factor such as 1e6
             axis.set_label_coords(0.5, -20 / 72 * axes.figure.dpi / axes.bbox.height)
-    room = length + 32
+    room = _length(axis) + _OVERHANG
     axis.set_label_text(f"{label(name, room - 24)} (log)" if log and name else label(name, room))
+
+
+def name_apart(every: list[Axis], names: Iterable[str]) -> None:
+    """Name the same axis of each panel, once it has its scale. The panels must have room for a second line."""
+    full = [f"{name} (log)" if axis.get_scale() == "log" else name for axis, name in zip(every, names, strict=True)]
+    for axis, text in zip(every, labels(full, _length(every[0]) + _OVERHANG), strict=True):
+        axis.set_label_text(text, linespacing=1)
+
+
+def _length(axis: Axis) -> float:
+    axes = axis.axes
+    return 72 * (axes.bbox.width if axis is axes.xaxis else axes.bbox.height) / axes.figure.dpi
 
 
 def _short(value: float, _position: float) -> str:

@@ -73,10 +73,14 @@ def literal(text: str) -> str:
 
 
 def label(name: str, width: float, size: float = TEXT_SIZE) -> str:
-    """A user's name as literal text, cut to fit. It is cut in the middle, since variants differ at the end."""
-    name = printable(name)
+    """A user's name as literal text, cut to fit."""
+    return literal(cut(printable(name), width, size))
+
+
+def cut(name: str, width: float, size: float) -> str:
+    """In the middle, since variants differ at the end."""
     text, keep = name, min(len(name), int(width / size / 0.42))
     while text_width(text, size) > width and keep > 2:
         keep -= 1
         text = f"{name[: (keep + 1) // 2]}…{name[-(keep // 2) :]}"
-    return literal(text)
+    return text

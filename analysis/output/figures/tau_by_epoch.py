@@ -6,9 +6,10 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from gensweep.analysis.findings.onsets import percent
+from gensweep.analysis.output.figures.labels import labels
 from gensweep.analysis.output.figures.layout import ReportFigure, panels
 from gensweep.analysis.output.figures.scales import fit_epochs
-from gensweep.analysis.output.figures.style import BLUE, GREY, PAGE_WIDTH, RED, SMALL_SIZE, label
+from gensweep.analysis.output.figures.style import BLUE, GREY, PAGE_WIDTH, RED, SMALL_SIZE
 
 
 def tau_by_epoch(rows: pd.DataFrame, onsets: pd.DataFrame, finals: dict[str, Any]) -> ReportFigure:
@@ -16,12 +17,13 @@ def tau_by_epoch(rows: pd.DataFrame, onsets: pd.DataFrame, finals: dict[str, Any
     columns = 2 if len(onsets) in (1, 2, 4) else 3
     figure, every = panels(len(onsets), columns, 76, top=40, above=20, right=22)
     by_measure = dict(list(rows.groupby("measure")))
+    titles = labels(onsets.measure, PAGE_WIDTH / columns - 44, may_wrap=False)
     for number, (axes, (_, onset)) in enumerate(zip(every, onsets.iterrows(), strict=True)):
         own = by_measure[onset.measure]
         epochs, tau, beyond = own.epoch.to_numpy(float), own.tau_gap.to_numpy(), own.beats_chance.to_numpy()
         fit_epochs(axes, rows.epoch.to_numpy(float))
         axes.set(ylim=(-1.08, 1.08), yticks=[-1, -0.5, 0, 0.5, 1], ylabel="" if number % columns else "τ")
-        axes.set_title(label(onset.measure, PAGE_WIDTH / columns - 44), loc="left", pad=13)
+        axes.set_title(titles[number], loc="left", pad=13)
         axes.axhline(0, color=GREY, lw=0.5)
         # With an edge, or the interval of a lone epoch would not show.
         axes.fill_between(epochs, own.tau_gap_low, own.tau_gap_high, color=BLUE, alpha=0.16, lw=0.8)

@@ -6,7 +6,7 @@ from matplotlib.collections import LineCollection
 
 from gensweep.analysis.output.figures.layout import ReportFigure, panels
 from gensweep.analysis.output.figures.run_lines import Paths, plot_runs
-from gensweep.analysis.output.figures.scales import fit, fit_epochs
+from gensweep.analysis.output.figures.scales import fit, fit_epochs, name_apart
 from gensweep.analysis.output.figures.style import RULE
 from gensweep.analysis.study import Group
 from gensweep.analysis.study.schema import Score, Trajectory
@@ -32,16 +32,17 @@ def scores_through_training(scores: list[tuple[Score, str, Paths]]) -> ReportFig
 
 
 def measures_through_training(measures: dict[str, Paths]) -> ReportFigure:
-    figure, every = panels(len(measures), 2 if len(measures) in (1, 2, 4) else 3, 88, top=36, above=8)
+    figure, every = panels(len(measures), 2 if len(measures) in (1, 2, 4) else 3, 88, top=36, above=8, left=46)
     epochs = np.unique(_points(*measures.values())[:, 0])
-    for axes, (name, paths) in zip(every, measures.items(), strict=True):
+    for axes, paths in zip(every, measures.values(), strict=True):
         values = _points(paths)[:, 1]
         fit_epochs(axes, epochs)
         # Many measures are 0 at epoch 0. That alone does not make the axis linear; it is drawn on the edge.
-        fit(axes.yaxis, name, values[values != 0])
+        fit(axes.yaxis, "", values[values != 0])
         if axes.get_yscale() == "linear":
-            fit(axes.yaxis, name, values)
+            fit(axes.yaxis, "", values)
         plot_runs(figure, axes, paths)
+    name_apart([axes.yaxis for axes in every], measures)
     return figure
 
 
