@@ -13,7 +13,7 @@ from gensweep.analysis.output.figures.heat_map import TITLES
 from gensweep.analysis.output.figures.plot import Plot
 from gensweep.analysis.output.folder import file_stems
 from gensweep.analysis.output.rows import of_group
-from gensweep.analysis.output.tables.compact import compact_table
+from gensweep.analysis.output.tables.compact import compact_table, shown_in
 from gensweep.analysis.output.tables.runs import describe_group
 from gensweep.analysis.output.tables.scores import by_hparam_table, footnotes, group_table, sign_error_table
 from gensweep.analysis.output.tables.table import Table, plain_table
@@ -29,7 +29,8 @@ class GroupSection:
     conclusions: list[str]
     wrong_signs: list[str]
     near_copies: list[str]
-    footnotes: list[str]
+    footnotes: list[str]  # of the compact table
+    full_footnotes: list[str]
     compact: Table | None
     families: list[Family]
     tables: list[Table]  # the full one first
@@ -97,6 +98,8 @@ def _section(study: Study, findings: Findings, plots: dict[str, Plot], group: Gr
         sign_error_table(f"sign-error-{stem}", group.name, statistics),
     ]
     remark = " ".join(describe_loss_gaps([group]))
+    compact = compact_table(f"compact-{stem}", study, group, findings)
+    shown = shown_in(compact, statistics) if compact else statistics
     return GroupSection(
         name=group.name,
         stem=stem,
@@ -104,9 +107,10 @@ def _section(study: Study, findings: Findings, plots: dict[str, Plot], group: Gr
         conclusions=conclusions(findings, group, study.held_out),
         wrong_signs=wrong_signs(statistics, group),
         near_copies=near_copies(statistics),
-        compact=compact_table(f"compact-{stem}", study, group, findings),
+        compact=compact,
         families=by_family(study, statistics),
-        footnotes=list(footnotes(statistics, hidden=[] if study.shows_tse_ema(group) else ["tau_tse_ema"])),
+        footnotes=list(footnotes(shown, hidden=["tau_tse_ema"], is_compact=True)),
+        full_footnotes=list(footnotes(statistics, hidden=[] if study.shows_tse_ema(group) else ["tau_tse_ema"])),
         tables=[_remarked(table, remark) for table in tables if table],
         intervals=plots.get(f"intervals-{stem}"),
         scatter=plots.get(f"scatter-{stem}"),

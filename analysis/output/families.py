@@ -46,7 +46,7 @@ def _titles(study: Study, columns: list[str]) -> list[str]:
     def title(column: str) -> str:
         is_users = CODE in study.measure_settings.get(column, {})
         if not is_users and (family := family_of_column(column)):
-            return f"The {family} family"
+            return f"Built-in measures of the family “{family}”"
         if column in stored and variants[stored[column]] > 1:
             return f"Variants of {stored[column]}"
         return _OTHERS

@@ -12,8 +12,15 @@ from gensweep.analysis.findings.onsets import earliest_first
 from gensweep.analysis.output import chance
 from gensweep.analysis.output.appendix import Appendix, Printed
 from gensweep.analysis.output.plain_text import laid_out, wrapped
-from gensweep.analysis.output.rows import best_first, of_group
-from gensweep.analysis.output.tables.compact import HELD_OUT, MOST_MEASURES, compact_table
+from gensweep.analysis.output.rows import of_group
+from gensweep.analysis.output.tables.compact import (
+    HELD_OUT,
+    MOST_MEASURES,
+    UNTESTED,
+    compact_table,
+    copies_left_out,
+    shown_in,
+)
 from gensweep.analysis.output.tables.runs import describe_group
 from gensweep.analysis.output.tables.scores import HEADINGS, INTERVAL, KEY, footnotes, interval, taken_beyond
 from gensweep.analysis.output.tables.table import Cell, Table, cell
@@ -63,6 +70,8 @@ def show(study: Study, findings: Findings, appendix: Appendix, folder: Location,
         _show_onsets(group, of_group(findings.onsets, group), screen)
     if findings.statistics["tau_gap"].notna().any():
         key = f"τ is against the gap. {KEY} {chance.RULE}"
+        if findings.baselines["tau_hparams"].notna().any() or findings.ceilings["ceiling"].notna().any():
+            key += f" {UNTESTED}"
         if findings.statistics["partial_rho"].notna().any():
             key += f" Partial ρ is a rank correlation with the gap beyond {taken_beyond(findings.statistics)}."
         if findings.statistics["measure"].isin(study.held_out).any():
@@ -80,18 +89,16 @@ def show(study: Study, findings: Findings, appendix: Appendix, folder: Location,
 
 def _show_scores(study: Study, group: Group, findings: Findings, screen: _Screen) -> None:
     statistics = of_group(findings.statistics, group)
-    hidden = ["sign_error"]
     has_tse_ema = study.shows_tse_ema(group)
-    if not has_tse_ema:
-        hidden.append("tau_tse_ema")
     most = MOST_MEASURES if len(statistics) <= MOST_MEASURES else _BEST_FEW
     if table := compact_table("terminal", study, group, findings, most):
-        shown = best_first(statistics[statistics.measure.isin(table.values.measure[table.values.is_measure])])
+        shown = shown_in(table, statistics)
         screen.table(_with_tse_ema(table, shown) if has_tse_ema else table)
         if rest := len(statistics) - len(shown):
-            screen.say([f"And {counted(rest, 'more measure')}, in report.html and statistics.csv."])
+            copies = copies_left_out(statistics, shown, study)
+            screen.say([f"And {counted(rest, 'more measure')}{copies}, in report.html and statistics.csv."])
         statistics = shown
-    notes = list(footnotes(statistics, hidden))
+    notes = list(footnotes(statistics, [] if has_tse_ema else ["tau_tse_ema"], is_compact=True))
     if len(notes) > _MOST_FOOTNOTES + 1:
         notes[_MOST_FOOTNOTES:] = [f"And {len(notes) - _MOST_FOOTNOTES} more notes, in report.html."]
     screen.say(notes)

@@ -18,6 +18,9 @@ def with_thesis(study: Study, findings: Findings) -> Findings:
     pairs = list(zip(study.groups, arrays, strict=True))
     statistics = with_tau_tse_ema(findings.statistics, pairs, are_rivals=False)
     verdicts = frame([row for pair in pairs for row in judge(*pair)], VERDICTS)
+    said = list(summarise_verdicts(verdicts)) if study.shows_thesis else []
+    if study.options.thesis_tables and verdicts.empty:
+        said.append("The thesis's verdicts are left out: they need the measure tse_ema, which these runs lack.")
     return replace(
         findings,
         statistics=statistics,
@@ -29,5 +32,5 @@ def with_thesis(study: Study, findings: Findings) -> Findings:
             *within_learning_rates(study, arrays),
             *against_control(study),
         ],
-        summary=[*findings.summary, *summarise_verdicts(verdicts)] if study.shows_thesis else findings.summary,
+        summary=[*findings.summary, *said],
     )

@@ -116,7 +116,7 @@ def test_the_comparison_is_shown_and_saved(tmp_path, command):
     assert runs.gap_published.tolist() == published.gap.tolist()
     assert "against the published values" in (tmp_path / "report/report.html").read_text()
     assert (
-        "ncmi_min rerun interval appendix interval printed"
+        "NCMI rerun interval appendix interval printed"
         in screen.partition("control: beside the thesis's statistics")[2]
     )
     assert pd.read_csv(tmp_path / "report/against_thesis_statistics.csv").printed.tolist() == [0.166, 0.010, 0.030]

@@ -8,16 +8,25 @@ import pytest
 import gensweep
 from gensweep.analysis.output.conclusions import conclusions, near_copies, wrong_signs
 from gensweep.analysis.output.families import by_family
-from tests.analysis.many_measures import BEST, FALLING, LONG, SPACED, few, many
+from tests.analysis.many_measures import BEST, FALLING, LONG, SPACED, few, many, runs
 from tests.analysis.stores import Store
 
 
 def test_leaders_are_compared_only_where_a_measure_beats_chance():
     said = {name: pd.DataFrame({"group": ["all"], "sentence": [name]}) for name in ("ceilings", "next_runs")}
     findings, (group,) = replace(few(), **said), few()._study.groups
-    assert conclusions(findings, group) == [*findings.leaders.sentence, "ceilings", "next_runs"]
+    assert conclusions(findings, group, frozenset()) == [*findings.leaders.sentence, "ceilings", "next_runs"]
     luckless = replace(findings, statistics=findings.statistics.assign(beats_chance=False))
-    assert len(luckless.leaders) and conclusions(luckless, group) == ["ceilings", "next_runs"]
+    assert len(luckless.leaders) and conclusions(luckless, group, frozenset()) == ["ceilings", "next_runs"]
+
+
+def test_no_lead_is_claimed_for_a_best_measure_that_sees_the_test_set():
+    held_out = "sign_stiffness_test_test"
+    findings = gensweep.evaluate(runs()[["lr", "width", "gap", FALLING]].assign(**{held_out: runs().gap}))
+    (group,) = findings._study.groups
+    assert findings.leaders.set_index("against").best["second"] == held_out
+    assert any(held_out in sentence for sentence in conclusions(findings, group, frozenset()))
+    assert not any(held_out in sentence for sentence in conclusions(findings, group, findings._study.held_out))
 
 
 def test_wrong_signs_go_by_hyper_parameter_and_near_copies_by_their_original():
@@ -52,8 +61,8 @@ def test_families_are_the_registrys_and_the_stores(stored):
     families = by_family(stored._study, stored.statistics)
     assert {family.title: [row[0].text for row in family.table.rows] for family in families} == {
         "Variants of entropy": [f"entropy[temperature={temperature}]" for temperature in range(7)],
-        "The thesis family": ["sotl", "tse_ema[ema_gamma=0.5]", "tse_ema[ema_gamma=0.9]"],
-        "The capacity family": ["vc_bound"],
+        "Built-in measures of the family “thesis”": ["sotl", "tse_ema[ema_gamma=0.5]", "tse_ema[ema_gamma=0.9]"],
+        "Built-in measures of the family “capacity”": ["vc_bound"],
         "Other measures": ["log_l3_capacity", "margin"],
     }
     assert families[0].outline == "7 measures, 7 beyond chance; the best is entropy[temperature=0], with τ = -1.00"

@@ -52,12 +52,41 @@ def test_a_dagger_marks_what_is_within_chance_and_nothing_there_is_bold():
     assert all(row[3].text.endswith("†") and not row[3].bold for row in table.rows)
     assert not any(row[4].text.endswith("†") for row in table.rows)
     assert "† marks a number within chance." in table.sentence
+    assert "The rows below the measures are not tested" in table.sentence
 
 
 def test_of_many_measures_the_best_are_shown_and_the_one_that_adds_most():
     table = compact(many())
     assert [row[0] for row in texts(table.rows)] == [BEST, FALLING, *FILLERS[:10], LONG]
     assert "Left out: 67 of 80 measures." in table.sentence
+
+
+def test_near_copies_are_left_out_first_and_only_if_measures_must_be():
+    statistics = many().statistics
+    statistics.loc[statistics.measure.isin([FALLING, *FILLERS[:2]]), "near_copy_of"] = BEST
+    table = compact(replace(many(), statistics=statistics))
+    assert [row[0] for row in texts(table.rows)] == [BEST, *FILLERS[2:13], LONG]
+    assert "Left out: 67 of 80 measures, including 3 near copies of better ones." in table.sentence
+    assert texts(compact(replace(few(), statistics=statistics[:4])).rows)[1][0] == FALLING
+
+
+def test_the_recommended_measure_is_shown_where_it_is_weak():
+    here, (group,) = many().statistics, few()._study.groups
+    elsewhere = [here[here.measure == FILLERS[50]].assign(group=name, beats_chance=True) for name in "ab"]
+    study = replace(few()._study, groups=[group, *(replace(group, name=name) for name in "ab")])
+    table = compact_table(
+        "compact", study, group, replace(many(), statistics=pd.concat([here, *elsewhere], ignore_index=True))
+    )
+    assert FILLERS[50] in [row[0] for row in texts(table.rows)]
+    assert "each column's best and the recommended measure." in table.sentence
+
+
+def test_a_compact_tables_notes_are_only_about_its_own_numbers():
+    statistics = gensweep.evaluate(runs()[["lr", "width", "gap"]].assign(norm=runs().width ** 2)).statistics
+    full, brief = (" ".join(footnotes(statistics, is_compact=each)) for each in (False, True))
+    for phrase in ("sign error", "no interval for least NCMI"):
+        assert phrase in full and phrase not in brief
+    assert "0 given width" in brief and "interval" not in brief and "ncmi_m" not in full
 
 
 def test_the_caption_names_what_partial_rho_is_beyond_and_a_row_its_fewer_runs():

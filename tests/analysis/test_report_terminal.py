@@ -49,6 +49,11 @@ def test_tau_with_tse_ema_is_shown_only_with_the_thesis(tmp_path, report):
     assert re.search(rf"{FALLING}\n? .* -1.00\n", report("t.csv", "--thesis-tables").screen)
 
 
+def test_without_tse_ema_the_report_says_why_there_are_no_verdicts(tmp_path, report):
+    runs()[["lr", "gap", FALLING]].to_csv(tmp_path / "t.csv")
+    assert "they need the measure tse_ema" in report("t.csv", "--thesis-tables").text
+
+
 def test_a_notebook_shows_the_summary_and_the_tables_as_text():
     table = awkward.runs().filter(regex=r"^(?!.*@\d)")
     findings = gensweep.evaluate(table, hparams=awkward.HPARAMS, measures=awkward.OPTIONS.measures)

@@ -3,7 +3,7 @@
 import re
 
 from gensweep.analysis.output.tables.latex import escaped, preamble, typeset
-from gensweep.analysis.output.tables.scores import HEADINGS, INTERVAL
+from gensweep.analysis.output.tables.scores import HEADINGS
 from gensweep.analysis.output.tables.table import Cell, Table
 
 _SHORTER = {HEADINGS["granulated_tau"]: "gran. τ"}
@@ -12,25 +12,30 @@ _LONGEST_PIECE = 10  # in small letters: what the names' column still holds
 
 
 def to_compact_latex(table: Table) -> str:
-    above, below = (" & ".join(map(escaped, line)) for line in zip(*map(_two_lines, table.header[1:]), strict=True))
+    above, below = (" & ".join(map(_centred, line)) for line in zip(*map(_two_lines, table.header[1:]), strict=True))
     longest = [max(column, key=_length) for column in list(zip(*table.rows, *table.foot, strict=True))[1:]]
     widest = [" & ".join(_number(cell._replace(bold=bold)) for cell in longest) for bold in (False, True)]
     numbers = "r" * (len(table.header) - 1)
+    # A rule under each heading, or those of two lines would be read across.
+    trims = ["r{4pt}", "r{2pt}", *["l{2pt}r{2pt}"] * (len(table.header) - 2)]
+    trims[-1] = trims[-1].replace("r{2pt}", "")
+    rules = "".join(rf"\cmidrule({trim}){{{column}-{column}}}" for column, trim in enumerate(trims, 1))
     shortened = [f"“{_SHORTER[name]}” is {name}." for name in table.header if name in _SHORTER]
     lines = [
         preamble(table.title),
-        r"\begingroup\fontsize{8}{9.6}\selectfont\setlength{\tabcolsep}{2.3pt}%",
+        r"\begingroup\ifdim\linewidth<3.2in\fontsize{7}{8.6}\else\fontsize{8}{9.6}\fi\selectfont",
+        r"\setlength{\tabcolsep}{4pt}% room for a dagger, which hangs",
         r"\def\textbf#1{{\fontseries{b}\selectfont#1}}% not the extended bold, which takes more room",
         "% The table fills the line, up to 4 inches. The names get what the widest numbers leave.",
         r"\edef\fullwidth{\the\dimexpr\ifdim\linewidth>4in 4in\else\linewidth\fi\relax}%",
         rf"\sbox0{{\begin{{tabular}}{{{numbers}}}" + r" \\ ".join([above, below, *widest]) + r"\end{tabular}}%",
-        r"\edef\namewidth{\the\dimexpr\fullwidth-\wd0-\tabcolsep-1pt\relax}%",
+        r"\edef\namewidth{\the\dimexpr\fullwidth-\wd0\relax}%",
         r"\def\name{\raggedright\hangindent0.6em\relax}%",
-        rf"\noindent\begin{{tabular}}{{@{{}}p{{\namewidth}}{numbers}}}",
+        rf"\noindent\begin{{tabular}}{{@{{}}p{{\namewidth}}@{{\hspace{{\tabcolsep}}}}{numbers}}}",
         r"\toprule",
         rf" & {above} \\",
         rf"{escaped(table.header[0])} & {below} \\",
-        r"\midrule",
+        rules,
         *map(_row, table.rows),
         *([r"\midrule", *map(_row, table.foot)] if table.foot else []),
         r"\bottomrule\addlinespace[2pt]",
@@ -42,10 +47,12 @@ def to_compact_latex(table: Table) -> str:
 
 
 def _two_lines(heading: str) -> tuple[str, str]:
-    if heading == INTERVAL:  # its column is wide enough
-        return "", heading
     above, _, below = _SHORTER.get(heading, heading).rpartition(" ")
     return above, below
+
+
+def _centred(heading: str) -> str:
+    return rf"\multicolumn{{1}}{{c}}{{{escaped(heading)}}}"
 
 
 def _length(cell: Cell) -> tuple[bool, int]:
@@ -73,6 +80,8 @@ def _breakable(name: str) -> str:
     for piece in _PIECE.findall(name):
         if len(piece) + sum(letter.isupper() for letter in piece) > _LONGEST_PIECE or not piece.isascii():
             parts += [escaped(letter) + r"\penalty5000{}" for letter in piece]
+        elif piece == "=":  # rather before the bracket
+            parts.append(r"=\penalty500{}")
         elif piece in "[(":
             parts.append(r"\allowbreak{}" + escaped(piece))
         elif piece[-1].isalnum() or piece in " ])":

@@ -2,13 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 
 import pandas as pd
 
 from gensweep.analysis.output.appendix import Printed
-from gensweep.analysis.output.tables.scores import interval
+from gensweep.analysis.output.tables.scores import HEADINGS, interval
 from gensweep.analysis.output.tables.table import Table, cell, plain_table
 from gensweep.analysis.thesis.against import Comparison
+
+_HEADINGS = {"median_published": "published", "tau": "τ", "tau_ceiling": "ceiling"}
 
 
 def comparison_table(comparison: Comparison) -> Table:
@@ -20,9 +23,9 @@ def comparison_table(comparison: Comparison) -> Table:
     shown = values.drop(columns="reason")
     if any(values["reason"]):
         shown["reason"] = values["reason"]
-    return plain_table(
-        "against-thesis", "Beside the thesis's runs", sentence, shown, {"median": ".5g", "median_published": ".5g"}
-    )
+    forms = {"median": ".5g", "median_published": ".5g"}
+    table = plain_table("against-thesis", "Beside the thesis's runs", sentence, shown, forms)
+    return replace(table, header=[_HEADINGS.get(name, name) for name in table.header])
 
 
 def scores_tables(comparison: Comparison) -> list[Table]:
@@ -32,7 +35,7 @@ def scores_tables(comparison: Comparison) -> list[Table]:
 def _scores_table(group: str, values: pd.DataFrame) -> Table:
     header = ["measure", "statistic", "rerun", "rerun's 95% interval", "appendix", "appendix's 95% interval", "printed"]
     rows = [
-        [cell(row.measure), cell(row.statistic)]
+        [cell(row.measure), cell(HEADINGS[str(row.statistic)])]
         + [shown for side in ("rerun", "appendix") for shown in (cell(getattr(row, side)), interval(row, side))]
         + [cell(row.printed)]
         for row in values.itertuples()
@@ -47,7 +50,7 @@ def _scores_table(group: str, values: pd.DataFrame) -> Table:
 def printed(comparison: Comparison) -> Iterator[Printed]:
     """The same tables, cut to fit a terminal of 80 columns."""
     table = comparison_table(comparison)
-    header = ["group", "quantity", "runs", "median", "published", "ratio", "tau", "ceiling"]
+    header = [name for name in table.header if name != "reason"]
     reasons = [f"{row.group}, {row.quantity}: {row.reason}." for row in comparison.summary.itertuples() if row.reason]
     rows = [row[: len(header)] for row in table.rows]
     yield Printed(table.title, [(header, rows)], 2, [table.sentence, *reasons, *comparison.notes])
