@@ -117,7 +117,7 @@ def _examine_group(study: Study, group: Group, arrays: GroupArrays, groups: int,
     mark_wrong_signs(own, parts)
     mark_near_copies(own, measures)
     usable = [row for row in own if row["measure"] not in study.held_out] or own
-    ceiling = find_ceiling(study, group, usable)
+    ceiling = find_ceiling(study, group, usable, baseline)
     rows["ceilings"].append(ceiling)
     rows["next_runs"].append(plan_next_runs(arrays, usable, measures, ceiling, groups))
     yield

@@ -24,6 +24,7 @@ LEAST_GROWTH = 2  # a lopsided interval can hold 0 though the lead is many stand
 MOST_GROWTH = 20  # a study that is more times larger than this is no next step
 MOST_GROWTH_IN_SEEDS = 10
 SMALL_LEAD = 0.05  # in |τ|; a lead below it hardly matters
+TAUS_TO_SHOW = (USEFUL_TAU, 0.3, 0.2)  # the first that the ceiling allows; a lower ceiling may well be 0
 
 
 def plan_next_runs(
@@ -37,7 +38,8 @@ def plan_next_runs(
     if groups == 1:
         group = "this study"  # a lone group is called "all", which reads badly
     if not any(each["beats_chance"] for each in statistics):
-        return row | _to_beat_chance(group, row["configurations"], len(measures), groups, ceiling)
+        covered = [each["configurations"] for each in statistics if "tau_gap" in each]
+        return row | _to_beat_chance(group, row["configurations"], covered, len(measures), groups, ceiling)
 
     best, *others = names
     row["best"] = best
@@ -45,11 +47,13 @@ def plan_next_runs(
         return row | _advice(
             "no_forecast", f"In {group}, {best} has no other measure to lead, so there is nothing to settle."
         )
-    other = next((name for name in others if not is_near_copy(measures[name], measures[best])), None)
+    other = next((name for name in others if not _does_as_well(arrays, measures[best], measures[name])), None)
     if other is None:
         sentence = f"In {group}, every other measure is a near copy of {best}, so use whichever costs least."
         return row | {"other": others[0]} | _advice("near_copy", sentence)
-    start = f"In {group}," if other == others[0] else f"In {group}, leaving aside the near copies of {best},"
+    start = f"In {group},"
+    if other != others[0]:
+        start += f" leaving aside the near copies of {best} that do about as well,"
     return row | {"other": other} | _to_settle(arrays, measures, best, other, start)
 
 
@@ -57,24 +61,49 @@ def _advice(advice: str, sentence: str, **numbers: float) -> Row:
     return {"advice": advice, "sentence": sentence, **numbers}
 
 
-def _to_beat_chance(group: str, configurations: int, measures: int, groups: int, ceiling: Row) -> Row:
-    needed = rounded_up(configurations_to_show(USEFUL_TAU, measures * groups))
-    among = f" among {measures:,} measures" if measures > 1 else ""
-    among += f" in one of {groups} groups" if groups > 1 else ""
-    if configurations < needed:
-        sentence = (
-            f"To show a τ of {USEFUL_TAU}{among}, {group} would need about {needed} configurations; "
-            f"it has {configurations}."
-        )
+def _does_as_well(arrays: GroupArrays, best: np.ndarray, other: np.ndarray) -> bool:
+    """Whether the other is a near copy, and the lead between them is unsettled or too small to matter."""
+    if not is_near_copy(other, best):
+        return False
+    found = compare(arrays, best, other)
+    return found["outcome"] == "undecided" or abs(found["difference"]) < SMALL_LEAD
+
+
+def _to_beat_chance(
+    group: str, configurations: int, covered: list[int], measures: int, groups: int, ceiling: Row
+) -> Row:
+    """`covered` is how many of the group's configurations each measure has values for."""
+    tau = next((each for each in TAUS_TO_SHOW if each <= ceiling.get("ceiling", 1)), None)
+    is_noisy = ceiling["noise_dominates"] or tau != USEFUL_TAU
+    sentences = [_against_noise(group, ceiling)] if is_noisy else []
+    if tau is None:
+        return _advice("nothing_beats_chance", sentences[0])
+
+    needed, most = rounded_up(configurations_to_show(tau, measures * groups)), max(covered)
+    aim = f"a τ of {tau}"
+    aim += f" among {measures:,} measures" if measures > 1 else ""
+    aim += f" in one of {groups} groups" if groups > 1 else ""
+    if most < needed:
+        has = f"it has {configurations:,}"
+        has += f", but no measure has values for more than {most:,}" if most < configurations else ""
+        sentences.append(f"To show {aim}, {group} would need about {needed} configurations; {has}.")
     else:
-        sentence = f"The {configurations:,} configurations of {group} are enough to show a τ of {USEFUL_TAU}{among}"
-        sentence += "." if ceiling["noise_dominates"] else ", so other measures are more likely to help than more runs."
-    if ceiling["noise_dominates"]:
-        remedy = "add seeds, which make a small τ easier to show"
-        if ceiling["noise_from"] == "test_set":
-            remedy = "use a larger test set"
-        sentence += f" Since noise dominates, first widen the grid so that the gaps differ more, or {remedy}."
-    return _advice("nothing_beats_chance", sentence, configurations_needed=needed, to_show=USEFUL_TAU)
+        which = f"of {group}" if most == configurations else f"that a measure has values for in {group}"
+        sentence = f"The {most:,} configurations {which} are enough to show {aim}"
+        if short := sum(count < needed for count in covered):
+            sentence += f", but {short:,} of the measures {'has' if short == 1 else 'have'} values for too few of them"
+        elif not is_noisy:
+            sentence += ", so other measures are more likely to help than more runs"
+        sentences.append(f"{sentence}.")
+    return _advice("nothing_beats_chance", " ".join(sentences), configurations_needed=needed, to_show=tau)
+
+
+def _against_noise(group: str, ceiling: Row) -> str:
+    why = "noise dominates" if ceiling["noise_dominates"] else "the ceiling is low"
+    remedy = "add seeds, which make a small τ easier to show"
+    if ceiling["noise_from"] == "test_set":
+        remedy = "use a larger test set"
+    return f"Since {why} in {group}, first widen the grid so that the gaps differ more, or {remedy}."
 
 
 def _to_settle(arrays: GroupArrays, measures: dict[str, np.ndarray], best: str, other: str, start: str) -> Row:

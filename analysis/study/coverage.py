@@ -8,7 +8,7 @@ import pandas as pd
 
 from gensweep.analysis.sources.cells import label
 from gensweep.analysis.sources.source import Source
-from gensweep.analysis.study.schema import Group, is_enough
+from gensweep.analysis.study.schema import Group, in_group, is_enough
 from gensweep.analysis.wording import counted, first_few
 from gensweep.format.versions import CODE
 
@@ -20,8 +20,8 @@ def describe_coverage(source: Source, groups: Sequence[Group], measures: list[st
     unscored = {name: tuple(group.name for group in groups if name not in group.measures) for name in measures}
     for where, names in _alike(unscored).items():
         yield (
-            f"No final row for {first_few(names, 8)} in {first_few(where, 6)}: only runs that stand with their final "
-            f"value at a snapshot have one. {_final_remedy(source, names)}"
+            f"No final row for {first_few(names, 8)}{in_group(first_few(where, 6), groups)}: only runs that stand with "
+            f"their final value at a snapshot have one. {_final_remedy(source, names)}"
         )
 
 
@@ -36,7 +36,7 @@ def warn_of_subsets(source: Source, groups: Sequence[Group]) -> Iterator[str]:
             only_converged = converged[has_value].all() and not converged.all()
             if has_value.sum() > 1 and (only_converged or not is_enough(has_value.sum(), len(values))):
                 which = ", all of which converged" if only_converged else ""
-                subsets[str(name)] += (f"{has_value.sum()} of {len(values)} runs in {group.name}{which}",)
+                subsets[str(name)] += (f"{has_value.sum()} of {len(values)} runs{in_group(group.name, groups)}{which}",)
     for counts, names in _alike(subsets).items():
         sentence = (
             f"{first_few(names, 8)} {'is' if len(names) == 1 else 'are'} scored on only {first_few(counts, 6, '; ')}. "
@@ -55,7 +55,8 @@ def _passed_over(groups: Sequence[Group]) -> Iterator[str]:
         for each in group.trajectories.measures:
             counts = {str(at): each.at[at].count() for at in group.trajectories.passed_over(each)}
             for count, times in _alike(counts).items():
-                places[each.name] += (f"at {first_few(times, 12)} in {group.name} ({count} of {len(group.gap)} runs)",)
+                where = in_group(group.name, groups)
+                places[each.name] += (f"at {first_few(times, 12)}{where} ({count} of {len(group.gap)} runs)",)
     if listed := [f"{first_few(names, 8)} {first_few(where, 6)}" for where, names in _alike(places).items()]:
         yield (
             "Passed over, as under three quarters of the runs have a value, and so neither making nor breaking an "

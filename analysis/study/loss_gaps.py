@@ -7,7 +7,7 @@ import pandas as pd
 
 from gensweep.analysis.errors import AnalysisError
 from gensweep.analysis.sources.cells import label, level
-from gensweep.analysis.study.schema import LOSS_GAP, Group
+from gensweep.analysis.study.schema import LOSS_GAP, Group, in_group
 from gensweep.analysis.wording import counted, first_few
 
 
@@ -45,8 +45,8 @@ def doubt_mixed_losses(groups: Sequence[Group], runs: pd.DataFrame) -> Iterator[
         varying = [name for name in cells if name in group.hparams and cells[name].nunique() > 1]
         if group.gap_is_loss and varying:
             yield (
-                f"In {group.name} the loss itself varies, so the gaps are in different units, and a measure can "
-                f"score by following those; --group {varying[0]} compares runs of one loss."
+                f"The loss itself varies{in_group(group.name, groups)}, so the gaps are in different units, and a "
+                f"measure can score by following those; --group {varying[0]} compares runs of one loss."
             )
 
 

@@ -1,11 +1,13 @@
 """What a study holds."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import pandas as pd
 
 from gensweep.analysis.options import ReportOptions
+from gensweep.analysis.sources.source import UNGROUPED
 from gensweep.format.snapshots import Snapshot
 from gensweep.traits import Traits
 
@@ -15,6 +17,11 @@ LOSS_GAP = "test loss minus training loss"
 def is_enough(having: int, runs: int) -> bool:
     """Whether so many runs with a value can speak for all of them."""
     return 4 * having >= 3 * runs
+
+
+def in_group(name: str, groups: Sequence["Group"]) -> str:
+    """The words " in NAME", or none if the runs are not grouped, where "in all" would read as a total."""
+    return "" if [group.name for group in groups] == [UNGROUPED] else f" in {name}"
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import pandas as pd
 from gensweep.analysis.sources.cells import label
 from gensweep.analysis.sources.source import Source
 from gensweep.analysis.study.design import codes_of
-from gensweep.analysis.study.schema import Group
+from gensweep.analysis.study.schema import Group, in_group
 from gensweep.analysis.wording import counted, first_few
 
 COPY = "the same network as another run"
@@ -43,7 +43,7 @@ def warn_of_shared_paths(source: Source, groups: list[Group]) -> Iterator[str]:
         if "schedule" in runs and "max_epochs" in runs:  # under cosine, max_epochs changes every step
             shared = shared.assign(max_epochs=runs["max_epochs"].where(runs["schedule"].map(label) == "cosine"))
         if count := (codes_of(runs[stopping]).groupby(codes_of(shared)).transform("nunique") > 1).sum():
-            counts.append(f"{count} of {len(runs)} runs in {group.name}")
+            counts.append(f"{count} of {len(runs)} runs{in_group(group.name, groups)}")
             settings.update(stopping)
     if counts:
         names = sorted(settings)

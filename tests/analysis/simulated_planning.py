@@ -5,6 +5,7 @@ In all of them the gap and the measures follow the hyper-parameters.
 
 import logging
 import sys
+from contextlib import suppress
 from itertools import product
 
 import numpy as np
@@ -17,6 +18,7 @@ from gensweep.analysis.findings.next_runs import plan_next_runs
 from gensweep.analysis.findings.sample import GroupArrays
 from gensweep.analysis.statistics import kendall_tau
 from gensweep.analysis.statistics.ceiling import ceiling_from_noise, ceiling_without_noise, sampling_variance
+from gensweep.analysis.statistics.counts import UndefinedStatistic
 from gensweep.analysis.statistics.near_copies import near_copies
 from gensweep.analysis.statistics.power import USEFUL_TAU, chance_of_showing, tau_to_beat_chance
 
@@ -34,7 +36,7 @@ def following(grid, random, standardise=True):
 
 def noisy_gaps(kind, seeds, share, random):
     """Each run's configuration and true gap, and 41 draws of its observed gap."""
-    grid = grid_of((5, 3, 3))
+    grid = grid_of((4, 3, 1) if kind == "12 configurations" else (5, 3, 3))
     truth, spread = following(grid, random), np.ones(len(grid))
     if kind == "two clusters":
         truth = truth + 20 * (grid[:, 0] < 2)
@@ -45,21 +47,27 @@ def noisy_gaps(kind, seeds, share, random):
     sizes = {
         "1 to 5": random.integers(1, 6, len(grid)),
         "3 for a fifth of them": 1 + 2 * (np.arange(len(grid)) % 5 == 2),
+        "2 for a fifth of them": 1 + (np.arange(len(grid)) % 5 == 2),
+        "2 for the lowest fifth": 1 + (truth <= np.sort(truth)[8]),
     }
     configurations = np.repeat(np.arange(len(grid)), sizes.get(seeds, seeds))
     shape = (41, len(configurations))
     noise = random.standard_t(2, shape) if kind == "heavy-tailed noise" else random.normal(size=shape)
     gaps = truth[configurations] + np.sqrt(share / (1 - share)) * spread[configurations] * noise
+    if kind == "one failed repeat":
+        gaps[:, random.choice(np.flatnonzero(np.diff(configurations) == 0))] = -100
     return configurations, truth[configurations], np.round(gaps) if kind == "tied gaps" else gaps
 
 
 def ceilings_with_seeds(kind, seeds, share, count):
+    """A row for each trial whose seeds support a ceiling."""
     rows = []
     for trial in range(count):
         configurations, truth, (gap, *others) = noisy_gaps(kind, seeds, share, np.random.default_rng(trial))
-        ceiling = _from_seeds(gap, configurations)
-        dominates = ceiling < ceiling_without_noise(gap, configurations) / 2
-        rows.append((np.mean([kendall_tau(truth, each) for each in others]), ceiling, dominates))
+        with suppress(UndefinedStatistic):
+            ceiling = _from_seeds(gap, configurations)
+            dominates = ceiling < ceiling_without_noise(gap, configurations) / 2
+            rows.append((np.mean([kendall_tau(truth, each) for each in others]), ceiling, dominates))
     return pd.DataFrame(rows, columns=["true", "found", "dominates"])
 
 
@@ -93,13 +101,21 @@ def ceiling_tables():
         error = np.sqrt(np.mean((rows.found - rows.true) ** 2))
         return f"{rows.true.mean():.2f}", f"{rows.found.mean():.2f}", f"{error:.2f}", f"{rows.dominates.mean():.0%}"
 
-    results = "true ceiling", "mean estimate", "RMS error", "noise dominates"
+    results = "true ceiling", "mean estimate", "RMS error", "under half"
     heading("gaps and noise", "seeds", *results)
     cases = [("normal", 2, 0.1), ("normal", 2, 0.3), ("normal", 2, 0.8), ("normal", 4, 0.3), ("normal", 4, 0.8)]
-    cases += [("normal", 4, 0.9999), ("normal", "1 to 5", 0.3), ("normal", "3 for a fifth of them", 0.3)]
+    cases += [("normal", 4, 0.9999), ("normal", "1 to 5", 0.3)]
+    cases += [("12 configurations", 2, 0.3), ("12 configurations", 2, 0.9999)]
     kinds = "two clusters", "skewed gaps", "tied gaps", "uneven noise", "heavy-tailed noise"
     for kind, seeds, share in cases + [(kind, 3, 0.3) for kind in kinds]:
         line(kind, seeds, *cells(ceilings_with_seeds(kind, seeds, share, 200)))
+    heading("gaps and noise", "seeds", "trials with a ceiling", *results)
+    cases = [("normal", "2 for a fifth of them", share) for share in (0.02, 0.3, 0.9999)]
+    cases += [("normal", "3 for a fifth of them", 0.3), ("normal", "2 for the lowest fifth", 0.1)]
+    cases += [(kind, "2 for a fifth of them", 0.02) for kind in ("one failed repeat", *kinds)]
+    for kind, seeds, share in cases:
+        rows = ceilings_with_seeds(kind, seeds, share, 200)
+        line(kind, seeds, f"{len(rows) / 200:.0%}", *cells(rows))
     heading("test examples", "correlation of errors", *results)
     for examples, correlation in (300, 0.5), (2000, 0.5), (10_000, 0.5), (2000, 0.2), (2000, 0.8):
         line(f"{examples:,}", correlation, *cells(ceilings_of_a_test_set(examples, correlation, 100)))
@@ -150,7 +166,8 @@ def forecast_table():
     def rate(settled):
         return f"{settled.mean():.0%} of {settled.count()}" if settled.count() else "never advised"
 
-    heading("configurations", "seeds", "seeds' noise", "settled by the configurations", "by the seeds", "by doubling")
+    results = "settled by the configurations advised", "by the seeds advised", "by doubling"
+    heading("configurations", "seeds", "seeds' noise", *results)
     for configurations, seeds, luck in (24, 1, 0.2), (45, 1, 0.2), (100, 1, 0.2), (24, 3, 0.2), (24, 3, 0.8):
         rows = forecasts(configurations, seeds, luck, 800)
         more = rows[rows.advice == "run_more"]
@@ -177,7 +194,8 @@ def detections(levels, seeds, tau, measures, count):
 
 
 def power_table():
-    heading("grid", "seeds", "measures", "τ said to be needed", "rightly says what beats chance", "forecast", "found")
+    results = "that rightly says whether it beats chance", "power forecast", "found"
+    heading("grid", "seeds", "measures", "τ said to be needed", *results)
     for levels, seeds, measures in ((4, 3), 1, 3), ((4, 3), 3, 3), ((6, 4), 1, 3), ((7, 5), 1, 4):
         size, rows = int(np.prod(levels)), detections(levels, seeds, USEFUL_TAU, measures, 150)
         needed = tau_to_beat_chance(size, measures)

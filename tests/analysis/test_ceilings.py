@@ -10,7 +10,12 @@ from scipy.stats import rankdata
 
 from gensweep import evaluate, load
 from gensweep.analysis.findings.schema import remarks
-from gensweep.analysis.statistics.ceiling import ceiling_from_noise, ceiling_from_seeds, ceiling_without_noise
+from gensweep.analysis.statistics.ceiling import (
+    ceiling_from_noise,
+    ceiling_from_seeds,
+    ceiling_from_some_seeds,
+    ceiling_without_noise,
+)
 from tests.analysis.simulated_planning import ceilings_of_a_test_set, ceilings_with_seeds
 
 
@@ -50,6 +55,10 @@ def test_normal_gaps_give_the_closed_form(share):
     expected = 2 / math.pi * math.asin(math.sqrt(1 - share))
     assert ceiling_from_seeds(gap, labels) == pytest.approx(expected, abs=0.02)
     assert ceiling_from_noise(gap, np.full(8000, share), np.arange(8000)) == pytest.approx(expected, abs=0.02)
+    some = (labels < 600) | (np.arange(8000) % 4 == 0)
+    ceiling, low, high = ceiling_from_some_seeds(gap[some], labels[some])
+    assert ceiling == pytest.approx(expected, abs=0.03)
+    assert low < ceiling < high < low + 0.1
 
 
 @pytest.mark.parametrize("kind", ["two clusters", "skewed gaps", "tied gaps", "uneven noise", "heavy-tailed noise"])
@@ -75,12 +84,57 @@ def test_the_test_set_is_not_counted_again_beside_seeds():
     assert (known.noise_from, known.noise_dominates) == ("seeds", False)
 
 
-def test_dominating_noise_is_named_and_a_measure_that_sees_the_luck_is_explained():
+def test_dominating_noise_is_named_unless_a_measure_is_well_above_the_ceiling():
     runs = runs_of(4, noise=0.02).assign(lucky=lambda runs: -runs.test_acc)
-    row = ceiling_of(runs, measures="lucky")
-    assert row.noise_dominates
-    assert row.sentence.startswith("Noise dominates in this study")
-    assert "sees part of each seed's luck" in row.sentence
+    plain, lucky = ceiling_of(runs), ceiling_of(runs, measures="lucky")
+    assert plain.noise_dominates
+    assert plain.sentence.startswith("Noise dominates in this study")
+    assert (lucky.ceiling, lucky.noise_from, lucky.noise_dominates) == (plain.ceiling, "seeds", False)
+    assert "dominates" not in lucky.sentence
+    assert "sees part of each seed's luck" in lucky.sentence
+
+
+def test_a_ceiling_that_the_hyper_parameters_refute_is_withheld():
+    runs = runs_of(1, noise=0.0005, configurations=48)
+    runs = runs.assign(width=runs.lr % 6, lr=runs.lr // 6)
+    options = {"gap": "train_acc-test_acc", "hparams": ["lr", "width"], "measures": "m"}
+    findings = evaluate(runs, test_size=100, **options)
+    row = findings.ceilings.iloc[0]
+    assert findings.baselines.tau_hparams[0] > 0.85
+    assert np.isnan(row.ceiling)
+    assert (row.noise_from, row.noise_dominates, row.sentence) == ("", False, "")
+    assert "hyper-parameters" in remarks(row.reason)["ceiling"]
+    assert evaluate(runs, test_size=1_000_000, **options).ceilings.ceiling[0] > 0.9
+
+
+@pytest.mark.parametrize(("configurations", "repeats"), [(45, 4), (45, 7), (4, 4)])
+def test_too_few_repeats_leave_the_test_set_or_a_reason(configurations, repeats):
+    runs = runs_of(2, configurations=configurations).query(f"seed == 0 or lr < {repeats}")
+    row = ceiling_of(runs)
+    assert np.isnan([row.ceiling, row.seed_share]).all()
+    assert "fewer than 8" in remarks(row.reason)["seed_share"]
+    assert ceiling_of(runs, test_size=10_000).noise_from == "test_set"
+
+
+def test_many_seeds_of_two_configurations_do_not_stand_for_the_grid():
+    assert np.isnan(ceiling_of(runs_of(20).query("seed == 0 or lr < 2")).ceiling)
+
+
+@pytest.mark.parametrize("repeats", [4, 9, 14, 25, 45])
+def test_one_failed_repeat_moves_the_ceiling_little_or_withholds_it(repeats):
+    runs = runs_of(2, noise=0.0003, configurations=45).query(f"seed == 0 or lr < {repeats}")
+    row = ceiling_of(runs.assign(test_acc=runs.test_acc.mask(runs.index == 1, 0.99)))
+    assert not row.noise_dominates
+    assert row.ceiling > 0.8 or (repeats < 14 and np.isnan(row.ceiling))
+
+
+def test_a_few_repeats_give_a_ceiling_near_the_truth_or_none():
+    for seeds in "2 for a fifth of them", "2 for the lowest fifth":
+        clear = ceilings_with_seeds("normal", seeds, 0.05, 12)
+        assert len(clear) == 12
+        assert clear.found.mean() == pytest.approx(clear.true.mean(), abs=0.04)
+    pure_noise = ceilings_with_seeds("normal", "2 for a fifth of them", 0.9999, 60)
+    assert (pure_noise.found > 0.2).sum() <= 1
 
 
 def test_one_seed_gives_a_figure_that_ignores_seeds_in_any_unit():
@@ -93,7 +147,7 @@ def test_one_seed_gives_a_figure_that_ignores_seeds_in_any_unit():
     without_training = runs.drop(columns="train_acc").rename(columns={"test_acc": "test_accuracy"})
     for same, gap in (in_percent, "train_acc-test_acc"), (runs, "test_error"), (runs, "gap"), (without_training, "gap"):
         assert ceiling_of(same, gap, test_size=10_000).ceiling == pytest.approx(row.ceiling, abs=0.01)
-    assert ceiling_of(runs, test_size=1000).ceiling < row.ceiling - 0.1
+    assert ceiling_of(runs, test_size=4000).ceiling < row.ceiling - 0.1
 
 
 @pytest.mark.parametrize(
@@ -125,9 +179,14 @@ def test_seeds_of_one_configuration_have_no_ceiling():
     assert "one configuration" in ceiling_of(runs_of(6, configurations=1), test_size=100).reason
 
 
-@pytest.mark.parametrize("kept", ["seed < 3", "seed == 0", "seed == 0 or lr < 3"])
+@pytest.mark.parametrize("kept", ["seed < 3", "seed == 0", "seed == 0 or lr < 3", "seed == 0 or lr < 14"])
 def test_the_order_of_the_rows_changes_nothing(kept):
-    runs = runs_of(3).query(kept).round(3).assign(other=lambda runs: runs.m + np.sin(9 * runs.m))
+    runs = (
+        runs_of(3, noise=0.002, configurations=36)
+        .query(kept)
+        .round(3)
+        .assign(other=lambda runs: runs.m + np.sin(9 * runs.m))
+    )
     options = {"gap": "train_acc-test_acc", "hparams": "lr", "measures": ["m", "other"], "test_size": 5000}
     first, second = evaluate(runs, **options), evaluate(runs.sample(frac=1, random_state=1), **options)
     assert first.ceilings.ceiling.notna().all()

@@ -70,13 +70,20 @@ def test_the_advised_configurations_mostly_settle_the_lead():
     assert rows.with_configurations.mean() > max(0.5, rows.with_twice.mean())
 
 
-def advice_for(size=40, seeds=1, luck=0, **noise):
+def runs_for(size=40, seeds=1, luck=0, **noise):
     """Each measure is the gap with so much noise."""
     random = np.random.default_rng(3)
     runs = pd.DataFrame({"lr": np.repeat(np.arange(size), seeds), "seed": [*range(seeds)] * size})
     gap = random.normal(size=size)[runs.lr] + luck * random.normal(size=len(runs))
-    runs = runs.assign(gap=gap, **{name: gap + each * random.normal(size=len(runs)) for name, each in noise.items()})
-    return evaluate(runs, hparams="lr", measures=list(noise)).next_runs.iloc[0]
+    return runs.assign(gap=gap, **{name: gap + each * random.normal(size=len(runs)) for name, each in noise.items()})
+
+
+def findings_of(runs):
+    return evaluate(runs, hparams="lr", measures=list(runs.columns[3:]))
+
+
+def advice_for(*sizes, **options):
+    return findings_of(runs_for(*sizes, **options)).next_runs.iloc[0]
 
 
 def test_a_clear_lead_needs_no_more_runs():
@@ -90,6 +97,47 @@ def test_a_near_copy_is_passed_over():
     row = advice_for(good=0.06, twin=0.06, poor=2)
     assert (row.advice, row.other) == ("settled", "poor")
     assert f"leaving aside the near copies of {row.best}" in row.sentence
+
+
+@pytest.mark.parametrize("others", [{}, {"twin": 0.012}, {"poor": 2}])
+def test_a_near_copy_that_is_clearly_behind_is_not_offered_instead(others):
+    findings = findings_of(runs_for(200, good=0.01, worse=0.14, **others))
+    row = findings.next_runs.iloc[0]
+    assert findings.statistics.set_index("measure").near_copy_of["worse"] == row.best
+    assert (row.advice, row.other) == ("settled", "worse")
+
+
+def test_a_settled_lead_over_a_near_copy_may_be_too_small_to_matter():
+    findings = findings_of(runs_for(200, good=0.01, worse=0.05))
+    assert 0 < findings.leaders.difference_low[0] < findings.leaders.difference[0] < 0.05
+    assert findings.next_runs.advice[0] == "near_copy"
+
+
+def test_only_the_configurations_that_a_measure_has_can_be_enough():
+    runs = runs_for(80, a=99, b=99)
+    runs["b"] = runs.b.where(runs.lr < 8)
+    alone, beside = (findings_of(each).next_runs.sentence[0] for each in (runs.drop(columns="a"), runs))
+    assert "enough" not in alone
+    assert "it has 80, but no measure has values for more than 8" in alone
+    assert beside.endswith("but 1 of the measures has values for too few of them.")
+    assert findings_of(runs.assign(a=runs.a.where(runs.lr < 60))).next_runs.sentence[0].startswith("The 60 config")
+
+
+def test_the_advice_never_aims_above_the_ceiling():
+    aims = set()
+    for luck in 1.5, 2, 2.5, 3, 4, 30:
+        findings = findings_of(runs_for(20, 3, luck, a=999))
+        row, ceiling = findings.next_runs.iloc[0], findings.ceilings.ceiling[0]
+        if ceiling < 0.4:
+            assert row.sentence.startswith("Since noise dominates in this study, first widen the grid")
+        if ceiling < 0.2:
+            assert pd.isna([row.to_show, row.configurations_needed]).all()
+            assert "configurations" not in row.sentence
+        else:
+            assert row.to_show <= ceiling
+            assert row.configurations_needed >= configurations_to_show(row.to_show, 1)
+        aims.add("none" if ceiling < 0.2 else "lower" if ceiling < 0.4 else "usual")
+    assert aims >= {"none", "lower"}
 
 
 def test_equal_measures_get_no_forecast_from_their_lead():

@@ -48,7 +48,7 @@ def test_stopped_runs_without_a_final_value_are_counted_and_lose_no_onset(caplog
     assert rows.runs[rows.passed_over].to_dict() == {8: 16, 16: 8}
     assert (found.onsets.epoch[0], found.onsets.epochs_looked_at[0]) == (4, 4)
     assert "no final value to stand with: 16 runs. Give each run's final value in a column 'margin'." in caplog.text
-    assert "margin at 8 in all (16 of 24 runs), at 16 in all (8 of 24 runs)" in caplog.text
+    assert "margin at 8 (16 of 24 runs), at 16 (8 of 24 runs)" in caplog.text
 
 
 @pytest.mark.parametrize(("having", "counts"), [(2, False), (17, False), (18, True)])
@@ -106,8 +106,14 @@ def test_final_values_that_only_stand_at_a_snapshot_have_no_row(at, caplog):
     table = table.assign(margin=margin[is_quick], **{f"margin@{at}": margin if at == "16" else margin[is_quick]})
     table["epochs@loss=0.1"] = table.epochs[is_quick]
     assert gensweep.evaluate(table).statistics.measure.tolist() == ["noise"]
-    assert "No final row for margin in all" in caplog.text
+    assert "No final row for margin: only" in caplog.text
     assert gensweep.evaluate(table.assign(margin=margin)).statistics.measure.tolist() == ["noise", "margin"]
+
+
+def test_a_warning_names_no_group_where_the_runs_are_not_grouped():
+    table = runs()[["lr", "width", "gap", "noise"]]
+    summary = gensweep.evaluate(table.assign(noise=table.noise[:8])).summary
+    assert any(each.startswith("noise is scored on only 8 of 24 runs. ") for each in summary)
 
 
 def test_a_measure_of_the_converged_runs_alone_is_warned_of(tmp_path):
