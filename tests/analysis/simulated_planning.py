@@ -98,6 +98,8 @@ def line(*cells):
 
 def ceiling_tables():
     def cells(rows):
+        if rows.empty:
+            return ["none"] * 4
         error = np.sqrt(np.mean((rows.found - rows.true) ** 2))
         return f"{rows.true.mean():.2f}", f"{rows.found.mean():.2f}", f"{error:.2f}", f"{rows.dominates.mean():.0%}"
 
