@@ -187,7 +187,7 @@ def test_the_order_of_the_rows_changes_nothing(kept):
         .round(3)
         .assign(other=lambda runs: runs.m + np.sin(9 * runs.m))
     )
-    options = {"gap": "train_acc-test_acc", "hparams": "lr", "measures": ["m", "other"], "test_size": 5000}
+    options = {"gap": "train_acc-test_acc", "hparams": "lr", "measures": ["m", "other"], "test_size": 20_000}
     first, second = evaluate(runs, **options), evaluate(runs.sample(frac=1, random_state=1), **options)
     assert first.ceilings.ceiling.notna().all()
     pd.testing.assert_frame_equal(first.ceilings, second.ceilings, check_exact=True)
