@@ -41,8 +41,8 @@ def add_partial_rho(row: Estimates, arrays: GroupArrays, values: np.ndarray) -> 
             low, high, p = jackknife(rho, without_each_configuration(effects, ranked, others))
             if p <= LEVEL < link:
                 row.remark(
-                    "partial_rho",
-                    "its interval is widened to 0, as a closer fit of the hyper-parameters may explain it",
+                    "partial_rho_interval",
+                    "widened to 0, as a closer fit of the hyper-parameters may explain it",
                 )
                 low, high = min(low, 0.0), max(high, 0.0)
             row.values |= {"partial_rho_low": low, "partial_rho_high": high, "partial_rho_p": max(p, link)}

@@ -44,7 +44,7 @@ class Estimates:
 
     def interval(self, name: str, topic: str, resampled: np.ndarray) -> None:
         value = self.values[name]
-        with self.attempt(topic, f"no interval for {name}, as " if name != topic else "no interval, as "):
+        with self.attempt(f"{name}_interval", "none, as "):
             low, high = ncmi_interval(value, resampled) if topic == "ncmi" else percentile_interval(resampled)
             self.values |= {f"{name}_low": min(low, value), f"{name}_high": max(high, value)}
 

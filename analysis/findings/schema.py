@@ -207,7 +207,7 @@ def frame(rows: list[dict], columns: Columns) -> pd.DataFrame:
 
 
 def remarks(reason: str) -> dict[str, str]:
-    """A `reason` cell by topic: tau_gap, ncmi, granulated_tau, tau_tse_ema, sign_error, intervals or chance."""
+    """A `reason` cell by topic: a statistic such as tau_gap or ncmi, its interval, `intervals` or `chance`."""
     return {topic: why for topic, _, why in (part.partition(": ") for part in reason.split("; ") if part)}
 
 

@@ -125,7 +125,7 @@ def remark_on_draws(row: Estimates, sample: Sample, as_published: bool = False) 
     if not sample.can_resample:
         row.remark("intervals", f"none from fewer than {LEAST_UNITS} runs")
     elif as_published:
-        row.remark("intervals", "none for NCMI as published, since a resample has no row order")
+        row.remark("ncmi_interval", "none as published, since a resample has no row order")
     if as_published and sample.runs > LARGE:
         row.remark("chance", f"none for NCMI as published above {LARGE} runs")
     if sample.configurations < len(sample.sizes):

@@ -84,7 +84,7 @@ def test_the_recommended_measure_is_shown_where_it_is_weak():
 def test_a_compact_tables_notes_are_only_about_its_own_numbers():
     statistics = gensweep.evaluate(runs()[["lr", "width", "gap"]].assign(norm=runs().width ** 2)).statistics
     full, brief = (" ".join(footnotes(statistics, is_compact=each)) for each in (False, True))
-    for phrase in ("sign error", "no interval for least NCMI"):
+    for phrase in ("sign error", "interval of least NCMI"):
         assert phrase in full and phrase not in brief
     assert "0 given width" in brief and "interval" not in brief and "ncmi_m" not in full
 

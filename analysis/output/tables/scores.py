@@ -1,6 +1,5 @@
 """A group's statistics as tables, and the footnotes that say why a number is missing."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -26,9 +25,8 @@ HEADINGS = {  # of the statistics, and of the topics in a `reason`, wherever a p
     "sign_error": "sign error",
 }
 _MOST_NAMES = 6  # in a footnote
-# A `reason` puts what it says of a statistic and of its interval under one topic, joined thus.
-_AND = ", and "
-_ON_INTERVAL = re.compile("no interval|its interval|none for NCMI as published, since a resample")
+_NOT_IN_COMPACT = ("sign_error", *(f"{name}_interval" for name in HEADINGS if name != "tau_gap"))
+HEADINGS |= {f"{name}_interval": f"interval of {heading}" for name, heading in HEADINGS.items()}
 
 
 def estimate(row: Any, statistic: str, form: str = ".3f") -> Cell:
@@ -121,22 +119,14 @@ def footnotes(statistics: pd.DataFrame, hidden: Sequence[str] = (), is_compact: 
     for row in best_first(statistics).itertuples():
         about: dict[str, list[str]] = defaultdict(list)
         for topic, remark in remarks(row.reason).items():
-            if topic not in hidden and (said := _said(topic, remark, is_compact)):
-                about[said].append(topic)
+            if topic.removesuffix("_interval") not in hidden and not (is_compact and topic in _NOT_IN_COMPACT):
+                about[remark].append(topic)
         if "tau_tse_ema" not in hidden and not is_missing(row.tau_tse_ema) and row.runs_tse_ema < row.runs:
             about[f"from the {row.runs_tse_ema} runs that have both"].append("tau_tse_ema")
         for remark, topics in about.items():
             measures[", ".join(HEADINGS.get(topic, topic) for topic in topics), remark].append(str(row.measure))
     for (topics_text, remark), affected in measures.items():
         yield f"{topics_text}{_which(affected, list(statistics.measure))}: {remark}."
-
-
-def _said(topic: str, remark: str, is_compact: bool) -> str:
-    if is_compact and topic == "sign_error":
-        return ""
-    if is_compact and topic != "tau_gap":
-        return _AND.join(part for part in remark.split(_AND) if not _ON_INTERVAL.match(part))
-    return re.sub("(?<=no interval for )ncmi_(min|mean)", lambda found: HEADINGS[found[0]], remark)
 
 
 def _which(affected: list[str], measures: list[str]) -> str:
