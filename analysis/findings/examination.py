@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 from gensweep.analysis.findings import leaders
 from gensweep.analysis.findings.beyond import add_partial_rho, all_hparams
@@ -57,10 +58,12 @@ def examine(study: Study, progress: Callable[[int, int], None] | None = None) ->
     rows: RowsByField = defaultdict(list)
     done, groups = 0, sum(len(group.gap) > 1 for group in study.groups)
     report(done, total)
-    for group, arrays in zip(study.groups, all_arrays, strict=True):
-        for _ in _examine_group(study, group, arrays, groups, rows):
-            done += 1
-            report(done, total)
+    # The matrices are small, and numpy's and scipy's threads would get in each other's way.
+    with threadpool_limits(1, "blas"):
+        for group, arrays in zip(study.groups, all_arrays, strict=True):
+            for _ in _examine_group(study, group, arrays, groups, rows):
+                done += 1
+                report(done, total)
 
     findings = Findings(
         statistics=_with_traits(frame(rows["statistics"], STATISTICS), study),

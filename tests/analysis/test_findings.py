@@ -76,7 +76,12 @@ def test_a_tiny_group_has_an_exact_p_value_and_no_interval():
         (lambda runs: runs.assign(m=runs.m.where(runs.index == 0)), "granulated_tau", "granulated_tau", "fewer than"),
         (lambda runs: runs.assign(gap=runs.lr / 9), "granulated_tau", "granulated_tau", "width, as the gap is the"),
         (lambda runs: runs.query("lr == width"), "granulated_tau", "granulated_tau", "differ in it alone"),
-        (lambda runs: runs.assign(gap=runs.index, m=runs.index), "tau_gap_low", "tau_gap", "resamples all agree"),
+        (
+            lambda runs: runs.assign(gap=runs.index, m=runs.index),
+            "tau_gap_low",
+            "tau_gap_interval",
+            "resamples all agree",
+        ),
         (lambda runs: runs.query("seed == 0"), "ncmi_mean_low", "ncmi", "under 6 runs"),
         (lambda runs: runs, "sign_error_mean", "sign_error", "12 effective pairs"),
         (lambda runs: runs.assign(gap=100 * runs.gap), "sign_error_mean", "sign_error", "from 0 to 1"),
