@@ -53,7 +53,7 @@ def _nothing_to_use(scored: pd.DataFrame, findings: Findings, study: Study) -> I
     if len(rivals):
         best = rivals.iloc[-1]
         where = f" in {best.group}" if len(study.groups) > 1 else ""
-        yield f"The hyper-parameters together reach τ = {best.tau_hparams:.2f}{where}, so there is an order to find."
+        yield f"Together the hyper-parameters reach τ = {best.tau_hparams:.2f}{where}, so there may be more to find."
 
 
 def _wrong_sign(chosen: pd.DataFrame, findings: Findings) -> Iterator[str]:

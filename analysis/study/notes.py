@@ -18,7 +18,7 @@ _MOST_NAMES = 40
 
 
 def binned(before: pd.Series, after: pd.Series) -> str:
-    bins = after[after != before].nunique()
+    bins = after[after.astype(object) != before].nunique()
     return f"Binned by quantile within its group, as few runs share a value: {before.name}, into {bins} bins."
 
 

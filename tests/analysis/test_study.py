@@ -170,3 +170,12 @@ def test_each_group_of_an_incomplete_grid_has_its_own_hyper_parameters():
     choices = {"gap": "generalization_gap_accuracy", "group": "task", "hparams": "hp.*"}
     rows = evaluate(runs, measures="parameter_l2", **choices).statistics
     assert [len(names.split(",")) for names in rows.hparams] == [6, 4]
+
+
+@pytest.mark.parametrize("empty", [0, 3])
+def test_a_drawn_hyper_parameter_may_have_an_empty_cell(empty, caplog):
+    random = np.random.default_rng(0)
+    runs = pd.DataFrame(random.uniform(0.01, 0.3, (20, 3)), columns=["lr", "gap", "m"])
+    runs.loc[empty, "lr"] = np.nan
+    assert evaluate(runs).statistics.runs[0] == 20
+    assert "lr, into 4 bins" in caplog.text
