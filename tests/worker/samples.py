@@ -13,7 +13,7 @@ from gensweep.worker.config import RunConfig
 from gensweep.worker.data.images import to_device
 from gensweep.worker.data.sources import Images, read_digits
 from gensweep.worker.evaluation import predict
-from gensweep.worker.measures import MeasureConfig, TrainedRun, compute_measure, requests
+from gensweep.worker.measures import MEASURES, MeasureConfig, TrainedRun, compute_measure, requests
 from gensweep.worker.sweep_run import sweep_run
 from gensweep.worker.training.trainer import Trainer
 
@@ -29,6 +29,13 @@ GROUPS = {
     "resnet": {"model": "resnet"},
 }
 every_group = pytest.mark.parametrize("group", GROUPS)
+WITHOUT_RETRAINING = {name: measure for name, measure in MEASURES.items() if not measure.retrains}
+# Settings that keep a test of every measure short.
+FEW = {
+    "noise_draws": 4,
+    "ascent_steps": 3,
+    "condition_examples": 8,
+}
 
 
 def small(group="control", **changes):

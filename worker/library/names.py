@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any, Literal, NamedTuple, get_args, get_origin
 
+import numpy as np
+
 from gensweep.errors import InputError
 from gensweep.worker.config import MeasureRequest
 from gensweep.worker.measures.choosing import SETTINGS, MeasureConfig, matching, requests
@@ -77,6 +79,10 @@ def _checked(key: str, value: Any) -> Any:
         if value not in get_args(kind):
             raise InputError(f"{key} is {value!r}; it must be {' or '.join(map(repr, get_args(kind)))}.")
         return value
+    if kind is bool:
+        if not isinstance(value, bool | np.bool_):
+            raise InputError(f"{key} is {value!r}; it must be True or False.")
+        return bool(value)
     if value is None and type(None) in get_args(kind):
         return None
     is_number = isinstance(value, numbers.Real) and not isinstance(value, bool) and math.isfinite(value)

@@ -14,6 +14,7 @@ from gensweep.worker.measures.registry import FAMILIES, MEASURES
 
 # Importing a module registers its measures, which are listed in this order.
 from gensweep.worker.measures import speed, flatness, gradients, norms, conditions, sharpness, stiffness  # noqa: F401  # isort: skip
+from gensweep.worker.measures import jiang, curvature, spectra, robustness, evidence, initialisation, retraining  # noqa: F401  # isort: skip
 
 SETTINGS = {name: declared for measure in MEASURES.values() for name, declared in measure.settings.items()}
 
@@ -28,12 +29,19 @@ MeasureConfig: Any = make_dataclass(
 )
 
 
+def named_by(pattern: str) -> list[str]:
+    """As `matching`, but there may be none. A glob takes those that train again only if it fits no others."""
+    fitting = [name for name in MEASURES if fnmatch.fnmatchcase(name, pattern)]
+    members = [name for name, measure in MEASURES.items() if measure.belongs_to(pattern)]
+    return members or [name for name in fitting if not MEASURES[name].retrains] or fitting
+
+
 def matching(pattern: str, own_form: str = "name one of your own as file.py:function") -> list[str]:
-    """The measures that a name, a glob, a family or `all` stands for."""
-    found = [n for n, m in MEASURES.items() if pattern in ("all", m.family) or fnmatch.fnmatchcase(n, pattern)]
+    """The measures that a name, a glob, a family, `cheap` or `all` stands for."""
+    found = named_by(pattern)
     if not found:
-        nearest = difflib.get_close_matches(pattern.lower(), [*MEASURES, *FAMILIES], n=1)
-        remedy = f"did you mean {nearest[0]}?" if nearest else f"there are {', '.join(MEASURES)}."
+        nearest = difflib.get_close_matches(pattern.lower(), [*MEASURES, *FAMILIES, "cheap"], n=1)
+        remedy = f"did you mean {nearest[0]}?" if nearest else "`gensweep measures` lists them."
         if "." in pattern:
             remedy = f"{own_form}."
         raise InputError(f"There is no measure {pattern!r}; {remedy}")

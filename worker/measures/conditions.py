@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from gensweep.errors import Undefined
 from gensweep.worker.inputs import map_inputs, outputs_of
 from gensweep.worker.measures.folding import folded
-from gensweep.worker.measures.registry import Setting, measure
+from gensweep.worker.measures.registry import ANY_SCALE, Setting, measure
 from gensweep.worker.measures.sharing import shared
 from gensweep.worker.measures.sharpness import NEYSHABUR, Sigma
 from gensweep.worker.measures.trained_run import TrainedRun
@@ -36,13 +36,15 @@ class Chain(NamedTuple):
         return (values > 0).to(values) if level < len(self.weights) else torch.ones_like(values)
 
 
-@measure("capacity", NEYSHABUR, passes=2, direction="falls", own_network_version=2)
+@measure(
+    "capacity", NEYSHABUR, passes=2, direction="falls", needs=("inputs",), survives=ANY_SCALE, own_network_version=2
+)
 def condition_mu(run: TrainedRun, *, condition_examples: SampleSize) -> float:
     """The greatest μ with √h_c‖Πₐᵇ‖ ≥ μ‖Π_{c+1}ᵇ‖‖Πₐᶜ‖ for all a < c < b, where Πₐᵇ = D_bW_b ⋯ DₐWₐ (C1)."""
     return _mu(run, condition_examples)
 
 
-@measure("capacity", NEYSHABUR, own_network_version=2)
+@measure("capacity", NEYSHABUR, needs=("inputs",), survives=("logit scale",), own_network_version=2)
 def condition_c2(run: TrainedRun, *, condition_examples: SampleSize, condition_delta: LeastDelta) -> float:
     """The least C₂ such that at most a share C₂δ of a hidden layer's pre-activations is within δ of zero (C2).
 
@@ -55,7 +57,7 @@ def condition_c2(run: TrainedRun, *, condition_examples: SampleSize, condition_d
     return max(ratios)
 
 
-@measure("capacity", NEYSHABUR, own_network_version=2)
+@measure("capacity", NEYSHABUR, needs=("inputs",), survives=ANY_SCALE, own_network_version=2)
 def condition_c3(run: TrainedRun, *, condition_examples: SampleSize) -> float:
     """The least C₃ with hᵢ‖Wᵢ‖²₂,∞ ≤ C₃²‖DᵢWᵢ‖²_F, with the largest ℓ2 norm of a unit's incoming weights (C3)."""
     chain, ratios = _chain(run, condition_examples), []
@@ -67,7 +69,7 @@ def condition_c3(run: TrainedRun, *, condition_examples: SampleSize) -> float:
     return math.sqrt(max(ratios))
 
 
-@measure("capacity", NEYSHABUR, passes=2, own_network_version=2)
+@measure("capacity", NEYSHABUR, passes=2, needs=("inputs",), own_network_version=2)
 def sharpness_bound(
     run: TrainedRun, *, condition_examples: SampleSize, condition_delta: LeastDelta, sharpness_sigma: Sigma
 ) -> float:

@@ -8,7 +8,7 @@ from gensweep.errors import Undefined
 from gensweep.worker.measures.copies import require_own_outputs
 from gensweep.worker.measures.estimate import Estimate
 from gensweep.worker.measures.noise import NoiseDraws, weight_noise
-from gensweep.worker.measures.registry import Setting, measure
+from gensweep.worker.measures.registry import LABELS, Setting, measure
 from gensweep.worker.measures.trained_run import TrainedRun
 
 LEAST_SIGMA, GREATEST_SIGMA = 1e-7, 10.0
@@ -16,7 +16,7 @@ ROUGH_HALVINGS = 7
 BRACKET = 0.15  # in log σ: narrow enough to be nearly straight, wide enough to show the slope
 
 
-@measure("thesis", "the thesis", passes=1, own_network_version=2)
+@measure("thesis", "the thesis", passes=1, needs=LABELS, own_network_version=2)
 def value_sensitivity(
     run: TrainedRun, *, sensitivity_sigma: Annotated[float, Setting(0.01, gt=0)], noise_draws: NoiseDraws
 ) -> Estimate:
@@ -25,7 +25,7 @@ def value_sensitivity(
     return Estimate(run.train_scores.losses.mean().item() + rise, error)
 
 
-@measure("thesis", "Jiang et al. 2020", passes=6, own_network_version=2)
+@measure("thesis", "Jiang et al. 2020", passes=6, needs=LABELS, own_network_version=2)
 def pac_bayes_sharpness(
     run: TrainedRun,
     *,

@@ -13,7 +13,7 @@ from gensweep.worker.measures.estimate import Estimate, mean_of
 from gensweep.worker.measures.layer_rules import NotLayerwise, Sums, joined
 from gensweep.worker.measures.layerwise import layerwise_sums, why_not_layerwise
 from gensweep.worker.measures.per_example import example_gradients, per_example_sums, why_not_vectorised
-from gensweep.worker.measures.registry import Setting, measure
+from gensweep.worker.measures.registry import LABELS, Setting, measure
 from gensweep.worker.measures.sharing import shared
 from gensweep.worker.measures.trained_run import TrainedRun
 from gensweep.worker.measures.usage import gradients_of
@@ -24,19 +24,19 @@ CANCELLED = 1e-3  # a difference under this share of its terms has lost half of 
 GradientExamples = Annotated[int | None, Setting(None, ge=2)]  # None is the whole training set
 
 
-@measure("thesis", "Jiang et al. 2020", passes=4, own_network_version=2)
+@measure("thesis", "Jiang et al. 2020", passes=4, needs=("labels", "epoch 1"), own_network_version=2)
 def initial_grad_variance(run: TrainedRun, *, gradient_examples: GradientExamples) -> Estimate:
     """mean ‖gᵢ‖² − ‖mean gᵢ‖² over the training set, after epoch 1."""
     return _variance(run, "epoch1", gradient_examples)
 
 
-@measure("thesis", "Jiang et al. 2020", passes=4, own_network_version=2)
+@measure("thesis", "Jiang et al. 2020", passes=4, needs=LABELS, own_network_version=2)
 def final_grad_variance(run: TrainedRun, *, gradient_examples: GradientExamples) -> Estimate:
     """mean ‖gᵢ‖² − ‖mean gᵢ‖² over the training set, at the final weights."""
     return _variance(run, "final", gradient_examples)
 
 
-@measure("transfer", "Smith et al. 2021", passes=4, own_network_version=2)
+@measure("transfer", "Smith et al. 2021", passes=4, needs=LABELS, own_network_version=2)
 def implicit_regulariser(run: TrainedRun) -> Estimate:
     """The mean squared norm of a batch's gradient, over all batches of the run's size.
 
@@ -51,7 +51,7 @@ def implicit_regulariser(run: TrainedRun) -> Estimate:
     return Estimate(of_the_mean + shrinking * _variance(run, "final", None).value)
 
 
-@measure("transfer", "Liang et al. 2019", passes=4, own_network_version=2)
+@measure("transfer", "Liang et al. 2019", passes=4, needs=LABELS, survives=("rescaling",), own_network_version=2)
 def fisher_rao_norm(run: TrainedRun) -> float:
     """√(mean (θ·gᵢ)²) over the training set."""
     return gradient_sums(run, "final", None).along.square().mean().sqrt().item()

@@ -11,7 +11,7 @@ from gensweep.errors import Undefined
 from gensweep.worker.inputs import map_inputs, outputs_of
 from gensweep.worker.measures.copies import require_own_outputs
 from gensweep.worker.measures.folding import folded
-from gensweep.worker.measures.registry import measure
+from gensweep.worker.measures.registry import ANY_SCALE, LABELS, measure
 from gensweep.worker.measures.sharpness import NEYSHABUR, flat_weights
 from gensweep.worker.measures.spectral import spectral_norm
 from gensweep.worker.measures.trained_run import TrainedRun
@@ -19,44 +19,44 @@ from gensweep.worker.networks.user_network import is_refusal
 from gensweep.worker.tracebacks import describe_error
 
 
-@measure("capacity", NEYSHABUR, own_network_version=2)
+@measure("capacity", NEYSHABUR, survives=ANY_SCALE, own_network_version=2)
 def parameters(run: TrainedRun) -> float:
     """The number of trainable weights."""
     return len(flat_weights(run))
 
 
-@measure("capacity", NEYSHABUR, own_network_version=2)
+@measure("capacity", NEYSHABUR, survives=ANY_SCALE, own_network_version=2)
 def vc_bound(run: TrainedRun) -> float:
     """d × the number of weights."""
     return len(folded(run).inputs) * parameters(run)
 
 
-@measure("capacity", NEYSHABUR, direction="falls", own_network_version=2)
+@measure("capacity", NEYSHABUR, direction="falls", needs=LABELS, survives=("rescaling",), own_network_version=2)
 def margin(run: TrainedRun) -> float:
     """γ: the 5th percentile, over the training set, of the true logit minus the best other."""
     require_own_outputs(run)
     return run.train_margins.quantile(0.05).item()
 
 
-@measure("capacity", NEYSHABUR, is_logarithm=True, own_network_version=2)
+@measure("capacity", NEYSHABUR, is_logarithm=True, needs=LABELS, survives=ANY_SCALE, own_network_version=2)
 def log_l2_capacity(run: TrainedRun) -> float:
     """ln(Π 4‖Wᵢ‖²_F / γ²)."""
     return -2 * _log_margin(run) + _log_product(4 * weight.square().sum().item() for weight in _weights(run))
 
 
-@measure("capacity", NEYSHABUR, is_logarithm=True, own_network_version=2)
+@measure("capacity", NEYSHABUR, is_logarithm=True, needs=LABELS, survives=ANY_SCALE, own_network_version=2)
 def log_l1_path_capacity(run: TrainedRun) -> float:
     """ln((Σ over paths Π |2w|)² / γ²)."""
     return -2 * _log_margin(run) + 2 * _log_path_sum(run, lambda weight: 2 * weight.abs())
 
 
-@measure("capacity", NEYSHABUR, is_logarithm=True, own_network_version=2)
+@measure("capacity", NEYSHABUR, is_logarithm=True, needs=LABELS, survives=ANY_SCALE, own_network_version=2)
 def log_l2_path_capacity(run: TrainedRun) -> float:
     """ln(Σ over paths Π 4hᵢw² / γ²)."""
     return -2 * _log_margin(run) + _log_path_sum(run, lambda weight: 4 * len(weight) * weight.square())
 
 
-@measure("capacity", NEYSHABUR, passes=0.2, is_logarithm=True, own_network_version=2)
+@measure("capacity", NEYSHABUR, passes=0.2, is_logarithm=True, needs=LABELS, survives=ANY_SCALE, own_network_version=2)
 def log_spectral_capacity(run: TrainedRun) -> float:
     """ln(Π hᵢ‖Wᵢ‖₂² / γ²), with the spectral norm of each layer as an operator."""
     layers, draws = folded(run).inputs.items(), run.generator("spectral")
@@ -64,7 +64,7 @@ def log_spectral_capacity(run: TrainedRun) -> float:
     return -2 * _log_margin(run) + _log_product(factors)
 
 
-@measure("capacity", NEYSHABUR, is_logarithm=True, own_network_version=2)
+@measure("capacity", NEYSHABUR, is_logarithm=True, needs=LABELS, survives=ANY_SCALE, own_network_version=2)
 def log_lipschitz(run: TrainedRun) -> float:
     """ln(Π ‖Wᵢ‖₁,∞ / γ), with the largest ℓ1 norm of a unit's incoming weights."""
     return -_log_margin(run) + _log_product(weight.abs().flatten(1).sum(1).max().item() for weight in _weights(run))

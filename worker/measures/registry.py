@@ -1,13 +1,24 @@
-"""The built-in measures by name, with what each declares: its formula, source, cost, settings, traits and version."""
+"""The built-in measures by name, with what each declares: its formula, source, cost, needs, settings and so on."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated, Any, NamedTuple, TypeVar, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, Literal, NamedTuple, TypeVar, get_args, get_origin, get_type_hints
 
 from gensweep.traits import Direction, Traits
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-FAMILIES = ("thesis", "capacity", "transfer")
+FAMILIES = (
+    *("thesis", "capacity", "transfer", "jiang", "curvature", "spectra"),
+    *("robustness", "evidence", "initialisation", "retraining"),
+)
+# What a value depends on, beside the network. "labels" are the training examples with their targets, and "inputs" those
+# without. "first weights" are those before training.
+Need = Literal["inputs", "labels", "test data", "first weights", "epoch 1", "losses", "retraining"]
+# Changes to the weights, at every moment, that leave each answer as it is. "rescaling" multiplies one layer by c and
+# divides the next by c; "logit scale" multiplies the last layer by c.
+Change = Literal["rescaling", "logit scale"]
+LABELS: tuple[Need, ...] = ("labels",)
+ANY_SCALE: tuple[Change, ...] = ("rescaling", "logit scale")
 
 
 class Setting(NamedTuple):
@@ -32,9 +43,21 @@ class Measure:
     source: str
     passes: float  # its rough cost by itself, in forward passes over CIFAR-10's training set
     traits: Traits
+    needs: tuple[Need, ...]
+    survives: tuple[Change, ...]  # the changes that leave its value as it is
     settings: dict[str, tuple[Any, Setting]]  # each with its type
     version: int
     own_network_version: int  # at least `version`
+
+    @property
+    def retrains(self) -> bool:
+        return "retraining" in self.needs
+
+    def belongs_to(self, family: str) -> bool:
+        """Beside its own family there are `all`, which trains nothing again, and `cheap`, for every snapshot."""
+        if family in ("all", "cheap"):
+            return not self.retrains and (family == "all" or self.passes < 1)
+        return family == self.family
 
 
 MEASURES: dict[str, Measure] = {}
@@ -45,9 +68,10 @@ def measure(
     source: str,
     passes: float = 0,
     *,
+    needs: tuple[Need, ...] = (),
+    survives: tuple[Change, ...] = (),
     direction: Direction = "rises",
     is_logarithm: bool = False,
-    sees_test_set: bool = False,
     version: int = 1,
     own_network_version: int = 1,
     name: str | None = None,
@@ -63,9 +87,9 @@ def measure(
         hints = get_type_hints(getattr(function, "func", function), include_extras=True)  # of a partial's function
         settings: Any = {key: get_args(hint) for key, hint in hints.items() if get_origin(hint) is Annotated}
         text = formula or " ".join(str(function.__doc__).split("\n\n")[0].split())
-        traits = Traits(direction, is_logarithm, sees_test_set)
+        traits = Traits(direction, is_logarithm, sees_test_set="test data" in needs)
         versions = version, max(version, own_network_version)
-        declared = Measure(function, family, text, source, passes, traits, settings, *versions)
+        declared = Measure(function, family, text, source, passes, traits, needs, survives, settings, *versions)
         MEASURES[name or function.__name__] = declared
         return function
 

@@ -14,7 +14,7 @@ from gensweep.worker.inputs import averaged_outputs
 from gensweep.worker.measures.copies import copy_for_example_gradients, copy_for_weights
 from gensweep.worker.measures.estimate import Estimate, WithCurve, mean_of
 from gensweep.worker.measures.noise import NoiseDraws, weight_noise
-from gensweep.worker.measures.registry import Setting, measure
+from gensweep.worker.measures.registry import LABELS, Setting, measure
 from gensweep.worker.measures.sharing import shared
 from gensweep.worker.measures.trained_run import TrainedRun
 from gensweep.worker.measures.usage import gradients_of
@@ -31,7 +31,7 @@ AscentSteps = Annotated[int, Setting(10, ge=1, le=10_000)]
 AscentExamples = Annotated[int | None, Setting(None, ge=2)]  # None is the whole training set
 
 
-@measure("capacity", NEYSHABUR, passes=30, own_network_version=2)
+@measure("capacity", NEYSHABUR, passes=30, needs=LABELS, own_network_version=2)
 def adversarial_sharpness(
     run: TrainedRun,
     *,
@@ -44,7 +44,7 @@ def adversarial_sharpness(
     return _ascend(run, lambda gradient: box * gradient.sign(), ascent_steps, ascent_examples)[0]
 
 
-@measure("transfer", "Dinh et al. 2017", passes=30, own_network_version=2)
+@measure("transfer", "Dinh et al. 2017", passes=30, needs=LABELS, own_network_version=2)
 def epsilon_sharpness(
     run: TrainedRun,
     *,
@@ -61,7 +61,7 @@ def epsilon_sharpness(
     return Estimate(rise / (1 + loss), error and error / (1 + loss))
 
 
-@measure("capacity", NEYSHABUR, passes=1, own_network_version=2)
+@measure("capacity", NEYSHABUR, passes=1, needs=LABELS, own_network_version=2)
 def expected_sharpness(run: TrainedRun, *, sharpness_sigma: Sigma, noise_draws: NoiseDraws) -> Estimate:
     """E L(θ + ν) − L(θ), for ν ~ N(0, σ²)."""
     return weight_noise(run, noise_draws).rise("losses", sharpness_sigma)
@@ -73,7 +73,7 @@ def pac_bayes_kl(run: TrainedRun, *, sharpness_sigma: Sigma) -> float:
     return flat_weights(run).double().square().sum().item() / (2 * sharpness_sigma**2)
 
 
-@measure("capacity", NEYSHABUR, passes=len(SIGMAS), own_network_version=2)
+@measure("capacity", NEYSHABUR, passes=len(SIGMAS), needs=LABELS, own_network_version=2)
 def pac_bayes_bound(run: TrainedRun, *, noise_draws: NoiseDraws) -> WithCurve:
     """The least, over 17 σ from 10⁻⁴ to 1, of the expected training error + 4√((KL + ln(2N·17/0.05))/N)."""
     run.require_classes()
@@ -93,7 +93,7 @@ def pac_bayes_bound(run: TrainedRun, *, noise_draws: NoiseDraws) -> WithCurve:
     return WithCurve(Estimate(least["bound"], least["error_rise_standard_error"]), curve)
 
 
-@measure("transfer", "Nagarajan and Kolter 2019", own_network_version=2)
+@measure("transfer", "Nagarajan and Kolter 2019", needs=("first weights",), own_network_version=2)
 def distance_from_init(run: TrainedRun) -> float:
     """‖θ − θ₀‖."""
     return (flat_weights(run).double() - flat_weights(run, "initial")).norm().item()

@@ -17,7 +17,7 @@ from gensweep.worker.measures.directions import factors_of
 from gensweep.worker.measures.estimate import Estimate
 from gensweep.worker.measures.gradients import needs_loop
 from gensweep.worker.measures.per_example import example_gradients
-from gensweep.worker.measures.registry import Setting, measure
+from gensweep.worker.measures.registry import LABELS, Need, Setting, measure
 from gensweep.worker.measures.sharing import shared
 from gensweep.worker.measures.trained_run import TrainedRun
 from gensweep.worker.memory import halved
@@ -26,6 +26,7 @@ from gensweep.worker.networks import trainable
 HELD_BYTES = {"cpu": 1 << 30, "cuda": 4 << 30}  # of the sample's gradients at a time
 LEAST_STRETCH = 1024  # weights; each stretch takes a pass over the sample
 MOST_LOST = 0.01  # of a sample
+NEEDS: dict[str, Need] = {"train": "labels", "test": "test data"}
 PairExamples = Annotated[int, Setting(256, ge=3, le=8192)]
 
 
@@ -65,14 +66,14 @@ for _kind, (_first, _second) in itertools.product(
         "Fort et al. 2019",
         passes=0.5,
         direction="falls",
-        sees_test_set=_second == "test",
+        needs=tuple(dict.fromkeys(NEEDS[split] for split in (_first, _second))),
         own_network_version=2,
         name=f"{_kind}_stiffness_{_first}_{_second}",
         formula=f"The mean {_kind} of gᵢ·gⱼ, i ≠ j, with i from the {_first} set and j from the {_second} set.",
     )(partial(_stiffness, _kind, _first, _second))
 
 
-@measure("transfer", "Sankararaman et al. 2020", passes=0.5, own_network_version=2)
+@measure("transfer", "Sankararaman et al. 2020", passes=0.5, needs=LABELS, own_network_version=2)
 def gradient_confusion(run: TrainedRun, *, pair_examples: PairExamples) -> float:
     """max(0, −min gᵢ·gⱼ) over the pairs of a sample of the training set."""
     gram, scales, _, rows = _products(run, pair_examples)

@@ -1,0 +1,1 @@
+"""The measures beside other libraries: `python -m scripts.benchmark.peers --data DATA`."""

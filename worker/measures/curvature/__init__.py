@@ -1,0 +1,1 @@
+"""The curvature of the training loss at the final weights."""

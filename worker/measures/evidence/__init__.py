@@ -1,0 +1,1 @@
+"""The tangent kernel, and the marginal likelihood."""

@@ -1,0 +1,1 @@
+"""Zero-cost proxies, at the first weights."""

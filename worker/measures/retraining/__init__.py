@@ -1,0 +1,1 @@
+"""Measures that train the network again."""

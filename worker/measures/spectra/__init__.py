@@ -1,0 +1,1 @@
+"""The shape of each layer's spectrum."""
