@@ -17,6 +17,9 @@ Need = Literal["inputs", "labels", "test data", "first weights", "epoch 1", "los
 # Changes to the weights, at every moment, that leave each answer as it is. "rescaling" multiplies one layer by c and
 # divides the next by c; "logit scale" multiplies the last layer by c.
 Change = Literal["rescaling", "logit scale"]
+# From a measure's settings, the most trainings of the run's length that it takes. Measures with the same function share
+# those trainings.
+Trainings = Callable[[dict[str, Any]], int]
 LABELS: tuple[Need, ...] = ("labels",)
 ANY_SCALE: tuple[Change, ...] = ("rescaling", "logit scale")
 
@@ -48,6 +51,7 @@ class Measure:
     settings: dict[str, tuple[Any, Setting]]  # each with its type
     version: int
     own_network_version: int  # at least `version`
+    trainings: Trainings | None = None  # their cost is not in `passes`
 
     @property
     def retrains(self) -> bool:
@@ -76,6 +80,7 @@ def measure(
     own_network_version: int = 1,
     name: str | None = None,
     formula: str | None = None,
+    trainings: Trainings | None = None,
 ) -> Callable[[Function], Function]:
     """Register a function, by default under its own name, and with its docstring's first paragraph as the formula.
 
@@ -89,8 +94,9 @@ def measure(
         text = formula or " ".join(str(function.__doc__).split("\n\n")[0].split())
         traits = Traits(direction, is_logarithm, sees_test_set="test data" in needs)
         versions = version, max(version, own_network_version)
-        declared = Measure(function, family, text, source, passes, traits, needs, survives, settings, *versions)
-        MEASURES[name or function.__name__] = declared
+        MEASURES[name or function.__name__] = Measure(
+            function, family, text, source, passes, traits, needs, survives, settings, *versions, trainings
+        )
         return function
 
     return register
