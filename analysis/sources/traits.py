@@ -7,6 +7,7 @@ import pandas as pd
 
 from gensweep.analysis.data import MEASURE_TRAITS
 from gensweep.analysis.sources.trackers import without_prefix
+from gensweep.format.versions import BUILT_IN
 from gensweep.traits import Traits
 
 
@@ -40,4 +41,4 @@ def family_of_column(column: str) -> str | None:
 
 
 def _measure_in(column: str) -> str:
-    return without_prefix(column).partition("[")[0]
+    return without_prefix(column).partition("[")[0].removeprefix(BUILT_IN)

@@ -9,6 +9,7 @@ CODE = "code"  # the digest of a user's measure
 VERSION = "version"  # of a built-in measure, if it is above 1
 # In a column's name, this stands for CODE where two functions of one name are both current, and older ones exist.
 NEWEST = "newest"
+BUILT_IN = "built_in_"  # before a built-in measure's name, in a store where a user's measure has that name
 
 
 def has_own_network(run_settings: Mapping[str, Any]) -> bool:

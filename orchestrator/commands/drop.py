@@ -12,7 +12,7 @@ from gensweep.analysis.errors import AnalysisError
 from gensweep.analysis.reporting import write_report
 from gensweep.errors import InputError
 from gensweep.format.snapshots import FINAL, Snapshot, epochs_among
-from gensweep.format.versions import CODE, NEWEST, VERSION, has_own_network, spelt
+from gensweep.format.versions import BUILT_IN, CODE, NEWEST, VERSION, has_own_network, spelt
 from gensweep.orchestrator.commands.measure import listed_runs
 from gensweep.orchestrator.commands.removing import (
     Values,
@@ -57,7 +57,8 @@ class _Name(NamedTuple):
     def fits(self, row: Row, state: RunState) -> bool:
         settings = json.loads(row["settings"])
         built_in = None if CODE in settings else MEASURES.get(row["measure"])
-        if not (fnmatchcase(row["measure"], self.pattern) or (built_in and self.pattern in ("all", built_in.family))):
+        is_named = built_in and (built_in.belongs_to(self.pattern) or self.pattern == BUILT_IN + row["measure"])
+        if not (is_named or fnmatchcase(row["measure"], self.pattern)):
             return False
         if built_in and VERSION in self.settings:
             version, run_settings = settings.get(VERSION, 1), json.loads(state.row.get("settings", "{}"))

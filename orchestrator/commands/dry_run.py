@@ -6,7 +6,7 @@ from typing import Literal
 
 from rich.table import Table
 
-from gensweep.orchestrator.commands.forecast import forecast
+from gensweep.orchestrator.commands.forecast import cost_of_measures, forecast
 from gensweep.orchestrator.commands.small_grids import warn_of_small_grids
 from gensweep.orchestrator.commands.summary import opening_lines
 from gensweep.orchestrator.costs.sizes import parameters
@@ -29,6 +29,8 @@ def show_plan(job: Job, output: Output) -> int:
     console.print(_table(plan), soft_wrap=False)
     for path in (path for state in plan.states.values() for path in state.damaged):
         console.print(f"{path} is damaged. It is made again, without training if the run's sealed result is whole.")
+    if plan.missing:
+        console.print(*cost_of_measures(plan), sep="\n")
     if plan.missing and not job.is_imported:
         console.print(*forecast(plan, with_probe=output == "probe"), sep="\n")
         for line in warn_of_small_grids(plan):

@@ -10,6 +10,7 @@ import torch
 from rich.filesize import decimal
 
 from gensweep.orchestrator.costs.disk import disk_bytes
+from gensweep.orchestrator.costs.measuring import PASSES_AN_EPOCH, passes, trainings
 from gensweep.orchestrator.costs.memory import run_bytes, without_smaller
 from gensweep.orchestrator.costs.probe import probe
 from gensweep.orchestrator.costs.runtime import Timing, estimate, timings
@@ -26,6 +27,23 @@ def forecast(plan: Plan, with_probe: bool) -> Iterator[str]:
     yield _disk(plan)
     if to_train := [left.run for left in plan.remainders if left.most_epochs]:
         yield from _memory(plan.job.options, to_train)
+
+
+def cost_of_measures(plan: Plan) -> Iterator[str]:
+    """Of all that are chosen, for the group that has the costliest."""
+    chosen = {run.measures for run in plan.missing}
+    costs = max(map(passes, chosen), key=lambda each: sum(each.values()))
+    if (total := sum(costs.values())) < 1:
+        yield "Measures: under one pass over the training set, each time that they are taken."
+    else:
+        costliest = ", ".join(f"{name} {costs[name]:.3g}" for name in list(costs)[:3] if costs[name])
+        yield (
+            f"Measures: about {total:,.0f} passes over a training set of CIFAR-10's size, or "
+            f"{total / PASSES_AN_EPOCH:,.1f} epochs, each time that they are taken. The costliest: {costliest}."
+        )
+    if epochs := sum(left.to_retrain for left in plan.remainders if not plan.job.is_imported):
+        times = counted(max(map(trainings, chosen)), "training")
+        yield f"Retraining: up to {times} of a run's length each time, and at most {counted(epochs, 'epoch')} in all."
 
 
 def _time(plan: Plan, with_probe: bool) -> Iterator[str]:

@@ -3,14 +3,20 @@
 from rich.table import Table
 
 from gensweep.orchestrator.view.wording import plain_console
-from gensweep.traits import Traits
 from gensweep.worker.measures import FAMILIES, MEASURES
+from gensweep.worker.measures.registry import Measure
 
-COLUMNS = ("measure", "formula", "traits", "settings", "source", "passes", "version")
-COST = "`passes` is the rough cost of a measure by itself, in forward passes over CIFAR-10; an epoch is about three."
-TRAITS = "Traits: it is meant to rise, or fall, as the gap grows; `log` is a logarithm; `test` reads the test set."
-VERSIONS = (
-    "A version rises when a measure's numbers are corrected; `1, 2` is 1 on built-in networks, and 2 on your own."
+LEGEND = (
+    "`traits`: it is meant to rise, or fall, as the gap grows; `log` is a logarithm.",
+    "`needs`, beside the network: `labels` are the training examples with their targets, and `inputs` those without; "
+    "`test data`; `first weights`, before training; the weights after `epoch 1`; each epoch's `losses`; `retraining`.",
+    "`survives`: the changes that leave its value as it is, at its default settings. `rescaling` multiplies one layer "
+    "of a ReLU network by c and divides the next by c; `logit scale` multiplies the last layer by c. Neither changes "
+    "an answer, or the gap in accuracy.",
+    "`passes` is the rough cost of a measure by itself, in forward passes over CIFAR-10; an epoch is about three.",
+    "A `version` rises when a measure's numbers are corrected; `1, 2` is 1 on built-in networks, and 2 on your own.",
+    "A heading names all the measures under it, `cheap` all that cost under one pass, and `all` every one that needs "
+    "no retraining.",
 )
 
 
@@ -22,40 +28,38 @@ def list_measures(as_markdown: bool) -> None:
     for family in FAMILIES:
         table = Table(box=None, pad_edge=False, padding=(0, 1, 1, 1))
         table.add_column(family, no_wrap=True)
-        table.add_column("formula, source, [traits] and settings")
+        table.add_column("formula and source")
         table.add_column("passes", justify="right")
-        table.add_column("version", no_wrap=True)
-        for name, formula, traits, settings, source, *rest in _rows(family):
-            table.add_row(name, f"{formula} ({source}) [{traits}]{settings and f' Set by {settings}.'}", *rest)
+        for row in _rows(family):
+            facts = (f"{key}: {row[key]}" for key in ("traits", "needs", "survives", "settings", "version") if row[key])
+            table.add_row(row["measure"], f"{row['formula']} ({row['source']})\n{'; '.join(facts)}", row["passes"])
         console.print(table)
-    console.print(COST, TRAITS, VERSIONS, "A heading names all the measures under it, and `all` names every one.")
+    console.print(*LEGEND, sep="\n")
 
 
 def markdown() -> str:
-    sections = []
+    sections = ["\n".join(f"- {line}" for line in LEGEND)]
     for family in FAMILIES:
-        rows = [COLUMNS, ("---",) * len(COLUMNS), *((f"`{name}`", *rest) for name, *rest in _rows(family))]
-        lines = ["| " + " | ".join(cell.replace("|", r"\|") for cell in row) + " |" for row in rows]
+        rows = [row | {"measure": f"`{row['measure']}`"} for row in _rows(family)]
+        cells = [list(rows[0]), ["---"] * len(rows[0]), *(row.values() for row in rows)]
+        lines = ["| " + " | ".join(cell.replace("|", r"\|") for cell in row) + " |" for row in cells]
         sections.append("\n".join([f"### `{family}`", "", *lines]))
-    return "\n\n".join([COST, TRAITS, VERSIONS, *sections])
+    return "\n\n".join(sections)
 
 
-def _rows(family: str) -> list[tuple[str, ...]]:
-    return [
-        (
-            name,
-            measure.formula,
-            _in_words(measure.traits),
-            ", ".join(measure.settings),
-            measure.source,
-            f"{measure.passes:g}",
-            ", ".join(map(str, sorted({measure.version, measure.own_network_version}))),
-        )
-        for name, measure in MEASURES.items()
-        if measure.family == family
-    ]
+def _rows(family: str) -> list[dict[str, str]]:
+    return [{"measure": name} | _cells(measure) for name, measure in MEASURES.items() if measure.family == family]
 
 
-def _in_words(traits: Traits) -> str:
-    words = {traits.direction or "": True, "log": traits.is_logarithm, "test": traits.sees_test_set}
-    return ", ".join(word for word, holds in words.items() if word and holds)
+def _cells(measure: Measure) -> dict[str, str]:
+    direction = measure.traits.direction or ""
+    return {
+        "formula": measure.formula,
+        "traits": f"{direction}, log" if measure.traits.is_logarithm else direction,
+        "needs": ", ".join(measure.needs) or "nothing",
+        "survives": ", ".join(measure.survives) or "neither",
+        "settings": ", ".join(measure.settings),
+        "source": measure.source,
+        "passes": f"{measure.passes:g}",
+        "version": ", ".join(map(str, sorted({measure.version, measure.own_network_version}))),
+    }

@@ -12,6 +12,7 @@ from typing import Any
 
 from gensweep.errors import InputError
 from gensweep.format.snapshots import FINAL, Snapshot
+from gensweep.orchestrator.costs.measuring import trainings
 from gensweep.orchestrator.importing.selection import select_imported
 from gensweep.orchestrator.jobs.job import Job, make_options, this_command
 from gensweep.orchestrator.jobs.stored_code import plugins_of, training_plugins_of
@@ -49,8 +50,9 @@ def make_measure_job(
     own = tuple(plugin for plugin in measures if isinstance(plugin, Plugin))
     named = (*(plugin.code for plugin in own), *(find_code(place.partition(":")[0], Path()) for place in code))
     options = make_options(store, plugins=own, may_train=False, **flags)
-    options = replace(options, allow_cpu=options.allow_cpu or bool(only) or not at)  # only --at can train
     requests = measure_requests(measure_grid(measures, changes))
+    may_take_weeks = (at or trainings(requests)) and not only
+    options = replace(options, allow_cpu=options.allow_cpu or not may_take_weeks)
     return Job(options, this_command(), tuple(only), measures=requests, measure_at=read_at(at or [FINAL]), code=named)
 
 
@@ -90,6 +92,8 @@ def with_finished_runs(job: Job) -> Job:
     if not is_imported:
         intact = (run for run in finished if needs_snapshots and states[run.run_id].row)
         repeated = [run.config for run in intact if states[run.run_id].holdings.epochs_to_repeat(run)]
+        if trainings(measures):
+            repeated = configs
         plugins += training_plugins_of(configs, job.code, stored, required_by=repeated)
     options = replace(options, plugins=tuple(plugins))
     if left := sum(not (state.row or state.damaged) for state in states.values()):
@@ -140,4 +144,6 @@ def _refuse_clashes(measures: Sequence[MeasureRequest], manifest: Row) -> None:
     """In the report, one column would stand for both."""
     names = {name for run in manifest["runs"] for name in run["settings"]}
     if clash := next((request.name for request in measures if request.name in names), None):
-        raise InputError(f"The runs have a hyper-parameter {clash!r}; give your measure's function another name.")
+        raise InputError(
+            f"The runs have a hyper-parameter {clash!r}; rename the measure of that name, or leave it out."
+        )

@@ -6,8 +6,9 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from gensweep.format.snapshots import FINAL, milestones_among
+from gensweep.orchestrator.costs.measuring import trainings
 from gensweep.worker.config import MeasureRequest, Run
-from gensweep.worker.measures import MEASURES
+from gensweep.worker.measures.choosing import built_in
 from gensweep.worker.store.lacking import Holdings
 from gensweep.worker.store.survey import RunState
 
@@ -33,8 +34,20 @@ class Remainder(NamedTuple):
         return self.held.epochs_to_repeat(replace(self.run, snapshots=tuple(set(self.run.snapshots) - unknown)))
 
     @property
+    def to_retrain(self) -> int:
+        """The epochs that its measures train, at most."""
+        return self.retraining_if_it_ends_at(self.done + self.to_train)
+
+    @property
     def most_epochs(self) -> int:
-        return self.to_train + self.to_repeat
+        return self.to_train + self.to_repeat + self.to_retrain
+
+    def retraining_if_it_ends_at(self, last: int) -> int:
+        """At a snapshot, a training is as long as the run then was."""
+        if not trainings(self.run.measures) or (held := self.held_if_it_ends_at(last)).has_diverged:
+            return 0
+        lacking = held.lacking_measures(self.run).items()
+        return sum(trainings(measures) * (time if isinstance(time, int) else last) for time, measures in lacking)
 
     def held_if_it_ends_at(self, last: int) -> Holdings:
         """What it would then have, before any new snapshot or measure is taken."""
@@ -81,4 +94,4 @@ def _taken_over(origin: RunState | None) -> Holdings | None:
 
 @lru_cache(maxsize=64)
 def _built_in(requests: frozenset[MeasureRequest]) -> frozenset[MeasureRequest]:
-    return frozenset(request for request in requests if request.name in MEASURES)
+    return frozenset(request for request in requests if built_in(request))

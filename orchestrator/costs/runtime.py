@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gensweep.orchestrator.costs.measuring import passes, trainings
 from gensweep.orchestrator.costs.remainder import Remainder
 from gensweep.orchestrator.costs.sizes import epoch_work, size_of
 from gensweep.worker.config import THESIS_MEASURES, MeasureRequest, Run, RunConfig
@@ -19,7 +20,6 @@ from gensweep.worker.store.survey import RunState
 MEASURING_EPOCHS = np.array([2, 5, 9])
 SPREAD = np.array([0.8, 1, 1.3])  # of an epoch's time, between runs and along one
 SNAPSHOT_EPOCHS = 0.4  # a forward pass over both sets, where an epoch takes about three over the larger
-OWN_PASSES = 3  # a guess at the cost of a user's measure
 
 Work = Callable[[RunConfig], float]  # of an epoch
 
@@ -43,8 +43,7 @@ class Seconds(NamedTuple):
 
 def measuring_work(measures: Iterable[MeasureRequest]) -> float:
     """As a multiple of the thesis's seven."""
-    passes = sum(MEASURES[request.name].passes if request.name in MEASURES else OWN_PASSES for request in measures)
-    return passes / sum(MEASURES[name].passes for name in THESIS_MEASURES)
+    return sum(passes(measures).values()) / sum(MEASURES[name].passes for name in THESIS_MEASURES)
 
 
 def can_converge(config: RunConfig) -> bool:
@@ -69,7 +68,8 @@ def _timing(run: Run, state: RunState) -> Timing | None:
     """Reused epochs are among a run's seconds as well as its epochs."""
     if state.state in ("converged", "max_epochs"):
         # A run has its row before its measures, and the seconds are those of the ones that it has so far.
-        work = measuring_work(state.measures or (run.measures if state.attempt.get("state") == "done" else ()))
+        taken = state.measures or (run.measures if state.attempt.get("state") == "done" else ())
+        work = 0 if trainings(taken) else measuring_work(taken)  # how much of it was retraining is not known
         measuring = seconds / work if (seconds := state.row["measure_seconds"]) and work else None
         return Timing(run, state.row["train_seconds"] / state.epoch, measuring, state.epoch, state.row["device"])
     if not state.row and state.epoch and state.attempt.get("seconds"):
@@ -94,6 +94,7 @@ def estimate(remainders: Iterable[Remainder], timed: list[Timing], work_of: Work
             lengths = np.clip(guess, left.done + 1, config.max_epochs)
         snapshots, measuring = np.array([_beside_training(left, round(last)) for last in lengths.tolist()]).T
         repeated = np.linspace(left.sure_to_repeat, left.to_repeat, 3)
+        repeated += [left.retraining_if_it_ends_at(round(last)) for last in lengths.tolist()]
         epochs = lengths - left.done + repeated + snapshots * SNAPSHOT_EPOCHS + measuring * known.measuring
         total += count * epochs * known.pace(work_of(config))
     least, likely, most = total.tolist()

@@ -17,7 +17,7 @@ from gensweep.worker.measures import MEASURES
 
 KNOWN = ("checkpoint", "initial", "group", "seed", "batch_size")  # in any letter case
 # Hyper-parameters whose names mean something else in a store. They are kept as `training_NAME`.
-TAKEN = ("epochs", *MEASURING_SLOTS)
+TAKEN = ("epochs", "alpha", *MEASURING_SLOTS)
 _WHEN = r"train|training|test|val|valid|validation|eval|dev|best|final|last|top_?\d|\d|generali[sz]ation|gen"
 _SCORE = re.compile(rf"(({_WHEN})_)*(acc\d?|accuracy|loss|err|error|gap|f1|auc|mse|ppl|perplexity)(_({_WHEN}))*")
 

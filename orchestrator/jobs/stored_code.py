@@ -42,7 +42,7 @@ def training_plugins_of(
         if found := _find(mention, named, stored):
             yield found
         elif mention in required:
-            raise InputError(f"Runs must be trained again for the snapshots of --at. {_not_found(mention, '--code')}")
+            raise InputError(f"Runs must be trained again, for snapshots or measures. {_not_found(mention, '--code')}")
 
 
 def _mentions(configs: Iterable[RunConfig], slots: Sequence[str]) -> list[_Mention]:

@@ -19,15 +19,18 @@ from gensweep.orchestrator.sweep.ranges import check_number
 from gensweep.worker.config import OFFERED, RunConfig
 from gensweep.worker.measures import MEASURES, MeasureConfig
 from gensweep.worker.measures.choosing import matching
+from gensweep.worker.measures.registry import FIRST_FAMILIES
 from gensweep.worker.plugins import Plugin
 from gensweep.worker.values import Scalar, as_lists
 
 RUN_SETTINGS = {field.name: field for field in dataclasses.fields(RunConfig) if field.name != "own"}
 SETTINGS = RUN_SETTINGS | {field.name: field for field in dataclasses.fields(MeasureConfig)}
 
-# A user's measure may have the name of a later setting, as it could before there was one; the report tells them apart.
+# A user's measure may have the name of a later setting or measure, as it could before there was one. The report tells
+# them apart.
+_FIRST = {key for name, m in MEASURES.items() if m.family in FIRST_FAMILIES for key in (name, *m.settings)}
 _LATER = {*LATER_SETTINGS, "data_seed", "order_seed"}
-_COLUMNS = {*MEASURES, *SETTINGS, *OUTCOMES, *CIRCUMSTANCES, "run_id", "group", "error"} - _LATER
+_COLUMNS = {*_FIRST, *RUN_SETTINGS, *OUTCOMES, *CIRCUMSTANCES, "measures", "run_id", "group", "error"} - _LATER
 _TYPES = get_type_hints(RunConfig) | get_type_hints(MeasureConfig)
 _WORDS = {
     **dict.fromkeys(("true", "yes", "on"), True),

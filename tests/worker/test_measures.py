@@ -80,7 +80,9 @@ def test_a_request_holds_only_the_settings_that_its_measure_reads():
     assert [(r.name, json.loads(r.settings)) for r in asked] == [("tse_ema", {"ema_gamma": 0.5}), ("sotl", {})]
 
 
-@pytest.mark.parametrize(("name", "remedy"), [("TSE-EMA", "did you mean tse_ema"), ("zzz", "there are .*sotl_e50")])
+@pytest.mark.parametrize(
+    ("name", "remedy"), [("TSE-EMA", "did you mean tse_ema"), ("zzz", "`gensweep measures` lists them")]
+)
 def test_an_unknown_measure_names_the_right_one(name, remedy):
     with pytest.raises(InputError, match=remedy):
         requests(MeasureConfig(measures=(name,)))

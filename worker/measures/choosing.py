@@ -4,13 +4,13 @@ import difflib
 import fnmatch
 import json
 from dataclasses import field, make_dataclass
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 from gensweep.errors import InputError
 from gensweep.format.versions import CODE, VERSION
 from gensweep.worker.config import THESIS_MEASURES, MeasureRequest, RunConfig
-from gensweep.worker.measures.registry import FAMILIES, MEASURES
+from gensweep.worker.measures.registry import FAMILIES, MEASURES, Measure
 
 # Importing a module registers its measures, which are listed in this order.
 from gensweep.worker.measures import speed, flatness, gradients, norms, conditions, sharpness, stiffness  # noqa: F401  # isort: skip
@@ -53,6 +53,12 @@ def requests(config: MeasureConfig) -> tuple[MeasureRequest, ...]:
     names = dict.fromkeys(name for pattern in config.measures for name in matching(pattern))
     settings = {name: {key: getattr(config, key) for key in MEASURES[name].settings} for name in names}
     return tuple(_at_version(name, settings[name], MEASURES[name].version) for name in names)
+
+
+@lru_cache(maxsize=1024)
+def built_in(request: MeasureRequest) -> Measure | None:
+    """None for a user's measure, which may have the name of a built-in one."""
+    return None if CODE in json.loads(request.settings) else MEASURES.get(request.name)
 
 
 def for_network(measures: tuple[MeasureRequest, ...], config: RunConfig) -> tuple[MeasureRequest, ...]:

@@ -14,6 +14,7 @@ from gensweep.errors import Undefined
 from gensweep.format.versions import CODE, VERSION
 from gensweep.worker import plugins
 from gensweep.worker.config import MeasureRequest
+from gensweep.worker.measures.choosing import built_in
 from gensweep.worker.measures.estimate import Estimate, WithCurve
 from gensweep.worker.measures.registry import MEASURES
 from gensweep.worker.measures.sharing import free_unless_needed
@@ -54,7 +55,7 @@ def compute_measure(
 
 def free_passes(run: TrainedRun, later: Iterable[MeasureRequest]) -> None:
     """Free the work that measures share, unless one of the `later` ones needs it."""
-    free_unless_needed(run, [MEASURES[request.name].function for request in later if request.name in MEASURES])
+    free_unless_needed(run, [measure.function for measure in map(built_in, later) if measure])
 
 
 def _call_users(function: Callable[[TrainedRun], Any], run: TrainedRun) -> Estimate:

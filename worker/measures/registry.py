@@ -7,10 +7,8 @@ from typing import Annotated, Any, Literal, NamedTuple, TypeVar, get_args, get_o
 from gensweep.traits import Direction, Traits
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-FAMILIES = (
-    *("thesis", "capacity", "transfer", "jiang", "curvature", "spectra"),
-    *("robustness", "evidence", "initialisation", "retraining"),
-)
+FIRST_FAMILIES = ("thesis", "capacity", "transfer")  # users may have had their own measures under any later name
+FAMILIES = (*FIRST_FAMILIES, "jiang", "curvature", "spectra", "robustness", "evidence", "initialisation", "retraining")
 # What a value depends on, beside the network. "labels" are the training examples with their targets, and "inputs" those
 # without. "first weights" are those before training.
 Need = Literal["inputs", "labels", "test data", "first weights", "epoch 1", "losses", "retraining"]
@@ -52,6 +50,7 @@ class Measure:
     version: int
     own_network_version: int  # at least `version`
     trainings: Trainings | None = None  # their cost is not in `passes`
+    shares: str | None = None  # a name for the work that takes most of its passes, if other measures have it too
 
     @property
     def retrains(self) -> bool:
@@ -81,6 +80,7 @@ def measure(
     name: str | None = None,
     formula: str | None = None,
     trainings: Trainings | None = None,
+    shares: str | None = None,
 ) -> Callable[[Function], Function]:
     """Register a function, by default under its own name, and with its docstring's first paragraph as the formula.
 
@@ -95,7 +95,7 @@ def measure(
         traits = Traits(direction, is_logarithm, sees_test_set="test data" in needs)
         versions = version, max(version, own_network_version)
         MEASURES[name or function.__name__] = Measure(
-            function, family, text, source, passes, traits, needs, survives, settings, *versions, trainings
+            function, family, text, source, passes, traits, needs, survives, settings, *versions, trainings, shares
         )
         return function
 

@@ -14,7 +14,7 @@ from gensweep.analysis.sources.store.versions import Versions
 from gensweep.analysis.sources.traits import built_in_traits
 from gensweep.analysis.wording import counted, first_few, first_line
 from gensweep.format.snapshots import FINAL
-from gensweep.format.versions import CODE, NEWEST, VERSION, spelt
+from gensweep.format.versions import BUILT_IN, CODE, NEWEST, VERSION, spelt
 from gensweep.traits import Traits
 
 NOT_MEASURED = "not measured yet"
@@ -36,7 +36,7 @@ class MeasureColumns:
         names = {}
         for measure, variants in known.items():
             is_newest = [versions.is_newest(measure, settings, variants) for settings in variants]
-            names[measure] = _columns_of_variants(measure, variants, is_newest)
+            names[measure] = _columns_of_namesakes(measure, variants, is_newest)
             self.newest[measure] = sorted(each[0] for each in compress(names[measure], is_newest)) or [measure]
         self.scored = list(chain(*self.newest.values()))
         self._names = {key: names[key[0]][known[key[0]].index(settings)] for key, settings in written.items()}
@@ -116,6 +116,16 @@ def noise_curves(taken: dict[str, list[Record]], columns: MeasureColumns) -> pd.
     return pd.DataFrame(points)
 
 
+def _columns_of_namesakes(measure: str, variants: list[Record], is_newest: list[bool]) -> list[list[str]]:
+    """A user's measure keeps its columns when a built-in one of its name is taken too."""
+    is_own = [CODE in settings for settings in variants]
+    columns = {}
+    for whose, name in {True: measure, False: BUILT_IN + measure if any(is_own) else measure}.items():
+        chosen = [each == whose for each in is_own]
+        columns[whose] = iter(_columns_of_variants(name, [*compress(variants, chosen)], [*compress(is_newest, chosen)]))
+    return [next(columns[whose]) for whose in is_own]
+
+
 def _columns_of_variants(measure: str, variants: list[Record], is_newest: list[bool]) -> list[list[str]]:
     newest = [_as_newest(settings, has_older=not all(is_newest)) for settings in compress(variants, is_newest)]
     plain = iter(_column_names(measure, newest))
@@ -140,7 +150,7 @@ def _as_newest(settings: Record, has_older: bool) -> Record:
 
 def _column_names(measure: str, variants: list[Record]) -> list[str]:
     if len(variants) < 2:
-        return [measure]
+        return [measure] * len(variants)
     keys = sorted({key for settings in variants for key in settings})
     differing = [key for key in keys if any(s.get(key, ...) != variants[0].get(key, ...) for s in variants)]
     return [

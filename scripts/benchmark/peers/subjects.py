@@ -21,11 +21,12 @@ BATCH = 32
 Pair = tuple[Tensor, Tensor]
 
 
-def convolutional() -> nn.Module:
+def convolutional(width: int = 16) -> nn.Module:
     def stage(before: int, after: int) -> list[nn.Module]:
         return [nn.Conv2d(before, after, 3, stride=2, padding=1), nn.ReLU()]
 
-    return nn.Sequential(*stage(3, 16), *stage(16, 32), *stage(32, 64), nn.Flatten(), nn.Linear(1024, 10))
+    stages = [*stage(3, width), *stage(width, 2 * width), *stage(2 * width, 4 * width)]
+    return nn.Sequential(*stages, nn.Flatten(), nn.Linear(64 * width, 10))
 
 
 class Transformer(nn.Module):
@@ -90,7 +91,7 @@ def trained_subject(name: str, data: str | None, keep: Path | None = None) -> Su
     """`keep` is a folder that holds the trained weights for the next time."""
     (make, epochs), (train, test) = NETWORKS[name], _cifar10(data)
     file = keep and keep / f"{name}.pt"
-    trained = torch.load(file, weights_only=True) if file and file.exists() else _train(make, epochs, train)
+    trained = torch.load(file, weights_only=True) if file and file.exists() else fit(make, epochs, train)
     if file and not file.exists():
         file.parent.mkdir(parents=True, exist_ok=True)
         torch.save(trained, file)
@@ -109,7 +110,7 @@ def train_epoch(network: nn.Module, optimizer: torch.optim.Optimizer, examples: 
     return total / len(batches)
 
 
-def _train(make: Callable[[], nn.Module], epochs: int, examples: Pair) -> dict[str, Any]:
+def fit(make: Callable[[], nn.Module], epochs: int, examples: Pair) -> dict[str, Any]:
     torch.manual_seed(0)
     network, losses = make(), []
     optimizer = torch.optim.SGD(network.parameters(), lr=0.04)
