@@ -41,7 +41,7 @@ def copy_for_batch_gradients(run: TrainedRun, moment: str = "final") -> nn.Modul
     if found.backward_error:
         raise Undefined(f"the network's backward pass fails in evaluation mode ({found.backward_error})")
     if found.detached:
-        run.notes.add(f"no gradient reaches {_listed(found.detached)}, so the measures take that gradient as zero")
+        run.notes.add(f"no gradient reaches {listed(found.detached)}, so the measures take that gradient as zero")
     return _without_unused(_differentiable_copy(run, moment), found.unused)
 
 
@@ -56,7 +56,7 @@ def unused_weights(run: TrainedRun) -> tuple[str, ...]:
     """For counts and norms, which they would change. So the run's note names them."""
     if unused := _usage(run, "final").unused:
         _require_no_cache(run, "final")  # behind which a weight only seems to be unused
-        run.notes.add(f"the measures leave out {_listed(unused)}, which no output in evaluation mode depends on")
+        run.notes.add(f"the measures leave out {listed(unused)}, which no output in evaluation mode depends on")
     return unused
 
 
@@ -93,6 +93,6 @@ def _without_unused(network: nn.Module, unused: Sequence[str]) -> nn.Module:
     return network
 
 
-def _listed(names: Sequence[str]) -> str:
+def listed(names: Sequence[str]) -> str:
     more = f" and {len(names) - NAMES_SHOWN} more" if len(names) > NAMES_SHOWN else ""
     return ", ".join(names[:NAMES_SHOWN]) + more
