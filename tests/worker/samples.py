@@ -35,6 +35,7 @@ FEW = {
     "noise_draws": 4,
     "ascent_steps": 3,
     "condition_examples": 8,
+    "loss_to_reach": 5.0,
 }
 
 

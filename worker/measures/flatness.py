@@ -7,13 +7,15 @@ from typing import Annotated, Literal
 from gensweep.errors import Undefined
 from gensweep.worker.measures.copies import require_own_outputs
 from gensweep.worker.measures.estimate import Estimate
-from gensweep.worker.measures.noise import NoiseDraws, weight_noise
+from gensweep.worker.measures.noise import NoiseDraws, WeightNoise, weight_noise
 from gensweep.worker.measures.registry import LABELS, Setting, measure
 from gensweep.worker.measures.trained_run import TrainedRun
 
 LEAST_SIGMA, GREATEST_SIGMA = 1e-7, 10.0
 ROUGH_HALVINGS = 7
 BRACKET = 0.15  # in log σ: narrow enough to be nearly straight, wide enough to show the slope
+AllowedError = Annotated[float, Setting(0.1, gt=0, lt=1)]
+ErrorTarget = Annotated[Literal["rise", "absolute"], Setting("rise")]
 
 
 @measure("thesis", "the thesis", passes=1, needs=LABELS, own_network_version=2)
@@ -27,29 +29,31 @@ def value_sensitivity(
 
 @measure("thesis", "Jiang et al. 2020", passes=6, needs=LABELS, own_network_version=2)
 def pac_bayes_sharpness(
-    run: TrainedRun,
-    *,
-    pac_bayes_error: Annotated[float, Setting(0.1, gt=0, lt=1)],
-    pac_bayes_target: Annotated[Literal["rise", "absolute"], Setting("rise")],
-    noise_draws: NoiseDraws,
+    run: TrainedRun, *, pac_bayes_error: AllowedError, pac_bayes_target: ErrorTarget, noise_draws: NoiseDraws
 ) -> Estimate:
     """1/σ², for the largest σ at which N(0, σ²) noise raises the expected training error by at most 0.1."""
+    log_sigma, error = tolerated_log_sigma(run, weight_noise, pac_bayes_error, pac_bayes_target, noise_draws)
+    sharpness = math.exp(-2 * log_sigma)
+    return Estimate(sharpness, 2 * sharpness * (error or 0))
+
+
+def tolerated_log_sigma(
+    run: TrainedRun, noise_of: Callable[[TrainedRun, int], WeightNoise], error: float, target: str, draws: int
+) -> Estimate:
+    """ln of the largest σ that keeps the training error within bounds. A second search finds its passes done."""
     run.require_classes()
     require_own_outputs(run)
-    allowed, own_error = pac_bayes_error, run.train_scores.errors.mean().item()
-    if pac_bayes_target == "absolute":
+    allowed, own_error = error, run.train_scores.errors.mean().item()
+    if target == "absolute":
         allowed -= own_error
         if allowed < 0:
-            raise Undefined(f"the training error is over {pac_bayes_error} with no noise")
+            raise Undefined(f"the training error is over {error} with no noise")
     # Noise takes the expected error to chance and no further, so a crossing found there is the luck of the draws.
     if own_error + allowed >= 1 - 1 / run.classes:
         raise Undefined("no noise raises the training error that far: the network is too near chance")
-    noise = weight_noise(run, noise_draws)
-    few = max(2, noise_draws // 10)
+    noise, few = noise_of(run, draws), max(2, draws // 10)
     guess = _bisect(lambda x: noise.rise("errors", math.exp(x), few).value <= allowed)
-    log_sigma, error = _crossing(lambda x: noise.rise("errors", math.exp(x)), allowed, guess)
-    sharpness = math.exp(-2 * log_sigma)
-    return Estimate(sharpness, 2 * sharpness * (error or 0))
+    return _crossing(lambda x: noise.rise("errors", math.exp(x)), allowed, guess)
 
 
 def _bisect(is_tolerated: Callable[[float], bool]) -> float:

@@ -64,11 +64,11 @@ class LayerCalls(TorchFunctionMode):
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         given = [leaf for leaf in tree_leaves((args, kwargs)) if isinstance(leaf, Tensor)]
-        versions = [tensor._version for tensor in given]
+        versions = _versions(given)
         result = function(*args, **kwargs)
         # Asking for a shape is no use of a tensor, nor is handing it back as it is, as dropout does.
         is_new = any(isinstance(leaf, Tensor) and all(leaf is not x for x in given) for leaf in tree_leaves(result))
-        if is_new or versions != [tensor._version for tensor in given]:
+        if is_new or versions != _versions(given):
             call = _Call(function, dict(zip(ARGUMENTS.get(function, ()), args, strict=False)) | kwargs, result, given)
             for tensor in given:
                 self._uses[id(tensor)].append(call)
@@ -120,6 +120,11 @@ class LayerCalls(TorchFunctionMode):
     def _layer_calls(self, weight: Tensor) -> list[_Call]:
         calls = [call for call in self._uses[id(weight)] if call.function in (F.linear, *CONVOLUTIONS)]
         return [call for call in calls if call.arguments["weight"] is weight]
+
+
+def _versions(tensors: list[Tensor]) -> list[int]:
+    """They count the changes made in place."""
+    return [tensor._version for tensor in tensors if not tensor.is_inference()]
 
 
 def _without(arguments: dict[str, Any], *names: str) -> dict[str, Any]:

@@ -4,6 +4,7 @@ import math
 from typing import Annotated
 
 import torch
+from torch import Tensor
 
 from gensweep.worker.evaluation import score
 from gensweep.worker.measures.copies import copy_for_outputs
@@ -15,6 +16,7 @@ from gensweep.worker.networks import trainable
 from gensweep.worker.task import Scores
 
 LEAST_SLICE = 256
+EPSILON = 1e-3  # the least standard deviation of magnitude-aware noise
 NoiseDraws = Annotated[int, Setting(100, ge=2, le=100_000)]
 
 
@@ -43,16 +45,36 @@ class WeightNoise:
         return mean_of(getattr(self._rises[sigma, draws], quantity))
 
     @torch.no_grad()
-    def _rise(self, draw: int, sigma: float) -> torch.Tensor:
+    def _rise(self, draw: int, sigma: float) -> Tensor:
         sizes, device, index = [weight.numel() for weight in self.clean], self.run.train.device, self.slices[draw]
         noise = torch.randn(sum(sizes), generator=self.run.generator("noise", draw, device=device), device=device)
         for weight, clean, part in zip(self.weights, self.clean, noise.split(sizes), strict=True):
-            torch.add(clean, part.view(weight.shape), alpha=sigma, out=weight)
+            self._perturb(weight, clean, part.view(weight.shape), sigma)
         after = torch.stack(score(self.network, self.run.train, index))
         before = torch.stack([values[index] for values in self.run.train_scores])
         return (after - before).where(after[0].isfinite(), math.nan).mean(1)
+
+    def _perturb(self, weight: Tensor, clean: Tensor, noise: Tensor, sigma: float) -> None:
+        torch.add(clean, noise, alpha=sigma, out=weight)
+
+
+class MagnitudeNoise(WeightNoise):
+    """As WeightNoise, but a weight w gets the variance σ²w² + ε², and no slice grows with the training set."""
+
+    def __init__(self, run: TrainedRun, draws: int) -> None:
+        super().__init__(run, draws)
+        self.slices = tuple(index[:LEAST_SLICE] for index in self.slices)
+
+    def _perturb(self, weight: Tensor, clean: Tensor, noise: Tensor, sigma: float) -> None:
+        deviation = (sigma * clean).square_().add_(EPSILON**2).sqrt_()
+        torch.addcmul(clean, noise, deviation, out=weight)
 
 
 @shared
 def weight_noise(run: TrainedRun, draws: int) -> WeightNoise:
     return WeightNoise(run, draws)
+
+
+@shared
+def magnitude_noise(run: TrainedRun, draws: int) -> MagnitudeNoise:
+    return MagnitudeNoise(run, draws)

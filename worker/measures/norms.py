@@ -1,22 +1,18 @@
 """Size, and norms over the margin γ. The network has weight layers W₁…W_d, of hᵢ units or channels."""
 
-import copy
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
-import torch
 from torch import Tensor
 
 from gensweep.errors import Undefined
-from gensweep.worker.inputs import map_inputs, outputs_of
 from gensweep.worker.measures.copies import require_own_outputs
 from gensweep.worker.measures.folding import folded
+from gensweep.worker.measures.paths import log_path_sum
 from gensweep.worker.measures.registry import ANY_SCALE, LABELS, measure
 from gensweep.worker.measures.sharpness import NEYSHABUR, flat_weights
 from gensweep.worker.measures.spectral import spectral_norm
 from gensweep.worker.measures.trained_run import TrainedRun
-from gensweep.worker.networks.user_network import is_refusal
-from gensweep.worker.tracebacks import describe_error
 
 
 @measure("capacity", NEYSHABUR, survives=ANY_SCALE, own_network_version=2)
@@ -47,13 +43,13 @@ def log_l2_capacity(run: TrainedRun) -> float:
 @measure("capacity", NEYSHABUR, is_logarithm=True, needs=LABELS, survives=ANY_SCALE, own_network_version=2)
 def log_l1_path_capacity(run: TrainedRun) -> float:
     """ln((Σ over paths Π |2w|)² / γ²)."""
-    return -2 * _log_margin(run) + 2 * _log_path_sum(run, lambda weight: 2 * weight.abs())
+    return -2 * _log_margin(run) + 2 * log_path_sum(run, lambda weight: 2 * weight.abs())
 
 
 @measure("capacity", NEYSHABUR, is_logarithm=True, needs=LABELS, survives=ANY_SCALE, own_network_version=2)
 def log_l2_path_capacity(run: TrainedRun) -> float:
     """ln(Σ over paths Π 4hᵢw² / γ²)."""
-    return -2 * _log_margin(run) + _log_path_sum(run, lambda weight: 4 * len(weight) * weight.square())
+    return -2 * _log_margin(run) + log_path_sum(run, lambda weight: 4 * len(weight) * weight.square())
 
 
 @measure("capacity", NEYSHABUR, passes=0.2, is_logarithm=True, needs=LABELS, survives=ANY_SCALE, own_network_version=2)
@@ -82,32 +78,3 @@ def _log_margin(run: TrainedRun) -> float:
 
 def _log_product(factors: Iterable[float]) -> float:
     return math.fsum(math.log(factor) if factor else -math.inf for factor in factors)
-
-
-@torch.no_grad()
-def _log_path_sum(run: TrainedRun, transform: Callable[[Tensor], Tensor]) -> float:
-    """One pass of an all-ones input through the transformed weights. Paths start at the inputs, not at biases."""
-    original = folded(run)
-    first = run.train.first_inputs(1)
-
-    def outputs_at(value: float) -> Tensor:
-        return outputs_of(network, map_inputs(lambda x: torch.full_like(x, value, dtype=torch.float64), first))
-
-    try:
-        network, layers = copy.deepcopy((original.network, list(original.inputs)))
-        network.double()
-        outputs_at(1)
-    except Exception as error:
-        if not is_refusal(error):
-            raise
-        raise Undefined(f"it needs a copy of the network in float64, which fails ({describe_error(error)})") from error
-    for layer in layers:
-        layer.weight.copy_(transform(layer.weight))
-        layer.bias = None
-    if outputs_at(0).any():
-        raise Undefined("the network adds constants outside its layers")
-    # The sum scales with the input, which so can be moved to keep a deep network's within range.
-    for scale in (1.0, 1e-290, 1e290):
-        if 1e-290 < (total := outputs_at(scale).sum().item()) < math.inf:
-            return math.log(total) - math.log(scale)
-    raise Undefined("the sum over paths is zero, or past the range of float64")

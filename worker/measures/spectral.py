@@ -1,5 +1,7 @@
 """The spectral norm of a layer as an operator on its input, which for a convolution is not that of its kernel."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
 
@@ -9,14 +11,27 @@ MOST_STEPS, STEPS_BETWEEN_LOOKS, TOLERANCE = 500, 20, 1e-6
 
 
 def spectral_norm(layer: Layer, shape: torch.Size, generator: torch.Generator) -> float:
+    if isinstance(layer, nn.Linear):
+        return torch.linalg.matrix_norm(layer.weight.detach().double(), 2).item()
+    return operator_norm(lambda x, kernel: layer._conv_forward(x, kernel, None), layer.weight, shape, generator)
+
+
+def matrix_norm(matrix: Tensor) -> float:
+    """From the smaller of WWᵀ and WᵀW, which is faster than the singular values, and as exact for the largest."""
+    wide = (matrix if len(matrix) <= matrix.shape[1] else matrix.T).double()
+    return torch.linalg.eigvalsh(wide @ wide.T)[-1].item() ** 0.5
+
+
+def operator_norm(
+    convolve: Callable[[Tensor, Tensor], Tensor], weight: Tensor, shape: torch.Size, generator: torch.Generator
+) -> float:
     """By Lanczos steps on WᵀW: a convolution's top singular values lie too close together for power iteration."""
-    largest = layer.weight.abs().max().item()
-    if isinstance(layer, nn.Linear) or not largest:
-        return torch.linalg.matrix_norm(layer.weight.detach().flatten(1).double(), 2).item()
-    kernel = layer.weight.detach() / largest
+    if not (largest := weight.abs().max().item()):
+        return 0.0
+    kernel = weight.detach() / largest
 
     def twice(x: Tensor) -> Tensor:
-        y, transposed = torch.func.vjp(lambda x: layer._conv_forward(x, kernel, None), x.to(kernel.dtype))[:2]
+        y, transposed = torch.func.vjp(lambda x: convolve(x, kernel), x.to(kernel.dtype))[:2]
         return transposed(y)[0].double()
 
     vector = torch.randn(shape, generator=generator, dtype=torch.float64).to(kernel.device)

@@ -163,6 +163,12 @@ class TrainedRun:
         self.require_classes()
         return self._train_pass[2]
 
+    @property
+    def train_entropies(self) -> Tensor:
+        """The entropy of the softmax of each example's outputs."""
+        self.require_classes()
+        return self._train_pass[3]
+
     @cached_property
     def test_scores(self) -> Scores:
         return Scores(*self._evaluate(self.test, "test logits")[:2])
@@ -209,11 +215,13 @@ class TrainedRun:
 
     @halving_batches
     def _evaluate(self, examples: Examples, label: str) -> list[Tensor]:
-        """The losses and errors that the run's gap comes from, and the margins if there are classes."""
+        """The losses and errors that the run's gap comes from, and the margins and entropies if there are classes."""
 
         def scores_and_margins(outputs: Tensor, targets: Tensor) -> list[Tensor]:
             scores = examples.task.loss_and_error(outputs, targets)
-            return [*scores, _margins(outputs, targets)] if examples.task.has_classes else [*scores]
+            if not examples.task.has_classes:
+                return [*scores]
+            return [*scores, _margins(outputs, targets), torch.special.entr(outputs.double().softmax(1)).sum(1)]
 
         # Another layout would round otherwise, and a run that is trained again is compared with its earlier result.
         network, behaviour = self._copy_as_built(), self.behaviour()

@@ -64,6 +64,8 @@ def weight_layers(run: TrainedRun, moment: str = "final") -> dict[str, WeightLay
 @torch.no_grad()
 def _weight_layers(run: TrainedRun, moment: str) -> dict[str, WeightLayer]:
     unused, network = unused_weights(run), run.network(moment)
+    if any(isinstance(part, torch.jit.ScriptModule) and list(part.parameters()) for part in network.modules()):
+        raise Undefined("TorchScript hides the network's layers; give the network as it was before scripting")
     inputs = run.train.plain_batch(torch.arange(2, device=run.train.device) % len(run.train))[0]
     with parametrize.cached(), seeded(0, run.train.device):
         with LayerCalls() as calls:
@@ -109,7 +111,7 @@ def _weights_and_others(
             weights[f"{prefix}.weight".lstrip(".")] = cast(Tensor, module.weight)
             seen |= parts
         for name, weight in module.named_parameters(prefix, recurse=False):
-            if id(weight) in seen:
+            if id(weight) in seen or not (weight.is_floating_point() or weight.is_complex()):
                 continue
             seen.add(id(weight))
             is_layers = isinstance(module, LAYERS) and weight is module.weight

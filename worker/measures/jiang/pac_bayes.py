@@ -1,0 +1,99 @@
+"""PAC-Bayes measures, from the noise that the network tolerates: σ on each weight, or σ′ in proportion to it."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+
+from gensweep.errors import Undefined
+from gensweep.worker.measures.estimate import Estimate
+from gensweep.worker.measures.flatness import AllowedError, ErrorTarget, tolerated_log_sigma
+from gensweep.worker.measures.jiang.terms import JIANG, changes, frobenius, scaled
+from gensweep.worker.measures.noise import EPSILON, NoiseDraws, magnitude_noise, weight_noise
+from gensweep.worker.measures.registry import LABELS, Need, measure
+from gensweep.worker.measures.trained_run import TrainedRun
+from gensweep.worker.measures.weight_layers import weight_layers
+
+STEP = 1e-4  # in ln σ, for a formula's slope
+WITH_FIRST_WEIGHTS: tuple[Need, ...] = ("labels", "first weights")
+of_sigma = partial(measure, "jiang", JIANG, 6)
+of_magnitude_sigma = partial(measure, "jiang", JIANG, 3)
+
+
+@of_sigma(needs=LABELS)
+def pacbayes_flatness(
+    run: TrainedRun, *, pac_bayes_error: AllowedError, pac_bayes_target: ErrorTarget, noise_draws: NoiseDraws
+) -> Estimate:
+    """√(1/σ²m), for the σ of `pac_bayes_sharpness`."""
+    found = tolerated_log_sigma(run, weight_noise, pac_bayes_error, pac_bayes_target, noise_draws)
+    return _scaled_at(run, found, lambda sigma: 1 / sigma**2)
+
+
+@of_sigma(needs=LABELS)
+def pacbayes_orig(
+    run: TrainedRun, *, pac_bayes_error: AllowedError, pac_bayes_target: ErrorTarget, noise_draws: NoiseDraws
+) -> Estimate:
+    """√((‖w‖²/4σ² + ln(m/σ) + 10) / m), where w is all the Wᵢ."""
+    square = sum(frobenius(run).values())
+    found = tolerated_log_sigma(run, weight_noise, pac_bayes_error, pac_bayes_target, noise_draws)
+    return _scaled_at(run, found, partial(_bound, run, square))
+
+
+@of_sigma(needs=WITH_FIRST_WEIGHTS)
+def pacbayes_init(
+    run: TrainedRun, *, pac_bayes_error: AllowedError, pac_bayes_target: ErrorTarget, noise_draws: NoiseDraws
+) -> Estimate:
+    """√((‖w − w⁰‖²/4σ² + ln(m/σ) + 10) / m)."""
+    square = sum(frobenius(run, of_change=True).values())
+    found = tolerated_log_sigma(run, weight_noise, pac_bayes_error, pac_bayes_target, noise_draws)
+    return _scaled_at(run, found, partial(_bound, run, square))
+
+
+@of_magnitude_sigma(needs=LABELS)
+def pacbayes_mag_flatness(
+    run: TrainedRun, *, pac_bayes_error: AllowedError, pac_bayes_target: ErrorTarget, noise_draws: NoiseDraws
+) -> Estimate:
+    """√(1/σ′²m), for the σ′ at which noise of variance σ′²wⱼ² + ε² (ε = 0.001) raises the training error by 0.1."""
+    found = tolerated_log_sigma(run, magnitude_noise, pac_bayes_error, pac_bayes_target, noise_draws)
+    return _scaled_at(run, found, lambda sigma: 1 / sigma**2)
+
+
+@of_magnitude_sigma(needs=WITH_FIRST_WEIGHTS)
+def pacbayes_mag_orig(
+    run: TrainedRun, *, pac_bayes_error: AllowedError, pac_bayes_target: ErrorTarget, noise_draws: NoiseDraws
+) -> Estimate:
+    """√((¼ Σⱼ ln[(ε² + (σ′² + 1)‖w‖²/ω) / (ε² + σ′²(wⱼ − wⱼ⁰)²)] + ln(m/σ′) + 10) / m), for ω weights."""
+    square = sum(frobenius(run).values())
+    frobenius(run, of_change=True)  # without first weights it is null, so find that out before the search
+    found = tolerated_log_sigma(run, magnitude_noise, pac_bayes_error, pac_bayes_target, noise_draws)
+    return _scaled_at(run, found, partial(_magnitude_bound, run, square))
+
+
+@of_magnitude_sigma(needs=WITH_FIRST_WEIGHTS)
+def pacbayes_mag_init(
+    run: TrainedRun, *, pac_bayes_error: AllowedError, pac_bayes_target: ErrorTarget, noise_draws: NoiseDraws
+) -> Estimate:
+    """As `pacbayes_mag_orig`, with ‖w − w⁰‖² for ‖w‖²."""
+    square = sum(frobenius(run, of_change=True).values())
+    found = tolerated_log_sigma(run, magnitude_noise, pac_bayes_error, pac_bayes_target, noise_draws)
+    return _scaled_at(run, found, partial(_magnitude_bound, run, square))
+
+
+def _bound(run: TrainedRun, square: float, sigma: float) -> float:
+    return square / (4 * sigma**2) + math.log(len(run.train) / sigma) + 10
+
+
+def _magnitude_bound(run: TrainedRun, square: float, sigma: float) -> float:
+    count = sum(layer.weight.numel() for layer in weight_layers(run).values())
+    above = count * math.log(EPSILON**2 + (sigma**2 + 1) * square / count)
+    variances = ((sigma * layer.weight.double()).square_().add_(EPSILON**2) for _, layer in changes(run))
+    below = sum(variance.log_().sum().item() for variance in variances)
+    return (above - below) / 4 + math.log(len(run.train) / sigma) + 10
+
+
+def _scaled_at(run: TrainedRun, log_sigma: Estimate, formula: Callable[[float], float]) -> Estimate:
+    """√(formula(σ)/m), with the standard error that follows from σ's."""
+    here, beside = (formula(math.exp(log_sigma.value + step)) for step in (0, STEP))
+    if min(here, beside) < 0:
+        raise Undefined("the sum under its root is negative: the weights are much smaller than their change")
+    slope = (scaled(run, beside) - scaled(run, here)) / STEP
+    return Estimate(scaled(run, here), abs(slope) * (log_sigma.standard_error or 0))
