@@ -15,7 +15,7 @@ from gensweep.worker.seeds import seeded
 from tests.worker.samples import CPU, FEW, WITHOUT_RETRAINING, digits, measured
 
 # The factor of each of the four layers. Powers of two change no rounding.
-FACTORS = {"rescaling": [(4, 1 / 4, 1, 1), (1, 1, 1 / 2, 2)], "logit scale": [(1, 1, 1, 2), (1, 1, 1, 1 / 4)]}
+FACTORS = {"rescaling": [(4, 1 / 4, 1, 1), (1, 1, 1 / 2, 2)], "logit scale": [(1, 1, 1, 2), (1, 1, 1, 1 / 16)]}
 every_measure = pytest.mark.parametrize("name", WITHOUT_RETRAINING)
 
 
