@@ -36,6 +36,10 @@ FEW = {
     "ascent_steps": 3,
     "condition_examples": 8,
     "loss_to_reach": 5.0,
+    "mixup_pairs": 200,
+    "kv_class_examples": 20,
+    "snip_batch": 8,
+    "nwot_batch": 8,
 }
 
 
