@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from gensweep.errors import Undefined
 from gensweep.worker.evaluation import evaluation_batch
 from gensweep.worker.measures.copies import copy_for_example_gradients
-from gensweep.worker.measures.estimate import Estimate
+from gensweep.worker.measures.estimate import Estimate, mean_of
 from gensweep.worker.measures.registry import ANY_SCALE, LABELS, Setting, measure
 from gensweep.worker.measures.robustness.classes import classes_with_pairs
 from gensweep.worker.measures.robustness.features import first_layer
@@ -37,8 +37,8 @@ class Group(NamedTuple):
 def kv_margin(run: TrainedRun, *, kv_class_examples: ClassExamples) -> Estimate:
     """The median of margin/‖∇ₕ margin‖, over Σ p_c·W₁(two halves of class c), in the first layer's features h."""
     rounds = list(_rounds(run, kv_class_examples))
-    without_each = torch.tensor([_ratio(rounds[:at] + rounds[at + 1 :]) for at in range(ROUNDS)], dtype=torch.float64)
-    return Estimate(_ratio(rounds), math.sqrt((ROUNDS - 1) * without_each.var(correction=0)))  # the jackknife
+    of_each = torch.tensor(list(map(_ratio, rounds)), dtype=torch.float64)
+    return Estimate(_ratio([group for each in rounds for group in each]), mean_of(of_each).standard_error)
 
 
 def wasserstein(features: Tensor) -> float:
@@ -56,9 +56,8 @@ def wasserstein(features: Tensor) -> float:
     return float(distances[linear_sum_assignment(distances)].mean())
 
 
-def _ratio(rounds: list[list[Group]]) -> float:
+def _ratio(groups: list[Group]) -> float:
     """Each class weighs as much as in the training set."""
-    groups = [group for each in rounds for group in each]
     spread = sum(group.class_size * group.distance for group in groups) / sum(group.class_size for group in groups)
     if not spread:
         raise Undefined("the first layer gives all examples of a class the same output, as when its units are dead")
