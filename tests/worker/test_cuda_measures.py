@@ -13,7 +13,7 @@ NETWORKS = {
     "vgg": {"model": "vgg"},
     "views": {"model": "shallow", "views": 2},
 }
-SETTINGS = {"noise_draws": 4, "ascent_steps": 3, "condition_examples": 8}
+SETTINGS = {"noise_draws": 4, "ascent_steps": 3, "condition_examples": 8, "nwot_batch": 8}
 
 
 @pytest.fixture(scope="module", params=NETWORKS)

@@ -13,7 +13,7 @@ from gensweep.worker.measures import MEASURES
 from gensweep.worker.training.trainer import Trainer
 from tests.worker.samples import digits, finished, fitted, measured, small
 
-SETTINGS = {"noise_draws": 2, "ascent_steps": 2, "pair_examples": 64, "condition_examples": 8}
+SETTINGS = {"noise_draws": 2, "ascent_steps": 2, "pair_examples": 64, "condition_examples": 8, "nwot_batch": 8}
 
 
 @pytest.fixture

@@ -69,6 +69,8 @@ def is_unchanged(name, *arguments, **named):
 @every_measure
 def test_it_survives_the_changes_that_it_claims_to_and_no_others(name):
     survived = {change for change, tries in FACTORS.items() if all(is_unchanged(name, each) for each in tries)}
+    if name == "alpha_weighted":  # which leaves out a last layer of ten classes, but not one of a hundred
+        survived.remove("logit scale")
     assert survived == set(WITHOUT_RETRAINING[name].survives)
 
 

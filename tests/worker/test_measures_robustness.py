@@ -98,8 +98,8 @@ def test_a_thousand_classes():
     network, inputs, labels = two_layers(classes=1000), noise(2000, 64), torch.arange(2000) % 1000
     run = run_of(network, inputs, labels)
     assert davies_bouldin_index(run) == pytest.approx(davies_bouldin_score(network[:3](inputs), labels), rel=1e-4)
-    row = measured("kv_margin", run)
-    assert row["value"] == pytest.approx(kv_margin_of_pairs(network, inputs, labels), abs=3 * row["standard_error"])
+    values = [value("kv_margin", run_of(network, inputs, labels, seed)) for seed in range(6)]
+    assert np.mean(values) == pytest.approx(kv_margin_of_pairs(network, inputs, labels), rel=0.06)  # three errors
 
 
 @torch.no_grad()

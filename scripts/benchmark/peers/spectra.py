@@ -3,6 +3,7 @@
 import contextlib
 import io
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 from torch import nn
@@ -24,19 +25,25 @@ def races(subject: Subject, repeats: int) -> Iterator[Race]:
     subject, found = subject.first(128), dict[str, Any]()
     matrices = as_linear_layers(subject)
 
-    def ours() -> Callable[[], object]:
-        run = subject.run()
-        return lambda: take(run, *NAMES)
+    def from_the_network() -> Callable[[], object]:
+        return partial(take, subject.run(), *NAMES)
+
+    def from_the_matrices() -> Callable[[], object]:
+        weight_layers(run := subject.run())
+        return partial(take, run, *NAMES)
 
     def theirs() -> Callable[[], object]:
         watcher = WeightWatcher(model=matrices)
         return lambda: found.update(theirs=watcher.analyze())
 
     with contextlib.redirect_stdout(io.StringIO()):  # it prints a line for each small layer
-        taking_turns(1, ours, theirs)  # either's first call loads code
-        seconds = taking_turns(repeats, ours, theirs)
-    remark = f"both on {len(matrices)} matrices, each kernel flattened; {_agreement(subject, found['theirs'])}"
-    yield Race("`alpha`, `alpha_weighted`, `stable_rank`", subject.name, None, "WeightWatcher", *seconds, remark)
+        WeightWatcher(model=matrices[:1]).analyze()  # either's first call loads code
+        from_the_network()()
+        alone, whole, rival = taking_turns(repeats, from_the_matrices, from_the_network, theirs)
+    remark = f"both are given the {len(matrices)} matrices, kernels flattened; {_agreement(subject, found['theirs'])}"
+    yield Race("`spectra`", subject.name, None, "WeightWatcher", alone, rival, remark)
+    remark = "ours also copies the network, looks for unused layers and folds batch norm, which `jiang` shares"
+    yield Race("`spectra`, from the network", subject.name, None, "WeightWatcher", whole, rival, remark)
 
 
 def as_linear_layers(subject: Subject) -> nn.Sequential:
