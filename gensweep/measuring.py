@@ -19,6 +19,7 @@ def measure(
     initial: nn.Module | Mapping[str, Tensor] | None = None,
     losses: Iterable[float] | None = None,
     seed: int = 0,
+    retrain: Callable[[nn.Module, int], object] | None = None,
     **settings: Any,
 ) -> pd.DataFrame:
     """Take generalisation measures of a trained PyTorch model.
@@ -35,6 +36,9 @@ def measure(
         initial: the weights before training, as a state dict or a module.
         losses: each epoch's mean training loss.
         seed: of every random draw, also of a DataLoader that shuffles or augments, unless it has its own generator.
+        retrain: for the measures that train again, which also need `initial`: a function of (network, seed) that trains
+            the network in place as the model was trained, with a new optimiser, in an order that the seed decides.
+            The generators of torch, numpy and Python are already seeded with it. Pruned weights are held at zero.
         **settings: the measures' settings, such as `noise_draws=20`; keyword arguments of your own functions; and
             `batch_size`, that of training.
 
@@ -51,4 +55,4 @@ def measure(
     """
     from gensweep.worker.library.table import measure_model
 
-    return measure_model(model, train, names, test, loss, initial, losses, seed, settings)
+    return measure_model(model, train, names, test, loss, initial, losses, seed, retrain, settings)

@@ -17,6 +17,7 @@ from gensweep.worker.store.store import Row
 REASONS = Reasons(
     no_losses="it needs each epoch's training loss, which an imported run lacks; `gensweep.measure` takes `losses`",
     no_batch_size="it needs the batch size of training; give the manifest a column `batch_size`, and import again",
+    no_retraining="it trains again, which an imported run cannot; `gensweep.measure` takes a function as `retrain`",
     not_finite="the network's loss on the training set is not finite",
 )
 NO_INITIAL = "it needs the weights before training; name them in the manifest's column `initial`, and import again"

@@ -13,6 +13,7 @@ from gensweep.worker.data.info import DatasetInfo
 from gensweep.worker.measures.trained_run import Reasons, TrainedRun
 from gensweep.worker.networks import build_network
 from gensweep.worker.seeds import generator
+from gensweep.worker.sweep_retraining import BeforeEpoch, SweepRetrainer
 
 
 def sweep_run(
@@ -23,9 +24,14 @@ def sweep_run(
     test: Examples,
     state: str = "converged",
     info: DatasetInfo | None = None,
+    before_epoch: BeforeEpoch | None = None,
 ) -> TrainedRun:
-    """The run after as many epochs as it has `losses`. `weights_at("final")` gives the weights of that time."""
+    """The run after as many epochs as it has `losses`. `weights_at("final")` gives the weights of that time.
+
+    `before_epoch` is called while a measure trains it again.
+    """
     weights_at = lru_cache(len(MOMENTS) + 1)(weights_at)
+    retrain = SweepRetrainer(config, len(losses), weights_at, train, info, before_epoch)
 
     def network_at(moment: str) -> nn.Module:
         epoch = epoch_of(f"{moment}.pt", len(losses))
@@ -51,4 +57,5 @@ def sweep_run(
         seed=config.seed,
         has_diverged=state == "diverged",
         reasons=Reasons(no_losses="it needs an epoch's training loss, and none has been trained yet"),
+        retrain=retrain,
     )

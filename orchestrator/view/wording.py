@@ -42,6 +42,9 @@ def progress(attempt: Mapping[str, Any], settings: Mapping[str, Any]) -> str:
     """How far a running attempt is."""
     if attempt.get("repeating") is not None:
         return f"training again for a snapshot, at epoch {attempt['repeating']}"
+    if again := attempt.get("retraining"):
+        epoch = f"epoch {again['epoch']}/{again['epochs']}"
+        return f"measuring {again['measure']}: training {again['training']}, at {epoch}"
     if attempt.get("measuring"):
         return "measuring"
     if attempt.get("loss") is None:

@@ -208,6 +208,6 @@ def test_the_manuals_measure_runs():
     page = (Path(__file__).parents[2] / "docs/library.md").read_text()
     model, data = mlp(), features()
     made = {"model": model, "train_loader": DataLoader(TensorDataset(*data), 5)}
-    exec(page.split("```python")[2].partition("```")[0], made)
+    exec(page.split("```python")[3].partition("```")[0], made)
     expected = nn.functional.cross_entropy(model.eval()(data[0]), data[1], reduction="none").quantile(0.9)
     assert made["table"].value["loss_quantile"] == pytest.approx(expected.item())

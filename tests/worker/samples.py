@@ -40,6 +40,7 @@ FEW = {
     "kv_class_examples": 20,
     "snip_batch": 8,
     "nwot_batch": 8,
+    "ticket_rounds": 2,
 }
 
 

@@ -121,7 +121,7 @@ def test_a_measure_has_the_same_value_in_halved_batches(name, monkeypatch):
     trainer, refused = fitted("mlp" if name in ("condition_mu", "sharpness_bound") else "resnet"), []
     expected = measured(name, finished(trainer, *digits()), noise_draws=4, ascent_steps=2, snip_batch=8, nwot_batch=8)
     run = finished(trainer, *digits())
-    network = run._networks
-    monkeypatch.setattr(run, "_networks", lambda *moment: with_room_for(8, network(*moment), refused))
+    network, room = run._networks, trainer.config.batch_size if MEASURES[name].retrains else 8
+    monkeypatch.setattr(run, "_networks", lambda *moment: with_room_for(room, network(*moment), refused))
     row = measured(name, run, noise_draws=4, ascent_steps=2, snip_batch=8, nwot_batch=8)
     assert refused and row["value"] == pytest.approx(expected["value"], rel=1e-3)

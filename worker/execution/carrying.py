@@ -1,18 +1,21 @@
 """The values that a run keeps from the finished run that it went on from.
 
-Only built-in measures' values are kept. A user's may read `max_epochs` or `milestone` in `run.settings`.
+Only built-in measures' values are kept. A user's may read `max_epochs` or `milestone` in `run.settings`. Those built-in
+ones that need the milestone are kept only if it is the same.
 """
 
 import json
 
 from gensweep.worker.execution.starting import rows_of
+from gensweep.worker.measures import MEASURES
 from gensweep.worker.store.attempt import Attempt
 from gensweep.worker.store.manifest import reusable
 from gensweep.worker.store.store import Result, Row, Store
 
 
-def final_measures(store: Store, origin: Row) -> list[Row]:
-    return _built_in(store, rows_of(store, origin, "measures")["measures"])
+def final_measures(store: Store, result: Result, origin: Row) -> list[Row]:
+    rows = rows_of(store, origin, "measures")
+    return _still_right(store, rows["measures"], rows, result)
 
 
 def carry_snapshots(attempt: Attempt, result: Result, origin: Row, kept: set[int]) -> None:
@@ -28,10 +31,20 @@ def carry_snapshots(attempt: Attempt, result: Result, origin: Row, kept: set[int
         epochs = {row["epoch"] for row in snapshots}
         values = rows["snapshot_measures"] + [row | {"epoch": origin["epoch"]} for row in rows["measures"]]
         values = [row for row in values if row["epoch"] in epochs]
-    for data_set, carried in {"snapshots": snapshots, "snapshot_measures": _built_in(attempt.store, values)}.items():
+    values = _still_right(attempt.store, values, rows, result)
+    for data_set, carried in {"snapshots": snapshots, "snapshot_measures": values}.items():
         if carried:
             attempt.commit_snapshot_rows(data_set, carried, result)
 
 
-def _built_in(store: Store, values: list[Row]) -> list[Row]:
-    return [row for row in reusable(store, values) if "code" not in json.loads(row["settings"])]
+def _still_right(store: Store, values: list[Row], earlier: Result, own: Result) -> list[Row]:
+    built_in = [row for row in reusable(store, values) if "code" not in json.loads(row["settings"])]
+    if not built_in or _milestone(earlier) == _milestone(own):
+        return built_in
+    outdated = {name for name, measure in MEASURES.items() if "milestone" in measure.needs}
+    return [row for row in built_in if row["measure"] not in outdated]
+
+
+def _milestone(result: Result) -> tuple[object, object]:
+    settings = json.loads(result["runs"][0]["settings"])
+    return settings.get("stop_on"), settings.get("milestone")

@@ -40,6 +40,7 @@ class Measuring:
         self._rows: dict[str, list[Row]] = {"snapshots": [], "snapshot_measures": []}
         self._errors: dict[str, BaseException] = {}  # by measure
         self._lost: WeightsLost | NotRepeatable | None = None
+        self._current, self._trainings = "", 0  # the measure in hand, and the trainings that it has begun
 
     def complete(self) -> None:
         self.heartbeat.report(measuring=True)
@@ -118,12 +119,19 @@ class Measuring:
         losses = [row["loss"] for row in self.result["curves"][:epoch]]
         if epoch is None:
             state = self.result["runs"][0]["state"]
-            return sweep_run(run.config, losses, weights.at, data.train, data.test, state, data.info)
+            return sweep_run(run.config, losses, weights.at, data.train, data.test, state, data.info, self._retraining)
 
         def weights_at(moment: str) -> Weights:
             return weights.after(epoch) if moment == "final" else weights.at(moment)
 
-        return sweep_run(run.config, losses, weights_at, data.train, data.test, "running", data.info)
+        return sweep_run(run.config, losses, weights_at, data.train, data.test, "running", data.info, self._retraining)
+
+    def _retraining(self, epoch: int, epochs: int) -> None:
+        """Tells `status` how far a measure is that trains again, and raises if the launch must stop."""
+        if epoch == 1:
+            self._trainings += 1
+        progress = {"measure": self._current, "training": self._trainings, "epoch": epoch, "epochs": epochs}
+        self.heartbeat.report(retraining=progress)
 
     def _measure(
         self,
@@ -134,6 +142,7 @@ class Measuring:
     ) -> None:
         for done, request in enumerate(requests, start=1):
             self.heartbeat.report()
+            self._current, self._trainings = request.name, 0
             try:
                 value = compute_measure(request, trained)
             except (WeightsLost, NotRepeatable) as error:
@@ -146,6 +155,8 @@ class Measuring:
                 self._errors.setdefault(request.name, error)
             else:
                 commit(value)
+            if self._trainings:
+                self.heartbeat.report(retraining=None)
             free_passes(trained, requests[done:])
 
     def _raise_failures(self) -> None:

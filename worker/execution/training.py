@@ -45,7 +45,7 @@ def train(run: Run, heartbeat: Heartbeat, data: Data, earlier: Result | None) ->
     elif earlier:
         result = with_measures(result, [], [NOT_REPEATED])
     elif end.origin and end.origin["epoch"] == end.epoch:
-        result = with_measures(result, retry(partial(final_measures, attempt.store, end.origin), patience))
+        result = with_measures(result, retry(partial(final_measures, attempt.store, result, end.origin), patience))
     folder = layout.weights_folder(run.run_id, result["runs"][0]["attempt"])
     retry(partial(_write_weights, attempt.store, folder, end), patience)
     retry(partial(attempt.commit, result), patience)

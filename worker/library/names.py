@@ -67,7 +67,9 @@ def _keywords(function: Callable[..., Any]) -> list[str]:
 def _refuse_unknown(settings: Iterable[str], known: list[str]) -> None:
     for key in settings:
         if key not in known:
-            nearest = difflib.get_close_matches(key, [*known, "test", "loss", "initial", "losses", "seed"], n=1)
+            nearest = difflib.get_close_matches(
+                key, [*known, "test", "loss", "initial", "losses", "seed", "retrain"], n=1
+            )
             remedy = f"did you mean {nearest[0]}?" if nearest else f"there are {', '.join(known)}."
             raise InputError(f"No measure has a setting {key!r}; {remedy}")
 
@@ -85,9 +87,10 @@ def _checked(key: str, value: Any) -> Any:
         return bool(value)
     if value is None and type(None) in get_args(kind):
         return None
+    is_whole = float not in (kind, *get_args(kind))
     is_number = isinstance(value, numbers.Real) and not isinstance(value, bool) and math.isfinite(value)
     is_in_range = is_number and all(getattr(operator, name)(value, bound) for name, bound in setting.bounds.items())
-    if not is_in_range or (kind is not float and value != int(value)):
+    if not is_in_range or (is_whole and value != int(value)):
         limits = " and ".join(f"{BOUNDS[name]} {bound:,}" for name, bound in setting.bounds.items())
-        raise InputError(f"{key} is {value!r}; it must be a {'number' if kind is float else 'whole number'} {limits}.")
-    return float(value) if kind is float else int(value)
+        raise InputError(f"{key} is {value!r}; it must be a {'whole number' if is_whole else 'number'} {limits}.")
+    return int(value) if is_whole else float(value)

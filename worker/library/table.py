@@ -15,6 +15,7 @@ from gensweep.progress import progress_bar
 from gensweep.worker.debugger import is_quit
 from gensweep.worker.library.model import RefusingWeightsOf, copies_of, device_of, unwrapped
 from gensweep.worker.library.names import Chosen, choose
+from gensweep.worker.library.retraining import OwnRetrainer, require_usable
 from gensweep.worker.library.tasks import named_loss, read_splits
 from gensweep.worker.measures import TrainedRun, compute_measure, free_passes
 from gensweep.worker.measures.trained_run import Reasons
@@ -26,6 +27,7 @@ REASONS = Reasons(
     no_test_set="it needs a test set; pass one as `test`",
     no_losses="it needs each epoch's training loss; pass them as `losses`",
     no_batch_size="it needs the batch size of training; pass it as `batch_size`",
+    no_retraining="it trains again; pass a function (network, seed) that trains in place as `retrain`, and `initial`",
     not_finite="the model's loss on the training set is not finite",
 )
 CALLER = 3  # the frame that called `gensweep.measure`, for warnings
@@ -40,6 +42,7 @@ def measure_model(
     initial: Any,
     losses: Any,
     seed: Any,
+    retrain: Any,
     settings: Mapping[str, Any],
 ) -> pd.DataFrame:
     """`gensweep.measure` describes the arguments."""
@@ -47,11 +50,22 @@ def measure_model(
     losses, known = _epoch_losses(losses), {"seed": _whole("seed", seed, least=0)}
     if settings.get("batch_size") is not None:
         known["batch_size"] = _whole("batch_size", settings["batch_size"], least=1)
+    if retrain is not None:
+        require_usable(retrain)
     with _as_in_a_sweep(device_of(model)):
         networks = copies_of(model, initial)
         data = {"train": train} if test is None else {"train": train, "test": test}
-        splits = read_splits(networks("final"), data, loss, known["seed"], RefusingWeightsOf(model)).values()
-        run = TrainedRun(networks, *splits, losses=losses, settings=known, seed=known["seed"], reasons=REASONS)
+        splits = read_splits(networks("final"), data, loss, known["seed"], RefusingWeightsOf(model))
+        again = None if retrain is None else OwnRetrainer(retrain, networks, splits["train"], known["seed"])
+        run = TrainedRun(
+            networks,
+            *splits.values(),
+            losses=losses,
+            settings=known,
+            seed=known["seed"],
+            reasons=REASONS,
+            retrain=again,
+        )
         rows = _measure_each(chosen, run)
     notes = [f"{note[0].upper()}{note[1:]}." for note in sorted(run.notes)]
     for note in notes:

@@ -11,7 +11,7 @@ FIRST_FAMILIES = ("thesis", "capacity", "transfer")  # users may have had their 
 FAMILIES = (*FIRST_FAMILIES, "jiang", "curvature", "spectra", "robustness", "evidence", "initialisation", "retraining")
 # What a value depends on, beside the network. "labels" are the training examples with their targets, and "inputs" those
 # without. "first weights" are those before training.
-Need = Literal["inputs", "labels", "test data", "first weights", "epoch 1", "losses", "retraining"]
+Need = Literal["inputs", "labels", "test data", "first weights", "epoch 1", "losses", "milestone", "retraining"]
 # Changes to the weights, at every moment, that leave each answer as it is. "rescaling" multiplies one layer by c and
 # divides the next by c; "logit scale" multiplies the last layer by c.
 Change = Literal["rescaling", "logit scale"]

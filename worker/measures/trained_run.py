@@ -17,6 +17,7 @@ from gensweep.worker.evaluation import evaluation_batch, for_each_example
 from gensweep.worker.inputs import Inputs, map_inputs, outputs_of
 from gensweep.worker.measures.behaviour import LEAST_EXAMPLES, MOST_EXAMPLES, Behaviour, pair_lone_examples, try_network
 from gensweep.worker.measures.layout_trial import fastest_layout
+from gensweep.worker.measures.train_again import Retrain, Retrained, Retraining
 from gensweep.worker.memory import fitting_batch, halving_batches
 from gensweep.worker.networks.layouts import Layout, as_built, in_torchs_layout, is_channels_last
 from gensweep.worker.networks.plain import is_plain
@@ -32,6 +33,7 @@ class Reasons(NamedTuple):
     no_test_set: str = "it needs a test set"
     no_losses: str = "it needs each epoch's training loss"
     no_batch_size: str = "it needs the batch size of training"
+    no_retraining: str = "it needs a way to train the network again"
     not_finite: str = "the run diverged"
 
 
@@ -57,13 +59,14 @@ class TrainedRun:
         seed: int = 0,
         has_diverged: bool = False,
         reasons: Reasons | None = None,
+        retrain: Retrain | None = None,
     ) -> None:
         """`networks` gives a new copy in evaluation mode for a moment, or raises Undefined if it has none for it."""
         self.train, self.seed, self.reasons = train, seed, reasons or Reasons()
         self.notes: set[str] = set()  # for the user, on slow paths and on what the numbers depend on
         self.shared: dict[tuple[Any, ...], Any] = {}  # see `sharing`
         self._networks, self._test, self._has_diverged = networks, test, has_diverged
-        self._losses, self._settings = losses, dict(settings or {})
+        self._losses, self._settings, self._retrain = losses, dict(settings or {}), retrain
         self._makeups: dict[str, _Makeup] = {}
         self._behaviours: dict[str, Behaviour] = {}
         self._layouts: dict[str, Layout] = {}
@@ -126,6 +129,11 @@ class TrainedRun:
         if not isinstance(size, int | float) or not size >= 1:
             raise Undefined(self.reasons.no_batch_size)
         return int(size)
+
+    def retrained(self, asked: Retraining) -> Retrained:
+        if self._retrain is None:
+            raise Undefined(self.reasons.no_retraining)
+        return self._retrain(asked)
 
     def require_classes(self) -> None:
         if not self.train.task.has_classes:

@@ -1,6 +1,6 @@
 """An epoch's steps. All that a step reads or writes stays at one place on the device, so it can be replayed."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 import torch
 from torch import Tensor, nn
@@ -11,13 +11,15 @@ from gensweep.worker.networks.unsaved import unsaved_buffers
 from gensweep.worker.precision import training_arithmetic
 from gensweep.worker.seeds import derived_seed, generator, seed_process
 from gensweep.worker.training.kept_state import KeptState, kept_state
+from gensweep.worker.training.masks import Masks
 from gensweep.worker.training.updates import make_update
 
 
 class Steps:
-    def __init__(self, config: RunConfig, network: nn.Module, examples: Examples) -> None:
+    def __init__(self, config: RunConfig, network: nn.Module, examples: Examples, pruned: Collection[str] = ()) -> None:
         self.config, self.network = config, network
         self.optimizer, self.update = make_update(config, network, examples)
+        self.masks = Masks(network, pruned)
         self.examples = examples.transformed(config, generator(config.effective_order_seed))
         self.batch_size = min(config.batch_size, len(examples))
         self.order = torch.arange(len(examples), device=examples.device)
@@ -53,6 +55,7 @@ class Steps:
         self.optimizer.begin_step()
         with training_arithmetic(self.config.precision):
             self.loss_sum += self.update(*self.examples.batch(index))
+        self.masks.apply()
         self.cursor += self.batch_size
         if self.first_kept_state is None:
             self.first_kept_state = kept_state(self.config)

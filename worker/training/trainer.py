@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Collection
 from typing import Any
 
 import torch
@@ -32,7 +33,10 @@ class TrainingFailed(RuntimeError):
 
 
 class Trainer:
-    def __init__(self, config: RunConfig, examples: Examples, info: DatasetInfo | None = None) -> None:
+    def __init__(
+        self, config: RunConfig, examples: Examples, info: DatasetInfo | None = None, pruned: Collection[str] = ()
+    ) -> None:
+        """`pruned` names the weights that `steps.masks` can prune."""
         self.config, self.examples, self.info = config, examples, info
         self._generators = GeneratorWatch()
         self._earlier_notes: list[str] = []  # from before a resume
@@ -47,7 +51,7 @@ class Trainer:
             if digest := config.arguments(slot).get("code"):
                 plugins.load(digest)  # an import may draw or seed, so it must not happen within an epoch
         self.network = build_network(config, examples.device, info)
-        self.steps = Steps(config, self.network, examples)
+        self.steps = Steps(config, self.network, examples, pruned)
         if optimizer := config.arguments("optimizer").get("code"):
             self._generators.add(optimizer)
         use_repeatable_float32()  # whatever the user's code has chosen by now
@@ -59,7 +63,7 @@ class Trainer:
         self.losses: list[float] = []
         self.seconds: list[float] = []
         self.threads: list[list[int]] = []  # as in Course
-        self.weights: dict[str, Weights] = {"initial": self._copy_weights()}  # then also "epoch1" and "final"
+        self.weights: dict[str, Weights] = {"initial": self.copy_weights()}  # then also "epoch1" and "final"
 
     @property
     def notes(self) -> list[str]:
@@ -79,7 +83,7 @@ class Trainer:
                 raise
             raise TrainingFailed(f"epoch {epoch} raised {describe_error(error)}") from error
         self.seconds.append(time.perf_counter() - started)
-        self.weights["final"] = self._copy_weights()
+        self.weights["final"] = self.copy_weights()
         self.weights.setdefault("epoch1", self.weights["final"])
         self.require_rebuildable()
 
@@ -133,6 +137,9 @@ class Trainer:
         self.steps.optimizer.restore(checkpoint["optimizer"])
         self._rebuilt = self._beside_checkpoint()
 
+    def copy_weights(self) -> Weights:
+        return {name: tensor.to("cpu", copy=True) for name, tensor in self.network.state_dict().items()}
+
     def _beside_checkpoint(self) -> KeptState:
         return state_beside_checkpoint(self.config, self.network, self.steps.optimizer.torch_optimizers)
 
@@ -166,6 +173,3 @@ class Trainer:
                 f"network.{self._counted[0]} changes in evaluation mode too, and so depends on the milestone's checks"
             )
         return "the earlier run's note says that its numbers depend on more than its settings" if self.notes else None
-
-    def _copy_weights(self) -> Weights:
-        return {name: tensor.to("cpu", copy=True) for name, tensor in self.network.state_dict().items()}

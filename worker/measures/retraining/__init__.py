@@ -1,1 +1,3 @@
 """Measures that train the network again."""
+
+from gensweep.worker.measures.retraining import twins, tickets  # noqa: F401  # isort: skip
