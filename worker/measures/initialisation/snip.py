@@ -22,7 +22,7 @@ Batch = Annotated[int, Setting(64, ge=2, le=4096)]
 
 
 @measure(
-    "initialisation", ABDELFATTAH, 0.1, direction="falls", needs=("labels", "first weights"), survives=("rescaling",)
+    "initialisation", ABDELFATTAH, 0.2, direction="falls", needs=("labels", "first weights"), survives=("rescaling",)
 )
 def snip(run: TrainedRun, *, snip_batch: Batch) -> Estimate:
     """Σ |w·∂L/∂w| at the first weights, for the mean loss L of a batch."""

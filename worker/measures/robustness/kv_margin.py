@@ -33,7 +33,7 @@ class Group(NamedTuple):
     distance: float  # W₁ between its halves
 
 
-@measure("robustness", "Chuang et al. 2021", passes=2, direction="falls", needs=LABELS, survives=ANY_SCALE)
+@measure("robustness", "Chuang et al. 2021", passes=1, direction="falls", needs=LABELS, survives=ANY_SCALE)
 def kv_margin(run: TrainedRun, *, kv_class_examples: ClassExamples) -> Estimate:
     """The median of margin/‖∇ₕ margin‖, over Σ p_c·W₁(two halves of class c), in the first layer's features h."""
     rounds = list(_rounds(run, kv_class_examples))

@@ -20,7 +20,7 @@ SURE = 5  # standard errors
 Rise = Annotated[float, Setting(0.1, gt=0, lt=1)]
 
 
-@measure("robustness", "Kuhn et al. 2021", passes=4, direction="falls", needs=LABELS)
+@measure("robustness", "Kuhn et al. 2021", passes=3.5, direction="falls", needs=LABELS)
 def prunability(run: TrainedRun, *, prunability_error: Rise) -> float:
     """The largest share of the weights that magnitude pruning removes for a rise of 0.1 in training error.
 

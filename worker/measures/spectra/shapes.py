@@ -12,7 +12,7 @@ from gensweep.worker.measures.trained_run import TrainedRun
 MARTIN = "Martin et al. 2021"
 
 
-@measure("spectra", MARTIN, passes=0.01, survives=ANY_SCALE)
+@measure("spectra", MARTIN, passes=0.02, survives=ANY_SCALE)
 def alpha(run: TrainedRun) -> Estimate:
     """The layers' mean α = 1 + n/Σ ln(λ/λ_min), over the n squared singular values λ from the λ_min of least
     Kolmogorov-Smirnov distance.
@@ -20,14 +20,14 @@ def alpha(run: TrainedRun) -> Estimate:
     return _mean([Estimate(tail.alpha, tail.error) for tail in layer_tails(run)])
 
 
-@measure("spectra", MARTIN, passes=0.01)
+@measure("spectra", MARTIN, passes=0.02)
 def alpha_weighted(run: TrainedRun) -> Estimate:
     """The layers' mean α·log₁₀ λ_max."""
     weighted = [(tail, math.log10(tail.largest)) for tail in layer_tails(run)]
     return _mean([Estimate(tail.alpha * weight, tail.error * abs(weight)) for tail, weight in weighted])
 
 
-@measure("spectra", MARTIN, passes=0.01, survives=ANY_SCALE)
+@measure("spectra", MARTIN, passes=0.02, survives=ANY_SCALE)
 def stable_rank(run: TrainedRun) -> float:
     """The layers' mean Σ λ/λ_max, over the squared singular values λ."""
     return fmean(values.sum() / values.max() for values in layer_spectra(run).values())
