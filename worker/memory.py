@@ -77,12 +77,17 @@ def fitting_batch(network: Network, examples: Examples, most: int, backward: boo
     More than `most` would be no faster. Fewer are a power of two, so that a slight change in a network or in torch
     leaves the batches as they are.
     """
+    fitting = max(1, BATCH_BYTES[examples.device.type] // (copies * bytes_of_example(network, examples, backward)))
+    return halved(min(most, 1 << (fitting.bit_length() - 1)), least=examples.view_count)
+
+
+def bytes_of_example(network: Network, examples: Examples, backward: bool) -> int:
+    """`example_bytes`, found once for a network and a shape of inputs."""
     known = _example_bytes.setdefault(network, {})
     key = (*(tensor.shape[1:] for tensor in tensors_of(examples.inputs)), backward)
     if key not in known:
         known[key] = max(1, example_bytes(network, examples.first_inputs(2), backward))
-    fitting = max(1, BATCH_BYTES[examples.device.type] // (copies * known[key]))
-    return halved(min(most, 1 << (fitting.bit_length() - 1)), least=examples.view_count)
+    return known[key]
 
 
 def example_bytes(network: Network, inputs: Inputs, backward: bool) -> int:

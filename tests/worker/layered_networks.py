@@ -152,6 +152,34 @@ class Attention(nn.Module):
         return (self.query(x) @ self.key(x).mT / 6).softmax(-1) @ self.value(x)
 
 
+def attending(call, batch_first=True, **options):
+    """`call(attention, x)`, where x is 4 tokens of 36 numbers."""
+
+    def make():
+        made = nn.MultiheadAttention(36, 2, batch_first=batch_first, **options)
+        if made.in_proj_bias is not None:
+            nn.init.normal_(made.in_proj_bias, std=0.3)
+        return made
+
+    return layer(make, middle=lambda net, h: call(net.layer, h.flatten(2)))
+
+
+def later(x):
+    return torch.ones(4, 4, dtype=torch.bool, device=x.device).triu(1)
+
+
+def masked(attend, x, **options):
+    """Each example has its own padding, and its own term for each head."""
+    padding = x[..., 0].where(x[..., 0] < x[..., 0].amax(1, keepdim=True), -torch.inf).detach()
+    terms = x[..., :8].detach().reshape(-1, 4, 4)
+    return attend(x, x, x, key_padding_mask=padding, attn_mask=terms, **options)[0]
+
+
+def with_its_shares(attend, x):
+    mixed, shares = attend(x, x, x, attn_mask=later(x))
+    return mixed + shares @ x
+
+
 LAYERWISE = {
     "biases": around(),
     "no bias": conv(64, 3, bias=False),
@@ -167,6 +195,19 @@ LAYERWISE = {
     "linear, many rows": linear(lambda net, h: net.layer(h)),
     "linear, few rows": layer(lambda: nn.Linear(36, 36), middle=lambda net, h: net.layer(h.flatten(2))),
     "attention": layer(Attention),
+    "MultiheadAttention": attending(lambda attend, x: attend(x, x, x)[0]),
+    "attention, time first": attending(lambda attend, x: attend(*[x.transpose(0, 1)] * 3)[0].transpose(0, 1), False),
+    "attention of the last token": attending(lambda attend, x: x + attend(x[:, -1:], x, x)[0], bias=False),
+    "attention with three inputs": attending(lambda attend, x: attend(x, x[:, 1:].sin(), x[:, :3])[0]),
+    "attention, masked": attending(masked),
+    "attention, masked and fused": attending(lambda attend, x: masked(attend, x, need_weights=False)),
+    "attention, causal": attending(lambda a, x: a(x, x, x, attn_mask=later(x), is_causal=True, need_weights=False)[0]),
+    "attention and its shares": attending(with_its_shares),
+    "TransformerEncoderLayer": layer(
+        lambda: nn.TransformerEncoderLayer(36, 2, 8, batch_first=True), middle=lambda n, h: n.layer(h.flatten(2))
+    ),
+    "taps that meet only padding": conv(4 * 6, (5, 3), stride=(7, 1), padding=(3, 1), dilation=(2, 1)),
+    "one pixel": layer(lambda: nn.Conv2d(4, 6, 3, padding=1, groups=2), 6, lambda n, h: n.layer(h[:, :, :1, :1])),
     "batch norm": layer(lambda: shaken(nn.BatchNorm2d(4, eps=0.3))),
     "batch norm, flat": layer(lambda: shaken(nn.BatchNorm1d(144)), middle=lambda net, h: net.layer(h.flatten(1))),
     "layer norm": layer(lambda: shaken(nn.LayerNorm((6, 6), eps=0.3))),
@@ -202,9 +243,8 @@ GENERAL = {
     "tied": layer(tied),
     "also used directly": linear(lambda net, h: net.layer(h) + 1e-3 * h @ net.layer.weight),
     "its own input": weight((6, 6), lambda net, h: h + F.linear(net.weight, net.weight)),
-    "MultiheadAttention": layer(
-        lambda: nn.MultiheadAttention(36, 2, batch_first=True), middle=lambda n, h: n.layer(*[h.flatten(2)] * 3)[0]
-    ),
+    "attention with learnt keys": attending(lambda attend, x: attend(x, x, x)[0], add_bias_kv=True),
+    "attention with a zero key": attending(lambda attend, x: attend(x, x, x)[0], add_zero_attn=True),
     "subclass that changes its weight": layer(lambda: Centred(6, 6)),
     "weight norm": changed(parametrizations.weight_norm),
     "pruned": changed(lambda made: prune.l1_unstructured(made, "weight", 0.5)),

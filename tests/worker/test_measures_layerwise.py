@@ -1,7 +1,9 @@
 """Sums of the examples' gradients are those of a loop, by the layerwise path wherever that is right."""
 
 import copy
+import runpy
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 import torch
@@ -13,6 +15,7 @@ from gensweep.worker.data.examples import Examples
 from gensweep.worker.measures import layerwise
 from gensweep.worker.measures.copies import copy_for_example_gradients
 from gensweep.worker.measures.gradients import gradient_sums
+from gensweep.worker.measures.layer_gradients import Factored
 from gensweep.worker.measures.layer_rules import NotLayerwise
 from gensweep.worker.networks import NETWORKS, build_network
 from gensweep.worker.seeds import generator
@@ -20,7 +23,7 @@ from gensweep.worker.task import Task, mse
 from scripts.benchmark.twin import twin_of
 from tests.worker.layered_networks import GENERAL, LAYERWISE, Tagger, around, folded_time_first, images, linear, run_of
 from tests.worker.own_networks import built
-from tests.worker.samples import CPU, digits, small
+from tests.worker.samples import CPU, digits, small, value
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore:Using padding='same'", "ignore:There is a performance", "ignore:None of the inputs have requires_grad"
@@ -78,6 +81,7 @@ def test_a_network_gets_the_sums_of_a_loop_and_the_path_that_suits_it(case):
     "case",
     [
         *["groups", "attention", "linear, many rows", "batch norm", "group norm", "embedding with padding"],
+        *["attention, masked", "attention of the last token", "taps that meet only padding"],
         *["a factor", "in place on a view", "paired lone examples", "tied", "time first and folded", "checkpoint"],
     ],
 )
@@ -187,3 +191,33 @@ def test_torchvisions_resnet_is_layerwise_and_channels_last():
     run = run_of(lambda: copy.deepcopy(network), examples)
     assert_sums_are_a_loops(run, lambda: network, examples, tolerance=1e-3)
     assert is_layerwise(run) and not run.working_copy().conv1.weight.is_contiguous()
+
+
+@pytest.mark.parametrize("scale", [1, 1e-25])
+def test_rows_whose_gradients_cancel_or_underflow_keep_their_digits(scale):
+    draws = torch.Generator().manual_seed(0)
+    inputs = 1 + 1e-3 * torch.randn(3, 2, 50, generator=draws)
+    deltas = scale * torch.randn(3, 1, 40, generator=draws) * torch.tensor([[1.0], [-1.0]])
+    found = Factored(torch.zeros(40, 50), deltas, inputs, outputs=torch.zeros_like(deltas)).sums().squares
+    torch.testing.assert_close(found, (deltas.double().mT @ inputs.double()).square().sum((1, 2)), rtol=1e-6, atol=0)
+
+
+def test_the_transformer_of_the_modular_addition_example_is_layerwise():
+    plugins = runpy.run_path(str(Path(__file__).parents[2] / "examples/modular_addition/plugins.py"))
+    examples, make = Examples(*plugins["sums"](p=5)[:2]), lambda: plugins["transformer"]((3,), 5)
+    run = run_of(make, examples)
+    assert_sums_are_a_loops(run, make, examples)
+    assert is_layerwise(run)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("by_norms", [False, True])
+def test_the_variance_is_backpacks(by_norms):
+    from backpack import extend
+
+    from scripts.benchmark.peers.subjects import convolutional
+    from scripts.benchmark.peers.variance import backpack_variance
+
+    examples = images((3, 32, 32))
+    expected = backpack_variance(extend(built(convolutional)), by_norms, (examples.inputs, examples.targets), 5)
+    assert value("final_grad_variance", run_of(convolutional, examples)) == pytest.approx(expected, rel=1e-5)
