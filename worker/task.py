@@ -31,7 +31,7 @@ def cross_entropy(outputs: Tensor, targets: Tensor, label_smoothing: float = 0.0
     elif targets.ndim > 1:
         if targets.shape == outputs.shape:
             raise _misfit("cross_entropy", outputs, targets, "for one-hot targets, give their `argmax(-1)`")
-        classes_second = outputs.movedim(_class_dimension(outputs, targets), 1)
+        classes_second = outputs.movedim(class_dimension(outputs, targets), 1)
         losses = F.cross_entropy(classes_second, targets, reduction="none", label_smoothing=label_smoothing)
         return losses.flatten(1).sum(1) / (targets != IGNORED).flatten(1).sum(1)
     return F.cross_entropy(outputs, targets, reduction="none", label_smoothing=label_smoothing)
@@ -88,7 +88,7 @@ def are_labels(targets: Tensor) -> bool:
     return targets.ndim == 1 and targets.dtype == torch.int64
 
 
-def _class_dimension(outputs: Tensor, targets: Tensor) -> int:
+def class_dimension(outputs: Tensor, targets: Tensor) -> int:
     """torch has the classes second, and a language model has them last."""
     is_last = outputs.shape[:-1] == targets.shape
     is_second = outputs.shape[:1] + outputs.shape[2:] == targets.shape

@@ -32,6 +32,8 @@ every_group = pytest.mark.parametrize("group", GROUPS)
 WITHOUT_RETRAINING = {name: measure for name, measure in MEASURES.items() if not measure.retrains}
 # Settings that keep a test of every measure short.
 FEW = {
+    "ntk_examples": 16,
+    "ntk_samples": 2,
     "noise_draws": 4,
     "ascent_steps": 3,
     "condition_examples": 8,
