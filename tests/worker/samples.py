@@ -34,6 +34,8 @@ WITHOUT_RETRAINING = {name: measure for name, measure in MEASURES.items() if not
 FEW = {
     "ntk_examples": 16,
     "ntk_samples": 2,
+    "ntk_outputs": 2,
+    "laplace_gradients": 1,
     "noise_draws": 4,
     "ascent_steps": 3,
     "condition_examples": 8,
