@@ -132,6 +132,21 @@ def test_tokens_have_no_synflow():
     assert "tokens" in measured("synflow", run)["reason"] and value("snip", run) > 0 and value("nwot", run) > 0
 
 
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_a_relu_that_torchscript_hides_is_not_missed():
+    network = chain(64, 100, 100, 10)
+    network[2] = torch.jit.script(network[2])
+    assert all("TorchScript" in measured(name, run_of(network))["reason"] for name in (*NAMES, "kv_margin"))
+
+
+def test_weights_that_are_computed_cannot_be_pruned():
+    network = chain(64, 100, 10)
+    nn.utils.parametrizations.spectral_norm(network[1])
+    assert all(
+        "weight norm" in measured(name, run_of(network))["reason"] for name in ("synflow", "snip", "prunability")
+    )
+
+
 def test_the_final_weights_do_not_matter():
     def values(final):
         run = TrainedRun(lambda at: built(Net, seed=final if at == "final" else 0), Run(Net).train)

@@ -4,10 +4,11 @@ from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.overrides import TorchFunctionMode
 
+from gensweep.errors import Undefined
 from gensweep.worker.inputs import Inputs
 from gensweep.worker.measures.trained_run import TrainedRun
 
@@ -42,6 +43,11 @@ class Watch(TorchFunctionMode):
         if outputs := _tensors_in([returned]):
             self.after(Call(function, args, kwargs or {}, outputs))
         return returned
+
+
+def require_unscripted(network: nn.Module) -> None:
+    if any(isinstance(part, torch.jit.ScriptModule) for part in network.modules()):
+        raise Undefined("TorchScript hides the network's layers; give the network as it was before scripting")
 
 
 def few_inputs(run: TrainedRun, count: int) -> Inputs:

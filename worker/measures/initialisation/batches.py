@@ -10,6 +10,7 @@ from gensweep.errors import Undefined
 from gensweep.worker.inputs import tensors_of
 from gensweep.worker.measures.estimate import Estimate, mean_of
 from gensweep.worker.measures.trained_run import TrainedRun
+from gensweep.worker.measures.watching import require_unscripted
 from gensweep.worker.memory import fitting_batch
 
 BATCHES = 16
@@ -17,6 +18,7 @@ MOST_BUDGETS = 8  # of a batch's memory, for one that cannot be split
 
 
 def batch_norms(network: nn.Module) -> list[nn.Module]:
+    require_unscripted(network)
     return [layer for layer in network.modules() if isinstance(layer, _BatchNorm)]
 
 

@@ -17,7 +17,7 @@ from gensweep.worker.inputs import Inputs, averaged_outputs, outputs_of, tensors
 from gensweep.worker.measures.copies import copy_for_outputs
 from gensweep.worker.measures.sharing import shared
 from gensweep.worker.measures.trained_run import TrainedRun
-from gensweep.worker.measures.watching import RELUS, Call, Watch, few_inputs
+from gensweep.worker.measures.watching import RELUS, Call, Watch, few_inputs, require_unscripted
 
 NOT_LAYERS = {torch.add, Tensor.add, Tensor.add_, torch.cat, Tensor.to, Tensor.type_as}  # though they take weights
 FOLLOWERS = {*RELUS, F.batch_norm, F.gelu, F.silu, F.elu, F.softplus, F.hardswish, F.hardtanh}
@@ -91,6 +91,7 @@ class FirstLayer(NamedTuple):
 @shared
 def first_layer(run: TrainedRun) -> FirstLayer:
     network = copy_for_outputs(run)
+    require_unscripted(network)
     (layer, shape), (again, larger) = (_find(network, few_inputs(run, count)) for count in (2, 3))
     if layer != again or (*shape[:1], *larger[:1]) != (2, 3) or shape[1:] != larger[1:]:
         raise Undefined(NO_FEATURES)
