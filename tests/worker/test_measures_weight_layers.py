@@ -42,8 +42,8 @@ def test_a_folded_layer_does_what_the_layer_and_its_batch_norm_do(layer, norm, s
     network = own.built(lambda: nn.Sequential(layer(), nn.Dropout(), with_statistics(norm(6)), nn.Flatten()))
     run = run_of(network, *shape)
     ((name, found),) = weight_layers(run).items()
-    x = run.train.inputs
-    torch.testing.assert_close((found.convolution or F.linear)(x, found.weight).flatten(1), network(x))
+    x, apply = run.train.inputs, found.convolution.apply if found.convolution else F.linear
+    torch.testing.assert_close(apply(x, found.weight).flatten(1), network(x))
     assert name == "0.weight" and len(found.matrix) == 6 and not run.notes
     assert not found.convolution or found.convolution.input_shape == (1, *shape)
 

@@ -27,9 +27,7 @@ HARMLESS = {
 
 class Folded(NamedTuple):
     network: nn.Module  # with the same outputs as the run's
-    inputs: dict[
-        Layer, torch.Size
-    ]  # each weight layer, in the order of use, and the shape of its input for one example
+    inputs: dict[Layer, torch.Size]  # each weight layer, in the order of use, and its input's shape for one example
 
 
 @shared
@@ -88,6 +86,10 @@ class _Operations(TorchDispatchMode):
     def __init__(self) -> None:
         super().__init__()
         self.counts: Counter[str] = Counter()
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # or torch loads its compiler, which takes seconds in every run's process
 
     def __torch_dispatch__(self, operation: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name, kwargs = operation.overloadpacket.__name__.rstrip("_"), kwargs or {}

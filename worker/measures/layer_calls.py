@@ -33,7 +33,7 @@ class Convolution(NamedTuple):
     padding: dict[str, Any] | None  # the arguments of an `F.pad` that comes first
     input_shape: torch.Size  # for one example
 
-    def __call__(self, x: Tensor, kernel: Tensor) -> Tensor:
+    def apply(self, x: Tensor, kernel: Tensor) -> Tensor:
         return self.function(F.pad(x, **self.padding) if self.padding else x, kernel, **self.options)
 
     @property

@@ -30,9 +30,11 @@ def operator_norm(
         return 0.0
     kernel = weight.detach() / largest
 
+    @torch.enable_grad()
     def twice(x: Tensor) -> Tensor:
-        y, transposed = torch.func.vjp(lambda x: convolve(x, kernel), x.to(kernel.dtype))[:2]
-        return transposed(y)[0].double()
+        """WᵀWx is the gradient of ‖Wx‖²/2. `torch.func.vjp` would load torch's compiler, which takes seconds."""
+        x = x.to(kernel.dtype).detach().requires_grad_()
+        return torch.autograd.grad(convolve(x, kernel).square().sum() / 2, x)[0].double()
 
     vector = torch.randn(shape, generator=generator, dtype=torch.float64).to(kernel.device)
     vector, earlier = vector / vector.norm(), torch.zeros_like(vector)

@@ -12,7 +12,7 @@ from scripts.benchmark.peers.race import Race, taking_turns
 from scripts.benchmark.peers.subjects import Subject, take
 from scripts.benchmark.timing import seconds
 
-HALVINGS, DRAWS = 15, 10
+HALVINGS, DRAWS, REFERENCE_DRAWS = 15, 10, 100
 RIVAL = "two plain searches"
 # Examples, and our draws. resnet18 gets only the rival's number of draws, to keep the benchmark short.
 SIZES = {"convolutional": (50_000, 100), "resnet18": (4_000, DRAWS), "transformer": (50_000, 100)}
@@ -33,7 +33,8 @@ def races(subject: Subject, repeats: int) -> Iterator[Race]:
 
 
 def _scaled_race(subject: Subject, draws: int, repeats: int) -> Race:
-    plain, rows = PlainSearch(subject), {}
+    plain = PlainSearch(subject)
+    rows: dict[str, Any] = {}
 
     def one_draw_of_each() -> None:
         for deviation in NOISES.values():
@@ -50,18 +51,20 @@ def _scaled_race(subject: Subject, draws: int, repeats: int) -> Race:
 
 def _full_race(subject: Subject) -> Race:
     """On few examples, where the rival can be run to its end, and slices save little."""
-    plain, rows, sigmas = PlainSearch(subject), {}, {}
+    plain = PlainSearch(subject)
+    rows: dict[str, Any] = {}
+    sigmas: dict[str, float] = {}
 
     def both_searches() -> None:
         sigmas.update({name: plain.sigma(deviation) for name, deviation in NOISES.items()})
 
     ours, theirs = taking_turns(1, partial(_our_turn, subject, 100, rows), lambda: both_searches)
     found = (
-        f"{name} = {_our_sigma(subject, rows, name)} against its {sigmas[name]:.3g} "
-        f"±{plain.relative_error(deviation, sigmas[name]):.1%}"
+        f"{name} = {_our_sigma(subject, rows, name)}, its {sigmas[name]:.3g}, "
+        f"and {plain.refined(deviation, sigmas[name]):.3g} from {REFERENCE_DRAWS} plain draws"
         for name, deviation in NOISES.items()
     )
-    remark = f"the rival run in full, once: {', '.join(found)} (standard errors)"
+    remark = f"the rival run in full, once: our {'; our '.join(found)}"
     return Race("the `jiang` family", subject.name, len(subject.train[1]), RIVAL, ours, theirs, remark)
 
 
@@ -93,10 +96,11 @@ class PlainSearch:
             low, high = (middle, high) if is_tolerated else (low, middle)
         return math.exp(low)
 
-    def relative_error(self, deviation: Deviation, sigma: float) -> float:
-        """The standard error of ln σ, from the spread of the draws."""
-        here, beside = (self._errors(deviation, sigma * math.exp(step)) for step in (0, 0.1))
-        return (here.std() / math.sqrt(DRAWS) / ((beside - here).mean() / 0.1)).item()
+    def refined(self, deviation: Deviation, sigma: float) -> float:
+        """One Newton step from the search's σ, with many more draws."""
+        here, below = self._errors(deviation, sigma, REFERENCE_DRAWS), self._errors(deviation, 0.9 * sigma)
+        slope = (here[:DRAWS] - below).mean().item() / (0.1 * sigma)
+        return sigma + (self.allowed - here.mean().item()) / slope
 
     @torch.no_grad()
     def error(self, deviation: Deviation, sigma: float, draw: int) -> float:
@@ -105,8 +109,8 @@ class PlainSearch:
             weight.copy_(clean + deviation(clean, sigma) * torch.randn(clean.shape, generator=draws))
         return self._wrong(self.batch) / len(self.targets)
 
-    def _errors(self, deviation: Deviation, sigma: float) -> Tensor:
-        return torch.tensor([self.error(deviation, sigma, draw) for draw in range(DRAWS)])
+    def _errors(self, deviation: Deviation, sigma: float, draws: int = DRAWS) -> Tensor:
+        return torch.tensor([self.error(deviation, sigma, draw) for draw in range(draws)])
 
     @torch.no_grad()
     def _wrong(self, size: int, count: int | None = None) -> int:

@@ -90,6 +90,6 @@ def _spectral_norm(run: TrainedRun, name: str, layer: WeightLayer, kind: str) ->
         raise Undefined(f"{name} is not finite")
     if kind == "kernel" or not layer.is_kernel:
         return matrix_norm(layer.matrix)
-    if not layer.convolution:
+    if not (convolution := layer.convolution):
         raise Undefined(f"{name} is not applied as a plain convolution, so it needs `spectral_norm: kernel`")
-    return operator_norm(layer.convolution, layer.weight, layer.convolution.input_shape, run.generator("spectral"))
+    return operator_norm(convolution.apply, layer.weight, convolution.input_shape, run.generator("spectral"))
