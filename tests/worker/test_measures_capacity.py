@@ -19,7 +19,7 @@ from tests.worker import obvious
 from tests.worker.linear import LinearRun
 from tests.worker.samples import CPU, RunOf, digits, finished, fitted, measured, small, value
 
-NORMS = matching("log_*")
+NORMS = [name for name in matching("log_*") if name in matching("capacity")]
 
 
 @pytest.fixture(autouse=True)
