@@ -14,6 +14,7 @@ NETWORKS = {
     "views": {"model": "shallow", "views": 2},
 }
 SETTINGS = {"noise_draws": 4, "ascent_steps": 3, "condition_examples": 8, "nwot_batch": 8}
+SETTINGS |= {"trace_tolerance": 0.9, "adaptive_steps": 2, "flat_radius_directions": 2}
 
 
 @pytest.fixture(scope="module", params=NETWORKS)
