@@ -67,15 +67,15 @@ def _convolution(
     if input.ndim != weight.ndim:
         raise NotLayerwise("a convolution gets no batch")
     patches = Patches(input, weight, stride, padding, dilation)
-    taps = patches.taps
-    live = weight[(..., *taps)].movedim(1, -1)
+    taps = (slice(None), slice(None), *patches.taps)
+    live = weight[taps].movedim(1, -1)
     outputs = _kept_outputs(call.output.movedim(1, -1), bias, call.count, live[0].numel()) if groups == 1 else None
 
     def restore(values: Tensor) -> Tensor:
         if live.numel() == weight.numel():
             return values.movedim(-1, 1)
         whole = values.new_zeros(weight.shape)
-        whole[(..., *taps)] = values.movedim(-1, 1)
+        whole[taps] = values.movedim(-1, 1)
         return whole
 
     def of_weight(delta: Tensor) -> Gradients:

@@ -15,9 +15,9 @@ from scripts.benchmark.peers.subjects import Pair, Subject, take
 from scripts.benchmark.timing import seconds
 
 # For each network and rival: the examples, and the batch sizes among which the rival's best is sought.
-CASES = {
+CASES: dict[str, dict[str, tuple[int, tuple[int, ...]]]] = {
     "convolutional": {"BackPACK": (16384, (32, 64, 128, 256, 512)), "`vmap`": (16384, (32, 64, 128, 256, 512))},
-    "resnet18": {"BackPACK": (2048, (8, 32, 64, 128)), "`vmap`": (256, (2, 4, 8, 16))},
+    "resnet18": {"BackPACK": (2048, (8, 64, 128, 256)), "`vmap`": (256, (2, 4, 8, 16))},
     "transformer": {"BackPACK": (8192, ()), "`vmap`": (8192, (32, 64, 128, 256, 512))},
 }
 NO_RULES = "it has no rule for attention, `LayerNorm` or a bare parameter"
@@ -31,7 +31,8 @@ def races(subject: Subject, repeats: int) -> Iterator[Race]:
 
 
 def _race(subject: Subject, rival: str, ways: dict[str, Variance], sizes: tuple[int, ...], repeats: int) -> Race:
-    race, values = partial(Race, "gradient variance", subject.name, len(subject.train[1]), rival), {}
+    race = partial(Race, "gradient variance", subject.name, len(subject.train[1]), rival)
+    values: dict[str, float] = {}
 
     def ours() -> Callable[[], object]:
         run = subject.run()

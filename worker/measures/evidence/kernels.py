@@ -28,7 +28,7 @@ class Kernel(NamedTuple):
     """On one sample."""
 
     matrix: Tensor  # in float64, on the CPU
-    index: Tensor  # of the sample's examples
+    places: Tensor  # of the sample's examples
     outputs: int  # of the network, for an example
 
 
