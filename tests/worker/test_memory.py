@@ -119,9 +119,14 @@ def test_another_error_is_not_tried_again():
 @pytest.mark.parametrize("name", [name for name, measure in MEASURES.items() if measure.passes])
 def test_a_measure_has_the_same_value_in_halved_batches(name, monkeypatch):
     trainer, refused = fitted("mlp" if name in ("condition_mu", "sharpness_bound") else "resnet"), []
-    expected = measured(name, finished(trainer, *digits()), noise_draws=4, ascent_steps=2, snip_batch=8, nwot_batch=8)
+    settings = {"noise_draws": 4, "ascent_steps": 2, "snip_batch": 8, "nwot_batch": 8, "trace_tolerance": 0.9}
+    roomy = finished(trainer, *digits())
+    if name == "hessian_trace":  # a network with a hook is not plain, and gets further probes
+        unhooked = roomy._networks
+        monkeypatch.setattr(roomy, "_networks", lambda *moment: with_room_for(10**6, unhooked(*moment), []))
+    expected = measured(name, roomy, **settings)
     run = finished(trainer, *digits())
     network, room = run._networks, trainer.config.batch_size if MEASURES[name].retrains else 8
     monkeypatch.setattr(run, "_networks", lambda *moment: with_room_for(room, network(*moment), refused))
-    row = measured(name, run, noise_draws=4, ascent_steps=2, snip_batch=8, nwot_batch=8)
+    row = measured(name, run, **settings)
     assert refused and row["value"] == pytest.approx(expected["value"], rel=1e-3)

@@ -57,8 +57,9 @@ def races(subject: Subject, repeats: int) -> Iterator[Race]:
     top, trace, one = taking_turns(repeats, partial(ours, TOP), partial(ours, TRACE), lambda: partial(rival, vector))
     reference, needed = _eigsh_products(product, vector)
     remark = (
-        f"{work[TOP]:.1f} products against {needed}, the fewest that give 1%; ours is "
-        f"{abs(rows[TOP]['value'] / reference - 1):.2%} off; theirs is timed on one product and scaled"
+        f"{work[TOP]:.1f} products against {needed}, the fewest that give 1% in hindsight (eigsh's default basis "
+        f"takes 20); ours is {abs(rows[TOP]['value'] / reference - 1):.2%} off; "
+        "theirs is timed on one product and scaled"
     )
     yield Race("top eigenvalue", subject.name, count, "curvlinops, eigsh", top, [needed * t for t in one], remark)
 
@@ -94,7 +95,7 @@ def _counting() -> Iterator[list[int]]:
     times, draw = Hessian.times, ExampleTraces.draw
 
     def counted_times(self: Hessian, vector: Tensor, sample: Sample, only_remainder: bool = False) -> Tensor:
-        examples.append(len(sample.index))
+        examples.append(len(sample.places))
         return times(self, vector, sample, only_remainder)
 
     def counted_draw(self: ExampleTraces, index: Tensor, *labels: object) -> Tensor:

@@ -52,7 +52,7 @@ def hessian_trace(run: TrainedRun, *, trace_tolerance: Annotated[float, Setting(
 
     def in_two_parts(sample: Sample, number: int) -> Tensor:
         """The Gauss-Newton part of H would give z most of its variance, and has a better estimate of its own."""
-        gauss_newton = traces.draw(sample.index, "example traces", number) @ sample.shares
+        gauss_newton = traces.draw(sample.places, "example traces", number) @ sample.shares
         return gauss_newton + by_product(sample, number, only_remainder=True) if has_remainder else gauss_newton
 
     return _mean_to_within(trace_tolerance, Sampler(run, importance(run), PROBE_EXAMPLES), in_two_parts)

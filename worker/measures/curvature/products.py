@@ -53,7 +53,7 @@ class Hessian:
         return product
 
     def outputs_and_loss(self, sample: Sample) -> tuple[Tensor, Tensor]:
-        inputs, targets = self.examples.batch(sample.index)
+        inputs, targets = self.examples.batch(sample.places)
         outputs = averaged_outputs(self.network, inputs)
         return outputs, precise_losses(self.examples.task, outputs, targets) @ sample.shares
 

@@ -12,7 +12,7 @@ from gensweep.worker.measures.trained_run import TrainedRun
 class Sample(NamedTuple):
     """Σ share × an example's value estimates the training set's mean without bias."""
 
-    index: Tensor
+    places: Tensor
     shares: Tensor  # float64
 
     @classmethod
@@ -20,7 +20,7 @@ class Sample(NamedTuple):
         return cls(index, torch.full((len(index),), 1 / len(index), dtype=torch.float64, device=index.device))
 
     def parts(self, size: int) -> list[Self]:
-        return [type(self)(*part) for part in zip(self.index.split(size), self.shares.split(size), strict=True)]
+        return [type(self)(*part) for part in zip(self.places.split(size), self.shares.split(size), strict=True)]
 
 
 class Sampler:
