@@ -27,8 +27,8 @@ from gensweep.worker.networks.user_network import is_refusal
 from gensweep.worker.task import Loss
 from gensweep.worker.tracebacks import describe_error
 
-IMAGES = {"cpu": 256, "cuda": 256}  # the most at a time; more where there is no convolution
-FLAT_FACTOR = {"cpu": 4, "cuda": 64}
+IMAGES = {"cpu": 128, "cuda": 256}  # the most at a time; more where there is no convolution
+FLAT_FACTOR = {"cpu": 8, "cuda": 64}
 CACHED_BYTES, FEWEST_IMAGES = 16 << 20, 16  # of a batch's activations on a CPU, unless the weights take more
 COPIES = 4  # of a backward pass's activations: with them go each layer's output, its δ, and one layer's patches
 TRIED = 3  # examples
