@@ -68,7 +68,8 @@ def races(subject: Subject, repeats: int) -> Iterator[Race]:
     method, needed, theirs = _trace_products(product, hessian.size, value)
     remark = (
         f"{more * work[TRACE]:.1f} products against {needed}, for a standard error of 1% by each one's measured "
-        f"variance; both are timed on a part and scaled; the parts differ by {abs(theirs / value - 1):.0%}"
+        f"variance; both are timed on a part and scaled; "
+        f"the rough mean of {SKETCH} plain probes is {abs(theirs / value - 1):.0%} from ours"
     )
     times = [more * t for t in trace], [needed * t for t in one]
     yield Race("trace", subject.name, count, f"curvlinops, {method}", *times, remark)
