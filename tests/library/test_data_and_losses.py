@@ -6,11 +6,10 @@ from torch.nn import functional as F
 from torch.utils.data import DataLoader, Dataset, TensorDataset
 
 import gensweep
-from gensweep.worker.measures import MEASURES
 from tests.library.plain import by_a_loop, each_example, mean_cosine
 from tests.library.samples import COUNT, Reader, assert_as_a_loop, features, mlp, seeded, texts, values  # noqa: F401
+from tests.worker.samples import FEW, WITHOUT_RETRAINING
 
-FEW = {"noise_draws": 2, "ascent_steps": 2, "condition_examples": 4}
 NEED_CLASSES = {
     *("margin", "pac_bayes_sharpness", "pac_bayes_bound", "log_lipschitz"),
     *(f"log_{norm}_capacity" for norm in ("l2", "l1_path", "l2_path", "spectral")),
@@ -147,7 +146,7 @@ def test_without_classes_only_the_measures_that_need_them_are_null():
     model, train, test = mlp(1, bias=False), *((torch.randn(COUNT, 4), torch.randn(COUNT)) for _ in range(2))
     known = {"initial": mlp(1, bias=False), "losses": [2, 1], "batch_size": 4}
     reasons = gensweep.measure(model, train, "all", test, "mse", **known, **FEW).reason
-    assert list(reasons.index) == list(MEASURES)
+    assert list(reasons.index) == list(WITHOUT_RETRAINING)
     assert set(reasons.dropna().index) == {*NEED_CLASSES, "sharpness_bound", "initial_grad_variance"}
     assert all("needs classes" in reasons[name] for name in NEED_CLASSES)
 

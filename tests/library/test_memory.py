@@ -10,9 +10,9 @@ from torch import nn
 from torch.utils.data import TensorDataset
 
 from gensweep.worker.data import examples
-from gensweep.worker.measures import MEASURES, MeasureConfig, compute_measure, free_passes, requests
+from gensweep.worker.measures import MeasureConfig, compute_measure, free_passes, requests
 from tests.library.samples import Reader, seeded, texts, values  # noqa: F401
-from tests.worker.samples import digits, finished, fitted
+from tests.worker.samples import FEW, WITHOUT_RETRAINING, digits, finished, fitted
 
 NAMES = ["margin", "final_grad_variance", "cosine_stiffness_train_test", "adversarial_sharpness"]
 
@@ -49,7 +49,7 @@ def test_shared_work_is_done_once_and_freed_after_its_last_measure(order):
 
     run, done, held = finished(fitted("mlp"), *digits()), Counter(), {}
     run.shared = Counting()
-    waiting = list(requests(MeasureConfig(("all",), noise_draws=2, ascent_steps=1, condition_examples=2)))[::order]
+    waiting = list(requests(MeasureConfig(("all",), **FEW)))[::order]
     while waiting:
         row = compute_measure(waiting.pop(0), run)
         free_passes(run, waiting)
@@ -57,7 +57,7 @@ def test_shared_work_is_done_once_and_freed_after_its_last_measure(order):
     assert len(done) >= 7 and set(done.values()) == {1} and not run.shared
     assert ("weight_noise" in held["value_sensitivity"]) == (order == 1)
     assert not held["sharpness_bound" if order == 1 else "vc_bound"] & {"_chain", "_mu"}
-    assert list(held) == list(MEASURES)[::order]
+    assert list(held) == list(WITHOUT_RETRAINING)[::order]
 
 
 def test_a_later_measure_has_the_memory_of_earlier_ones(pretend_gpu):

@@ -16,9 +16,7 @@ from gensweep.worker.measures import MEASURES, TrainedRun
 from gensweep.worker.precision import keeping_switches, switches
 from tests.library.plain import by_a_loop
 from tests.library.samples import COUNT, assert_as_a_loop, features, mlp, seeded, values  # noqa: F401
-from tests.worker.samples import digits, finished, fitted, measured, same
-
-FEW = {"noise_draws": 2, "ascent_steps": 2, "condition_examples": 4}
+from tests.worker.samples import FEW, WITHOUT_RETRAINING, digits, finished, fitted, measured, same
 
 
 def convolutional():
@@ -114,7 +112,7 @@ def test_a_built_in_network_has_the_values_of_its_sweep():
     (train, test), trainer = digits(), fitted("mlp")
     data = [examples.plain_batch(torch.arange(40)) for examples in (train, test)]
     known = {"initial": trainer.weights["initial"], "losses": trainer.losses, "batch_size": 16}
-    names = [name for name in MEASURES if name != "initial_grad_variance"]
+    names = [name for name in WITHOUT_RETRAINING if name != "initial_grad_variance"]
     run = finished(trainer, train, test)
     expected = {name: measured(name, run, **FEW)["value"] for name in names}
     assert values(trainer.network, data[0], names, test=data[1], **known, **FEW) == pytest.approx(expected, rel=1e-4)

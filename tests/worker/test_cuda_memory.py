@@ -11,9 +11,9 @@ import torch
 from gensweep.worker.evaluation import means_up_to
 from gensweep.worker.measures import MEASURES
 from gensweep.worker.training.trainer import Trainer
-from tests.worker.samples import digits, finished, fitted, measured, small
+from tests.worker.samples import FEW, digits, finished, fitted, measured, small
 
-SETTINGS = {"noise_draws": 2, "ascent_steps": 2, "pair_examples": 64, "condition_examples": 8, "nwot_batch": 8}
+SETTINGS = FEW | {"noise_draws": 2, "ascent_steps": 2, "pair_examples": 64}
 SETTINGS |= {"trace_tolerance": 0.9, "adaptive_steps": 2, "flat_radius_directions": 2}
 
 

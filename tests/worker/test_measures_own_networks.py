@@ -11,7 +11,6 @@ from torch import nn
 from torch.nn import functional as F
 
 from gensweep.worker.evaluation import means_up_to
-from gensweep.worker.measures import MEASURES
 from gensweep.worker.measures.behaviour import Behaviour
 from tests.worker.own_networks import (
     AWKWARD,
@@ -34,21 +33,32 @@ from tests.worker.own_networks import (
     recurrent,
     tied,
 )
-from tests.worker.samples import digits, measured, same
+from tests.worker.samples import FEW, WITHOUT_RETRAINING, digits, measured, same
 
 pytestmark = pytest.mark.filterwarnings("ignore:None of the inputs have requires_grad", "ignore:There is a performance")
 
-SETTINGS = {"noise_draws": 2, "ascent_steps": 2, "condition_examples": 4}
-WITHOUT_OUTPUTS = {"sotl", "sotl_e50", "tse_ema", "parameters", "pac_bayes_kl", "distance_from_init"}
+OF_LOSSES = {"sotl", "sotl_e50", "tse_ema", "epochs_to_loss", "prequential_loss"}
+OF_MATRICES = {
+    *(f"log_{kind}_of_{norm}" for kind in ("prod", "sum") for norm in ("spec", "fro")),
+    *["fro_over_spec", "param_norm", "fro_dist", "dist_spec_init", "alpha", "alpha_weighted", "stable_rank"],
+}
+WITHOUT_OUTPUTS = {*OF_LOSSES, *OF_MATRICES, "parameters", "pac_bayes_kl", "distance_from_init"}
+# Beside the weights, these read only the outputs of the network as it is.
+OF_OUTPUTS = {
+    *(f"log_{kind}_of_{norm}_over_margin" for kind in ("prod", "sum") for norm in ("spec", "fro")),
+    *["margin", "inverse_margin", "log_spec_orig_main", "log_spec_init_main", "negative_entropy"],
+}
+OF_PATHS = {"log_l1_path_capacity", "log_l2_path_capacity", "path_norm", "path_norm_over_margin"}
+OF_WHOLE_BATCHES = {"implicit_regulariser", "snip", "nwot"}
 CONDITIONS = {"condition_mu", "condition_c2", "condition_c3", "sharpness_bound"}
-OF_LAYERS = {"vc_bound", *CONDITIONS, *(name for name in MEASURES if name.startswith("log_"))}
+OF_LAYERS = {"vc_bound", "log_l2_capacity", "log_spectral_capacity", "log_lipschitz", *CONDITIONS, *OF_PATHS}
 
 
-def rows_of(run, names=MEASURES):
-    return {name: measured(name, run, **SETTINGS) for name in names}
+def rows_of(run, names=WITHOUT_RETRAINING):
+    return {name: measured(name, run, **FEW) for name in names}
 
 
-def values_of(run, names=MEASURES):
+def values_of(run, names=WITHOUT_RETRAINING):
     return {name: row["value"] for name, row in rows_of(run, names).items()}
 
 
@@ -63,7 +73,7 @@ def plain():
 def test_a_measure_that_slices_the_data_is_null_where_an_output_depends_on_its_batch(case):
     run = Run(ON_THE_BATCH[case])
     reasons = {name: row["reason"] for name, row in rows_of(run).items()}
-    assert {name for name in MEASURES if reasons[name] is None} == {*WITHOUT_OUTPUTS, "implicit_regulariser"}
+    assert {name for name in WITHOUT_RETRAINING if reasons[name] is None} == WITHOUT_OUTPUTS | OF_WHOLE_BATCHES
     assert all("depends on its batch" in reason for reason in reasons.values() if reason)
     (note,) = run.notes
     assert "gap" in note and "evaluation batch, which is up to 128 examples" in note
@@ -123,7 +133,7 @@ def test_a_network_that_is_random_has_nulls_and_a_repeatable_gap(case):
     states = torch.get_rng_state(), np.random.get_state()[1:3], random.getstate()
     reasons = {name: row["reason"] for name, row in rows_of(run).items()}
     same((torch.get_rng_state(), np.random.get_state()[1:3], random.getstate()), states)
-    assert {name for name in MEASURES if reasons[name] is None} == WITHOUT_OUTPUTS
+    assert {name for name in WITHOUT_RETRAINING if reasons[name] is None} == WITHOUT_OUTPUTS
     assert all("from one pass to the next" in text for text in [*filter(None, reasons.values()), *run.notes])
     assert len(run.notes) == 1
     torch.rand(()), np.random.random(), random.random()
@@ -208,8 +218,10 @@ def test_a_last_image_is_not_evaluated_alone(make):
 
 
 OF_GRADIENTS = {
-    *(name for name in MEASURES if "stiffness" in name or "grad" in name),
-    *["implicit_regulariser", "fisher_rao_norm", "adversarial_sharpness", "epsilon_sharpness"],
+    *(name for name in WITHOUT_RETRAINING if "stiffness" in name or "grad" in name),
+    *["implicit_regulariser", "fisher_rao_norm", "adversarial_sharpness", "epsilon_sharpness", "adaptive_sharpness"],
+    *["hessian_top_eigenvalue", "hessian_trace", "kv_margin", "synflow", "snip", "nwot", "laplace_evidence"],
+    *["ntk_alignment", "ntk_change", "ntk_evidence"],
 }
 
 
@@ -217,15 +229,15 @@ OF_GRADIENTS = {
     ("make", "nulls", "reason"),
     [
         (NoGradients, OF_GRADIENTS, "the network's backward pass fails in evaluation mode"),
-        (Float32, {"log_l1_path_capacity", "log_l2_path_capacity"}, "a copy of the network in float64"),
+        (Float32, {*OF_PATHS, "synflow"}, "a copy of the network in float64"),
         (Float64, OF_LAYERS, "not defined for a network with"),
-        (Caching, MEASURES.keys() - WITHOUT_OUTPUTS - {"margin"}, "caches or rewrites its weights"),
-        (complex_weights, MEASURES.keys() - {"sotl", "sotl_e50", "tse_ema", "margin"}, "complex weights"),
+        (Caching, WITHOUT_RETRAINING.keys() - WITHOUT_OUTPUTS - OF_OUTPUTS, "caches or rewrites its weights"),
+        (complex_weights, WITHOUT_RETRAINING.keys() - OF_LOSSES - OF_MATRICES - OF_OUTPUTS, "complex weights"),
     ],
 )
 def test_what_a_network_cannot_do_costs_only_the_measures_that_need_it(make, nulls, reason, plain):
     rows = rows_of(Run(make))
     assert {name for name, row in rows.items() if row["reason"]} == nulls
     assert all(reason in rows[name]["reason"] for name in nulls)
-    others = MEASURES.keys() - nulls
+    others = WITHOUT_RETRAINING.keys() - nulls
     assert {n: rows[n]["value"] for n in others} == pytest.approx({n: plain[n] for n in others}, rel=1e-3)

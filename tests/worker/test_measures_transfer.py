@@ -11,7 +11,7 @@ from torch.nn import functional as F
 from gensweep.worker.measures import MeasureConfig, compute_measure, gradients, requests, stiffness
 from tests.worker import obvious
 from tests.worker.linear import LinearRun, assert_calibrated
-from tests.worker.samples import RunOf, digit_images, digits, finished, fitted, measured, small, trained, value
+from tests.worker.samples import FEW, RunOf, digit_images, digits, finished, fitted, measured, small, trained, value
 
 
 def expected_from(train, test, weights):
@@ -105,7 +105,7 @@ def test_the_implicit_regulariser_is_the_mean_over_every_batch(size):
 
 
 def every_measure(run, order):
-    rows = [compute_measure(request, run) for request in requests(MeasureConfig(("all",), noise_draws=4))[::order]]
+    rows = [compute_measure(request, run) for request in requests(MeasureConfig(("all",), **FEW))[::order]]
     return {row["measure"]: (row["value"], row["standard_error"], row["reason"]) for row in rows}
 
 

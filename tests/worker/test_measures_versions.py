@@ -16,10 +16,10 @@ from gensweep.worker.measures import MEASURES, MeasureConfig, compute_measure, r
 from gensweep.worker.measures.choosing import for_network
 from gensweep.worker.sweep_run import sweep_run
 from tests.worker import own_networks
-from tests.worker.samples import digits, finished, small, trained
+from tests.worker.samples import FEW, digits, finished, small, trained
 
 PINNED = Path(__file__).parent / "reference/measures_by_version.json"
-SETTINGS = {"noise_draws": 4, "pair_examples": 12, "condition_examples": 8, "ascent_steps": 3}
+SETTINGS = FEW | {"pair_examples": 12}
 OWN = RunConfig(model="parts.py:net", own=(("model.code", "0"),))
 
 

@@ -37,7 +37,14 @@ class Chain(NamedTuple):
 
 
 @measure(
-    "capacity", NEYSHABUR, passes=2, direction="falls", needs=("inputs",), survives=ANY_SCALE, own_network_version=2
+    "capacity",
+    NEYSHABUR,
+    passes=2,
+    direction="falls",
+    needs=("inputs",),
+    survives=ANY_SCALE,
+    own_network_version=2,
+    shares="μ",
 )
 def condition_mu(run: TrainedRun, *, condition_examples: SampleSize) -> float:
     """The greatest μ with √h_c‖Πₐᵇ‖ ≥ μ‖Π_{c+1}ᵇ‖‖Πₐᶜ‖ for all a < c < b, where Πₐᵇ = D_bW_b ⋯ DₐWₐ (C1)."""
@@ -69,7 +76,7 @@ def condition_c3(run: TrainedRun, *, condition_examples: SampleSize) -> float:
     return math.sqrt(max(ratios))
 
 
-@measure("capacity", NEYSHABUR, passes=2, needs=("inputs",), own_network_version=2)
+@measure("capacity", NEYSHABUR, passes=2, needs=("inputs",), own_network_version=2, shares="μ")
 def sharpness_bound(
     run: TrainedRun, *, condition_examples: SampleSize, condition_delta: LeastDelta, sharpness_sigma: Sigma
 ) -> float:

@@ -27,7 +27,7 @@ def value_sensitivity(
     return Estimate(run.train_scores.losses.mean().item() + rise, error)
 
 
-@measure("thesis", "Jiang et al. 2020", passes=6, needs=LABELS, own_network_version=2)
+@measure("thesis", "Jiang et al. 2020", passes=6, needs=LABELS, own_network_version=2, shares="σ")
 def pac_bayes_sharpness(
     run: TrainedRun, *, pac_bayes_error: AllowedError, pac_bayes_target: ErrorTarget, noise_draws: NoiseDraws
 ) -> Estimate:

@@ -31,13 +31,13 @@ def initial_grad_variance(run: TrainedRun, *, gradient_examples: GradientExample
     return _variance(run, "epoch1", gradient_examples)
 
 
-@measure("thesis", "Jiang et al. 2020", passes=4, needs=LABELS, own_network_version=2)
+@measure("thesis", "Jiang et al. 2020", passes=4, needs=LABELS, own_network_version=2, shares="final gradients")
 def final_grad_variance(run: TrainedRun, *, gradient_examples: GradientExamples) -> Estimate:
     """mean ‖gᵢ‖² − ‖mean gᵢ‖² over the training set, at the final weights."""
     return _variance(run, "final", gradient_examples)
 
 
-@measure("transfer", "Smith et al. 2021", passes=4, needs=LABELS, own_network_version=2)
+@measure("transfer", "Smith et al. 2021", passes=4, needs=LABELS, own_network_version=2, shares="final gradients")
 def implicit_regulariser(run: TrainedRun) -> Estimate:
     """The mean squared norm of a batch's gradient, over all batches of the run's size.
 
@@ -52,7 +52,15 @@ def implicit_regulariser(run: TrainedRun) -> Estimate:
     return Estimate(of_the_mean + shrinking * _variance(run, "final", None).value)
 
 
-@measure("transfer", "Liang et al. 2019", passes=4, needs=LABELS, survives=("rescaling",), own_network_version=2)
+@measure(
+    "transfer",
+    "Liang et al. 2019",
+    passes=4,
+    needs=LABELS,
+    survives=("rescaling",),
+    own_network_version=2,
+    shares="final gradients",
+)
 def fisher_rao_norm(run: TrainedRun) -> float:
     """√(mean (θ·gᵢ)²) over the training set."""
     return gradient_sums(run, "final", None).along.square().mean().sqrt().item()

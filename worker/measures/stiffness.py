@@ -65,6 +65,7 @@ for _kind, (_first, _second) in itertools.product(
         "transfer",
         "Fort et al. 2019",
         passes=0.5,
+        shares="pairs",
         direction="falls",
         needs=tuple(dict.fromkeys(NEEDS[split] for split in (_first, _second))),
         own_network_version=2,
@@ -73,7 +74,7 @@ for _kind, (_first, _second) in itertools.product(
     )(partial(_stiffness, _kind, _first, _second))
 
 
-@measure("transfer", "Sankararaman et al. 2020", passes=0.5, needs=LABELS, own_network_version=2)
+@measure("transfer", "Sankararaman et al. 2020", passes=0.5, needs=LABELS, own_network_version=2, shares="pairs")
 def gradient_confusion(run: TrainedRun, *, pair_examples: PairExamples) -> float:
     """max(0, −min gᵢ·gⱼ) over the pairs of a sample of the training set."""
     gram, scales, _, rows = _products(run, pair_examples)

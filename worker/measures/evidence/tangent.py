@@ -18,7 +18,7 @@ NtkSamples = Annotated[int, Setting(4, ge=2, le=64)]
 NtkOutputs = Annotated[int, Setting(10, ge=1, le=4096)]
 
 
-@measure("evidence", "Cortes et al. 2012", passes=2, needs=LABELS, direction="falls")
+@measure("evidence", "Cortes et al. 2012", passes=2, needs=LABELS, direction="falls", shares="kernels")
 def ntk_alignment(
     run: TrainedRun, *, ntk_examples: NtkExamples, ntk_samples: NtkSamples, ntk_outputs: NtkOutputs
 ) -> Estimate:
@@ -29,7 +29,7 @@ def ntk_alignment(
     return _mean([_cosine(centred(kernel), label_kernel(run, index)) for kernel, index, _ in kernels])
 
 
-@measure("evidence", "Fort et al. 2020", passes=4, needs=("inputs", "first weights"))
+@measure("evidence", "Fort et al. 2020", passes=4, needs=("inputs", "first weights"), shares="kernels")
 def ntk_change(
     run: TrainedRun, *, ntk_examples: NtkExamples, ntk_samples: NtkSamples, ntk_outputs: NtkOutputs
 ) -> Estimate:
@@ -41,7 +41,15 @@ def ntk_change(
     return _mean([(_unit(first.matrix) - _unit(last.matrix)).square().sum().item() / 2 for first, last in pairs])
 
 
-@measure("evidence", "Lyle et al. 2020", 2, needs=("labels", "first weights"), direction="falls", is_logarithm=True)
+@measure(
+    "evidence",
+    "Lyle et al. 2020",
+    2,
+    needs=("labels", "first weights"),
+    direction="falls",
+    is_logarithm=True,
+    shares="kernels",
+)
 def ntk_evidence(
     run: TrainedRun, *, ntk_examples: NtkExamples, ntk_samples: NtkSamples, ntk_outputs: NtkOutputs
 ) -> Estimate:

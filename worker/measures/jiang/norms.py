@@ -33,25 +33,25 @@ def inverse_margin(run: TrainedRun) -> float:
     return _exp(log_scaled(run, -2 * log_margin(run)))
 
 
-@logarithm(SPECTRAL_PASSES, survives=("rescaling",))
+@logarithm(SPECTRAL_PASSES, shares="spectral norms", survives=("rescaling",))
 def log_prod_of_spec(run: TrainedRun, *, spectral_norm: SpectralNorm) -> float:
     """ln √(Π ‖Wᵢ‖₂² / m)."""
     return log_scaled(run, log_product(spectral(run, spectral_norm)))
 
 
-@logarithm(SPECTRAL_PASSES, needs=LABELS, survives=ANY_SCALE)
+@logarithm(SPECTRAL_PASSES, shares="spectral norms", needs=LABELS, survives=ANY_SCALE)
 def log_prod_of_spec_over_margin(run: TrainedRun, *, spectral_norm: SpectralNorm) -> float:
     """ln √(Π ‖Wᵢ‖₂² / γ²m)."""
     return log_scaled(run, -2 * log_margin(run) + log_product(spectral(run, spectral_norm)))
 
 
-@logarithm(SPECTRAL_PASSES, survives=("rescaling",))
+@logarithm(SPECTRAL_PASSES, shares="spectral norms", survives=("rescaling",))
 def log_sum_of_spec(run: TrainedRun, *, spectral_norm: SpectralNorm) -> float:
     """ln √(d (Π ‖Wᵢ‖₂²)^(1/d) / m), for d layers."""
     return log_scaled(run, log_sum(run, log_product(spectral(run, spectral_norm))))
 
 
-@logarithm(SPECTRAL_PASSES, needs=LABELS, survives=ANY_SCALE)
+@logarithm(SPECTRAL_PASSES, shares="spectral norms", needs=LABELS, survives=ANY_SCALE)
 def log_sum_of_spec_over_margin(run: TrainedRun, *, spectral_norm: SpectralNorm) -> float:
     """ln √(d (Π ‖Wᵢ‖₂² / γ²)^(1/d) / m)."""
     return log_scaled(run, log_sum(run, -2 * log_margin(run) + log_product(spectral(run, spectral_norm))))
@@ -81,20 +81,20 @@ def log_sum_of_fro_over_margin(run: TrainedRun) -> float:
     return log_scaled(run, log_sum(run, -2 * log_margin(run) + log_product(frobenius(run))))
 
 
-@jiang(SPECTRAL_PASSES, survives=ANY_SCALE)
+@jiang(SPECTRAL_PASSES, shares="spectral norms", survives=ANY_SCALE)
 def fro_over_spec(run: TrainedRun, *, spectral_norm: SpectralNorm) -> float:
     """√(Σ (‖Wᵢ‖²_F / ‖Wᵢ‖₂²) / m)."""
     return scaled(run, sum_of_ratios(frobenius(run), spectral(run, spectral_norm)))
 
 
-@logarithm(SPECTRAL_PASSES, needs=LABELS, survives=ANY_SCALE)
+@logarithm(SPECTRAL_PASSES, shares="spectral norms", needs=LABELS, survives=ANY_SCALE)
 def log_spec_orig_main(run: TrainedRun, *, spectral_norm: SpectralNorm) -> float:
     """ln √(Π ‖Wᵢ‖₂² · Σ (‖Wᵢ‖²_F / ‖Wᵢ‖₂²) / γ²m)."""
     product = log_prod_of_spec_over_margin(run, spectral_norm=spectral_norm)
     return product + math.log(sum_of_ratios(frobenius(run), spectral(run, spectral_norm))) / 2
 
 
-@logarithm(SPECTRAL_PASSES, needs=("labels", "first weights"), survives=ANY_SCALE)
+@logarithm(SPECTRAL_PASSES, shares="spectral norms", needs=("labels", "first weights"), survives=ANY_SCALE)
 def log_spec_init_main(run: TrainedRun, *, spectral_norm: SpectralNorm) -> float:
     """ln √(Π ‖Wᵢ‖₂² · Σ (‖Wᵢ − Wᵢ⁰‖²_F / ‖Wᵢ‖₂²) / γ²m)."""
     product = log_prod_of_spec_over_margin(run, spectral_norm=spectral_norm)
@@ -115,7 +115,7 @@ def fro_dist(run: TrainedRun) -> float:
     return scaled(run, sum(frobenius(run, of_change=True).values()))
 
 
-@jiang(SPECTRAL_PASSES, needs=("first weights",))
+@jiang(SPECTRAL_PASSES, shares="spectral norms", needs=("first weights",))
 def dist_spec_init(run: TrainedRun, *, spectral_norm: SpectralNorm) -> float:
     """√(Σ ‖Wᵢ − Wᵢ⁰‖₂² / m)."""
     return scaled(run, sum(spectral(run, spectral_norm, of_change=True).values()))

@@ -15,8 +15,8 @@ from gensweep.worker.measures.weight_layers import weight_layers
 
 STEP = 1e-4  # in ln σ, for a formula's slope
 WITH_FIRST_WEIGHTS: tuple[Need, ...] = ("labels", "first weights")
-of_sigma = partial(measure, "jiang", JIANG, 6)
-of_magnitude_sigma = partial(measure, "jiang", JIANG, 3)
+of_sigma = partial(measure, "jiang", JIANG, 6, shares="σ")
+of_magnitude_sigma = partial(measure, "jiang", JIANG, 3, shares="σ′")
 
 
 @of_sigma(needs=LABELS)

@@ -24,13 +24,13 @@ SAME_CENTRE = 1e-6  # of the centres' norm
 Pairs = Annotated[int, Setting(20_000, ge=2)]
 
 
-@measure("robustness", NATEKAR, passes=0.5, direction="falls", needs=LABELS, survives=ANY_SCALE)
+@measure("robustness", NATEKAR, passes=0.5, direction="falls", needs=LABELS, survives=ANY_SCALE, shares="midpoints")
 def mixup_accuracy(run: TrainedRun, *, mixup_pairs: Pairs) -> Estimate:
     """The accuracy on midpoints of two training inputs of one class."""
     return mean_of(1 - _midpoint_errors(run, mixup_pairs))
 
 
-@measure("robustness", NATEKAR, passes=2.5, needs=LABELS, survives=ANY_SCALE)
+@measure("robustness", NATEKAR, passes=2.5, needs=LABELS, survives=ANY_SCALE, shares="midpoints")
 def dbi_mixup(run: TrainedRun, *, mixup_pairs: Pairs) -> Estimate:
     """The Davies-Bouldin index of the classes in the first layer's pooled output, times 1 − `mixup_accuracy`."""
     errors = _midpoint_errors(run, mixup_pairs)
