@@ -6,6 +6,7 @@ from torch.nn import functional as F
 from torch.utils.data import DataLoader, Dataset, TensorDataset
 
 import gensweep
+from gensweep.worker.measures import MEASURES
 from tests.library.plain import by_a_loop, each_example, mean_cosine
 from tests.library.samples import COUNT, Reader, assert_as_a_loop, features, mlp, seeded, texts, values  # noqa: F401
 from tests.worker.samples import FEW, WITHOUT_RETRAINING
@@ -13,6 +14,8 @@ from tests.worker.samples import FEW, WITHOUT_RETRAINING
 NEED_CLASSES = {
     *("margin", "pac_bayes_sharpness", "pac_bayes_bound", "log_lipschitz"),
     *(f"log_{norm}_capacity" for norm in ("l2", "l1_path", "l2_path", "spectral")),
+    *(name for name in MEASURES if name.endswith(("_margin", "_main")) or name.startswith("pacbayes_")),
+    *("mixup_accuracy", "dbi_mixup", "prunability"),
 }
 FORMS = {
     "tensors": lambda x, y: (x, y),
@@ -147,7 +150,9 @@ def test_without_classes_only_the_measures_that_need_them_are_null():
     known = {"initial": mlp(1, bias=False), "losses": [2, 1], "batch_size": 4}
     reasons = gensweep.measure(model, train, "all", test, "mse", **known, **FEW).reason
     assert list(reasons.index) == list(WITHOUT_RETRAINING)
-    assert set(reasons.dropna().index) == {*NEED_CLASSES, "sharpness_bound", "initial_grad_variance"}
+    too_small = {"alpha", "alpha_weighted", "nwot"}
+    others = {"sharpness_bound", "negative_entropy", "initial_grad_variance"}
+    assert set(reasons.dropna().index) == NEED_CLASSES | too_small | others
     assert all("needs classes" in reasons[name] for name in NEED_CLASSES)
 
 

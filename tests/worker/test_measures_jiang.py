@@ -171,6 +171,16 @@ def test_batch_norm_is_folded_in_with_each_moments_own_statistics():
         assert value(name, run) == pytest.approx(value(name, by_hand), rel=1e-4, abs=1e-5)
 
 
+def test_the_pac_bayes_norms_are_of_the_weights_that_the_noise_reaches():
+    network = nn.Sequential(nn.Linear(20, 8), nn.BatchNorm1d(8), nn.ReLU(), nn.Linear(8, 3)).eval()
+    network[1].running_var.fill_(0.01)
+    run = run_of(network, normal(200, 20))
+    sigma = value("pac_bayes_sharpness", run, **FEW) ** -0.5
+    square = sum(network[place].weight.square().sum().item() for place in (0, 3))
+    expected = math.sqrt((square / (4 * sigma**2) + math.log(200 / sigma) + 10) / 200)
+    assert value("pacbayes_orig", run, **FEW) == pytest.approx(expected, rel=1e-5)
+
+
 def test_a_transformer_has_all_but_the_path_norms():
     final, first = (own.built(lambda: addition.transformer((3,), 7, size=8, heads=2), seed) for seed in (0, 1))
     tokens = addition.sums(7)[0]

@@ -12,7 +12,7 @@ from gensweep.worker.evaluation import means_up_to, predict
 from gensweep.worker.measures import MEASURES
 from gensweep.worker.networks import build_network
 from gensweep.worker.sweep_run import sweep_run
-from tests.worker.samples import CPU, digits, finished, fitted, measured, small
+from tests.worker.samples import CPU, FEW, digits, finished, fitted, measured, small
 
 
 def peak_bytes(work):
@@ -119,7 +119,7 @@ def test_another_error_is_not_tried_again():
 @pytest.mark.parametrize("name", [name for name, measure in MEASURES.items() if measure.passes])
 def test_a_measure_has_the_same_value_in_halved_batches(name, monkeypatch):
     trainer, refused = fitted("mlp" if name in ("condition_mu", "sharpness_bound") else "resnet"), []
-    settings = {"noise_draws": 4, "ascent_steps": 2, "snip_batch": 8, "nwot_batch": 8, "trace_tolerance": 0.9}
+    settings = FEW | {"ascent_steps": 2}
     roomy = finished(trainer, *digits())
     if name == "hessian_trace":  # a network with a hook is not plain, and gets further probes
         unhooked = roomy._networks

@@ -37,9 +37,12 @@ def example_gradients(
         n: w for n, w in network.named_parameters() if (n in names if names else w.requires_grad)
     }
 
+    places = _places(network, weights)
+
     def loss_at(weights: dict[str, Tensor], views: Inputs, target: Tensor) -> Tensor:
         def with_weights(*arguments: Tensor, **named: Tensor) -> Any:
-            return functional_call(network, weights, arguments, named)
+            placed = {place: weights[name] for place, name in places.items()}
+            return functional_call(network, placed, arguments, named, tie_weights=False)
 
         return losses(
             averaged_outputs(with_weights, map_inputs(lambda tensor: tensor[None], views)), target[None]
@@ -56,6 +59,20 @@ def example_gradients(
             with torch.no_grad():  # which `grad` overrides for itself alone
                 gradients = list(vmap(grad(loss_at), in_dims=(None, 0, 0))(weights, inputs, targets).values())
         yield [gradient.reshape(len(targets), -1) for gradient in gradients]
+
+
+def _places(network: nn.Module, weights: dict[str, Tensor]) -> dict[str, str]:
+    """Each module's attribute that holds one of the weights, with that weight's name.
+
+    torch's own tying would swap a module that is in two places twice, and then fail to put its weights back.
+    """
+    names = {weight: name for name, weight in weights.items()}
+    return {
+        place: names[weight]
+        for prefix, module in network.named_modules()
+        for place, weight in module.named_parameters(prefix, recurse=False, remove_duplicate=False)
+        if weight in names
+    }
 
 
 def why_not_vectorised(network: nn.Module, examples: Examples) -> str | None:

@@ -49,7 +49,9 @@ class WeightLayer(NamedTuple):
         try:
             return network.get_parameter(self.parameter).detach()[self.rows]
         except AttributeError:
-            raise Undefined(f"{self.parameter} is computed from other weights, so it cannot be changed") from None
+            raise Undefined(
+                f"{self.parameter} is computed from other weights, so it cannot be pruned or perturbed"
+            ) from None
 
 
 def weight_layers(run: TrainedRun, moment: str = "final") -> dict[str, WeightLayer]:

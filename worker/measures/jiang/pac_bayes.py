@@ -4,6 +4,9 @@ import math
 from collections.abc import Callable
 from functools import partial
 
+import torch
+from torch import Tensor
+
 from gensweep.errors import Undefined
 from gensweep.worker.measures.estimate import Estimate
 from gensweep.worker.measures.flatness import AllowedError, ErrorTarget, tolerated_log_sigma
@@ -32,8 +35,8 @@ def pacbayes_flatness(
 def pacbayes_orig(
     run: TrainedRun, *, pac_bayes_error: AllowedError, pac_bayes_target: ErrorTarget, noise_draws: NoiseDraws
 ) -> Estimate:
-    """√((‖w‖²/4σ² + ln(m/σ) + 10) / m), where w is all the Wᵢ."""
-    square = sum(frobenius(run).values())
+    """√((‖w‖²/4σ² + ln(m/σ) + 10) / m), where w is all the Wᵢ as the noise finds them, with nothing folded in."""
+    square = _unfolded(run).square().sum().item()
     found = tolerated_log_sigma(run, weight_noise, pac_bayes_error, pac_bayes_target, noise_draws)
     return _scaled_at(run, found, partial(_bound, run, square))
 
@@ -43,7 +46,7 @@ def pacbayes_init(
     run: TrainedRun, *, pac_bayes_error: AllowedError, pac_bayes_target: ErrorTarget, noise_draws: NoiseDraws
 ) -> Estimate:
     """√((‖w − w⁰‖²/4σ² + ln(m/σ) + 10) / m)."""
-    square = sum(frobenius(run, of_change=True).values())
+    square = (_unfolded(run) - _unfolded(run, "initial")).square().sum().item()
     found = tolerated_log_sigma(run, weight_noise, pac_bayes_error, pac_bayes_target, noise_draws)
     return _scaled_at(run, found, partial(_bound, run, square))
 
@@ -76,6 +79,12 @@ def pacbayes_mag_init(
     square = sum(frobenius(run, of_change=True).values())
     found = tolerated_log_sigma(run, magnitude_noise, pac_bayes_error, pac_bayes_target, noise_draws)
     return _scaled_at(run, found, partial(_magnitude_bound, run, square))
+
+
+def _unfolded(run: TrainedRun, moment: str = "final") -> Tensor:
+    """w. Over σ, a norm with batch norm folded in would follow a scale that changes no output."""
+    network = run.network(moment)
+    return torch.cat([layer.unfolded(network).double().flatten() for layer in weight_layers(run).values()])
 
 
 def _bound(run: TrainedRun, square: float, sigma: float) -> float:

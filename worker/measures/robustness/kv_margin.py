@@ -16,6 +16,7 @@ from gensweep.worker.measures.registry import ANY_SCALE, LABELS, Setting, measur
 from gensweep.worker.measures.robustness.classes import classes_with_pairs
 from gensweep.worker.measures.robustness.features import first_layer
 from gensweep.worker.measures.trained_run import TrainedRun
+from gensweep.worker.measures.watching import require_unscripted
 from gensweep.worker.memory import fitting_batch
 from gensweep.worker.networks.user_network import is_refusal
 from gensweep.worker.tracebacks import describe_error
@@ -76,6 +77,7 @@ def _rounds(run: TrainedRun, count: int) -> Iterator[list[Group]]:
     classes, draws = classes_with_pairs(run), run.generator("kv margin")
     network = copy_for_example_gradients(run)
     size = fitting_batch(network, run.train, evaluation_batch(run.train.device), backward=True, copies=2)
+    require_unscripted(network)
     network.requires_grad_(False)
 
     def group(members: Tensor) -> Group:
