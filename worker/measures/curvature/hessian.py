@@ -24,7 +24,7 @@ PROBE_EXAMPLES = 256
 LEAST_PROBES, MOST_PROBES = 16, 1024
 
 
-@measure("curvature", YAO, passes=38, needs=LABELS)
+@measure("curvature", YAO, passes=35, needs=LABELS)
 def hessian_top_eigenvalue(run: TrainedRun) -> Estimate:
     """The largest eigenvalue of H, the Hessian of L(θ), by Lanczos's method."""
     hessian, everything = checked_hessian(run), Sample.evenly(torch.arange(len(run.train), device=run.train.device))
@@ -37,7 +37,7 @@ def hessian_top_eigenvalue(run: TrainedRun) -> Estimate:
     return guided_by_sample(product, partial(hessian.times, sample=guide), SLACK / math.sqrt(size), start)
 
 
-@measure("curvature", YAO, passes=10, needs=LABELS)
+@measure("curvature", YAO, passes=6, needs=LABELS)
 def hessian_trace(run: TrainedRun, *, trace_tolerance: Annotated[float, Setting(0.008, gt=0, lt=1)]) -> Estimate:
     """tr H = E zᵀHz, for random signs z."""
     hessian = checked_hessian(run)
