@@ -8,7 +8,7 @@ import torch
 from torch import nn
 from torch.nn import functional as F
 
-from gensweep.worker.measures import MeasureConfig, compute_measure, gradients, requests, stiffness
+from gensweep.worker.measures import MeasureConfig, compute_measure, gradients, gram, requests
 from tests.worker import obvious
 from tests.worker.linear import LinearRun, assert_calibrated
 from tests.worker.samples import FEW, RunOf, digit_images, digits, finished, fitted, measured, small, trained, value
@@ -37,7 +37,7 @@ def assert_matches(run, expected):
 
 @pytest.mark.parametrize("group", ["control", "logit_averaging", "mlp", "resnet"])
 def test_the_measures_are_those_of_a_loop_over_examples(group, monkeypatch):
-    monkeypatch.setitem(stiffness.HELD_BYTES, "cpu", 4 * 24 * 700)  # several stretches, which cut through weights
+    monkeypatch.setitem(gram.BLOCK_BYTES, "cpu", 4 * 24 * 700)  # several blocks
     images, trainer = digit_images(12), trained(small(group), 3, digits()[0])
     run, plain = finished(trainer, *digits(12)), obvious.Network(trainer.config, trainer.weights["final"])
     train, test = (

@@ -1,6 +1,7 @@
 """What Gaussian noise on the weights does to a network's training loss and error."""
 
 import math
+from collections.abc import Sequence
 from typing import Annotated
 
 import torch
@@ -39,20 +40,26 @@ class WeightNoise:
 
     def rise(self, quantity: str, sigma: float, draws: int | None = None) -> Estimate:
         """The expected rise in "losses" or "errors", from all draws or the first few; NaN if any overflows."""
-        if (sigma, draws) not in self._rises:
-            each = [self._rise(draw, sigma) for draw in range(len(self.slices[:draws]))]
-            self._rises[sigma, draws] = Scores(*torch.stack(each).unbind(1))
+        self.judge([sigma], draws)
         return mean_of(getattr(self._rises[sigma, draws], quantity))
 
+    def judge(self, sigmas: Sequence[float], draws: int | None = None) -> None:
+        """Several σ at once cost less, as each draw's noise is made only once."""
+        if new := [sigma for sigma in sigmas if (sigma, draws) not in self._rises]:
+            each = torch.stack([self._judge_draw(draw, new) for draw in range(len(self.slices[:draws]))], dim=2)
+            self._rises |= {(sigma, draws): Scores(*rises) for sigma, rises in zip(new, each, strict=True)}
+
     @torch.no_grad()
-    def _rise(self, draw: int, sigma: float) -> Tensor:
+    def _judge_draw(self, draw: int, sigmas: Sequence[float]) -> Tensor:
         sizes, device, index = [weight.numel() for weight in self.clean], self.run.train.device, self.slices[draw]
         noise = torch.randn(sum(sizes), generator=self.run.generator("noise", draw, device=device), device=device)
-        for weight, clean, part in zip(self.weights, self.clean, noise.split(sizes), strict=True):
-            self._perturb(weight, clean, part.view(weight.shape), sigma)
-        after = torch.stack(score(self.network, self.run.train, index))
-        before = torch.stack([values[index] for values in self.run.train_scores])
-        return (after - before).where(after[0].isfinite(), math.nan).mean(1)
+        before, rises = torch.stack([values[index] for values in self.run.train_scores]), []
+        for sigma in sigmas:
+            for weight, clean, part in zip(self.weights, self.clean, noise.split(sizes), strict=True):
+                self._perturb(weight, clean, part.view(weight.shape), sigma)
+            after = torch.stack(score(self.network, self.run.train, index))
+            rises.append((after - before).where(after[0].isfinite(), math.nan).mean(1))
+        return torch.stack(rises)
 
     def _perturb(self, weight: Tensor, clean: Tensor, noise: Tensor, sigma: float) -> None:
         torch.add(clean, noise, alpha=sigma, out=weight)

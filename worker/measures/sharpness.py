@@ -78,6 +78,7 @@ def pac_bayes_bound(run: TrainedRun, *, noise_draws: NoiseDraws) -> WithCurve:
     """The least, over 17 σ from 10⁻⁴ to 1, of the expected training error + 4√((KL + ln(2N·17/0.05))/N)."""
     run.require_classes()
     noise, count, error = weight_noise(run, noise_draws), len(run.train), run.train_scores.errors.mean().item()
+    noise.judge(SIGMAS)
     curve = []
     for sigma in SIGMAS:
         point = {"sigma": sigma, "kl": pac_bayes_kl(run, sharpness_sigma=sigma)}

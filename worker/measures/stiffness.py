@@ -2,12 +2,12 @@
 
 import itertools
 import math
-from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Annotated, NamedTuple
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from gensweep.errors import Undefined
 from gensweep.worker.evaluation import for_each_example
@@ -15,16 +15,13 @@ from gensweep.worker.inputs import outputs_of
 from gensweep.worker.measures.copies import copy_for_example_gradients
 from gensweep.worker.measures.directions import factors_of
 from gensweep.worker.measures.estimate import Estimate
-from gensweep.worker.measures.gradients import needs_loop
-from gensweep.worker.measures.per_example import example_gradients
+from gensweep.worker.measures.gradient_paths import by_fastest_path
+from gensweep.worker.measures.gram import block_size, gram_matrix
 from gensweep.worker.measures.registry import LABELS, Need, Setting, measure
 from gensweep.worker.measures.sharing import shared
 from gensweep.worker.measures.trained_run import TrainedRun
-from gensweep.worker.memory import halved
-from gensweep.worker.networks import trainable
+from gensweep.worker.task import Task
 
-HELD_BYTES = {"cpu": 1 << 30, "cuda": 4 << 30}  # of the sample's gradients at a time
-LEAST_STRETCH = 1024  # weights; each stretch takes a pass over the sample
 MOST_LOST = 0.01  # of a sample
 NEEDS: dict[str, Need] = {"train": "labels", "test": "test data"}
 PairExamples = Annotated[int, Setting(256, ge=3, le=8192)]
@@ -100,33 +97,13 @@ def _mean_between(values: Tensor, left_rows: float, left_columns: float) -> Esti
 
 @shared
 def _products(run: TrainedRun, size: int) -> Products:
-    network, looped = copy_for_example_gradients(run), needs_loop(run, "final")
+    network = copy_for_example_gradients(run)
     samples = [(part, run.sample(part, size, f"{split} pairs")) for split, part in run.splits.items()]
     inputs, targets = run.train.plain_batch(samples[0][1][:2])
     loss, find_scales = factors_of(run.train.task, outputs_of(network, inputs).detach(), targets)
     found = [for_each_example(find_scales, network, part, index) for part, index in samples]
     scales, is_lost = map(torch.cat, zip(*found, strict=True))
-    gram = scales.new_zeros(len(scales), len(scales))
-    # Products add up over the weights, so a stretch of them at a time will do.
-    length = HELD_BYTES[scales.device.type] // (4 * len(scales))
-    for names, start, stop in _stretches(network, halved(length, least=min(length, LEAST_STRETCH))):
-        held, row = trainable(network)[0].new_empty(len(scales), stop - start), 0
-        for part, index in samples:
-            for chunk in example_gradients(network, part, index, looped, loss, names):
-                held[row : (row := row + len(chunk[0]))] = torch.cat(chunk, 1)[:, start:stop]
-        for columns in held.split(1 << 14, dim=1):  # so that the long sum is in float64
-            gram += columns @ columns.T
-        del held, columns
+    surrogates = [(replace(part, task=Task(loss, has_classes=False)), index) for part, index in samples]
+    gram = by_fastest_path(run, "final", lambda path: gram_matrix(path, surrogates, block_size(path, *surrogates[0])))
     trained = len(samples[0][1])
     return Products(gram, scales, is_lost, {"train": slice(trained), "test": slice(trained, None)})
-
-
-def _stretches(network: nn.Module, length: int) -> Iterator[tuple[list[str], int, int]]:
-    """The weights that each stretch touches, and where it starts and stops among their values."""
-    sizes = {name: weight.numel() for name, weight in network.named_parameters() if weight.requires_grad}
-    ends = dict(zip(sizes, itertools.accumulate(sizes.values()), strict=True))
-    for start in range(0, total := sum(sizes.values()), length):
-        stop = min(start + length, total)
-        names = [name for name, end in ends.items() if start < end and end - sizes[name] < stop]
-        before = ends[names[0]] - sizes[names[0]]
-        yield names, start - before, stop - before

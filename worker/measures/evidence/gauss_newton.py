@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from gensweep.worker.measures.evidence.likelihoods import Likelihood
-from gensweep.worker.measures.evidence.paths import GradientPath
+from gensweep.worker.measures.gradient_paths import GradientPath
 from gensweep.worker.measures.layer_gradients import Gradients
 from gensweep.worker.measures.trained_run import TrainedRun
 from gensweep.worker.networks import trainable

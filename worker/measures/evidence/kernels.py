@@ -11,8 +11,8 @@ from torch import Tensor
 from gensweep.errors import Undefined
 from gensweep.worker.data.examples import Examples
 from gensweep.worker.inputs import outputs_of
-from gensweep.worker.measures.evidence.gram import block_size, gram_matrix
-from gensweep.worker.measures.evidence.paths import GradientPath, by_fastest_path
+from gensweep.worker.measures.gradient_paths import GradientPath, by_fastest_path
+from gensweep.worker.measures.gram import block_size, gram_matrix
 from gensweep.worker.measures.sharing import shared
 from gensweep.worker.measures.trained_run import TrainedRun
 from gensweep.worker.task import IGNORED, Task, cross_entropy, mse
@@ -81,7 +81,7 @@ def _tangent_kernel(run: TrainedRun, path: GradientPath, sampling: Sampling, out
         mixes = signs.double() / math.sqrt(outputs)
     mixed = [_with_mix(run.train, mix) for mix in mixes]
     block = block_size(path, mixed[0], index)
-    total = sum(gram_matrix(path, examples, index, block).cpu() for examples in mixed)
+    total = sum(gram_matrix(path, [(examples, index)], block).cpu() for examples in mixed)
     return Kernel(torch.as_tensor(total) / len(mixes), index, outputs)
 
 

@@ -1,13 +1,15 @@
 """The products gᵢ·gⱼ of a sample's gradients, in bounded memory, and without forming them where that is cheaper."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from itertools import accumulate, pairwise
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from gensweep.worker.data.examples import Examples
-from gensweep.worker.measures.evidence.paths import GradientPath
+from gensweep.worker.measures.gradient_paths import GradientPath
 from gensweep.worker.measures.layer_gradients import Factored, Formed, Gradients, LookedUp, added_up
 from gensweep.worker.measures.layer_rules import NotLayerwise
 from gensweep.worker.memory import halved
@@ -25,15 +27,17 @@ def block_size(path: GradientPath, examples: Examples, index: Tensor) -> int:
     return halved(min(len(index), max(1, BLOCK_BYTES[examples.device.type] // size)))
 
 
-def gram_matrix(path: GradientPath, examples: Examples, index: Tensor, size: int) -> Tensor:
-    """In float64. One block of `size` examples is held, while the gradients of each later one are taken."""
-    gram = torch.zeros(len(index), len(index), dtype=torch.float64, device=index.device)
-    blocks = [slice(start, start + size) for start in range(0, len(index), size)]
-    for place, rows in enumerate(blocks):
-        held = _gradients(path, examples, index[rows])
+def gram_matrix(path: GradientPath, samples: Sequence[tuple[Examples, Tensor]], size: int) -> Tensor:
+    """In float64, of one sample after another. A block of `size` examples is held while each later one's are taken."""
+    blocks = [(examples, part) for examples, index in samples for part in index.split(size)]
+    ends = list(accumulate(len(part) for _, part in blocks))
+    places = [slice(start, end) for start, end in pairwise([0, *ends])]
+    gram = torch.zeros(ends[-1], ends[-1], dtype=torch.float64, device=samples[0][1].device)
+    for first, rows in enumerate(places):
+        held = _gradients(path, *blocks[first])
         gram[rows, rows] = sum(map(_products, held, held))
-        for columns in blocks[place + 1 :]:
-            gram[rows, columns] = sum(map(_products, held, _gradients(path, examples, index[columns])))
+        for columns, block in zip(places[first + 1 :], blocks[first + 1 :], strict=True):
+            gram[rows, columns] = sum(map(_products, held, _gradients(path, *block)))
             gram[columns, rows] = gram[rows, columns].T
         del held
     return gram
