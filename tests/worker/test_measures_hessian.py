@@ -16,7 +16,8 @@ from gensweep.errors import Undefined
 from gensweep.worker.data.examples import Examples
 from gensweep.worker.measures import TrainedRun
 from gensweep.worker.measures.curvature.eigenvalue import guided_by_sample, lanczos
-from gensweep.worker.measures.curvature.sampling import Sampler
+from gensweep.worker.measures.curvature.products import Hessian
+from gensweep.worker.measures.curvature.sampling import Sample, Sampler
 from gensweep.worker.task import Task, mse
 from tests.worker.own_networks import Checkpointed, Run, built, net
 from tests.worker.samples import measured
@@ -112,6 +113,52 @@ def test_they_are_those_of_the_dense_hessian(name):
     network, inputs = built(NETWORKS[name][0]), NETWORKS[name][1][:8]
     targets = network(inputs).argmax(1)
     assert_matches(run_of(network, inputs, targets), dense_hessian(network, inputs, targets))
+
+
+class Convolutions(nn.Module):
+    """`use` applies the middle one."""
+
+    def __init__(self, use=lambda layer, x: layer(x), change=lambda layer: layer, **options):
+        super().__init__()
+        self.first, self.middle = nn.Conv2d(1, 2, 2), change(nn.Conv2d(2, 2, 2, **options))
+        self.use, self.last = use, nn.Conv2d(2, 3, 1)
+
+    def forward(self, images):
+        return self.last(self.use(self.middle, self.first(images).tanh()).relu_()).mean((2, 3))
+
+
+def with_own_gradient(layer, inputs):
+    with torch.enable_grad():
+        outputs = layer(inputs)
+        return outputs * torch.autograd.grad(outputs.square().sum(), layer.weight, create_graph=True)[0].mean()
+
+
+CONVOLUTIONS = {
+    "strided": {"stride": (2, 3), "padding": (1, 0)},
+    "grouped": {"groups": 2, "dilation": 2, "bias": False},
+    "reflected": {"padding": 1, "padding_mode": "reflect"},
+    "frozen": {"change": lambda layer: layer.requires_grad_(False)},
+    "computed weight": {"change": lambda layer: nn.utils.spectral_norm(layer)},
+    "used twice": {"use": lambda layer, x: layer(input=layer(x).tanh())},
+    "detached inputs": {"use": lambda layer, x: layer(x.detach()) + x.mean((2, 3), keepdim=True)},
+    "checkpoint": {"use": partial(checkpoint, use_reentrant=False)},
+    "mapped": {"use": lambda layer, x: torch.vmap(layer)(x[:, None])[:, 0]},
+    "own gradient": {"use": with_own_gradient},
+}
+
+
+@pytest.mark.parametrize("name", CONVOLUTIONS)
+def test_a_product_through_convolutions_is_that_of_the_dense_hessian(name):
+    inputs, targets = drawn(4, 1, 6, 6), torch.arange(4) % 3
+    network, twin = (built(lambda: Convolutions(**CONVOLUTIONS[name])).eval() for _ in range(2))
+    hessian = Hessian(network, Examples(inputs, targets))
+    vector = drawn(hessian.size)
+    expected = dense_hessian(twin, inputs, targets) @ vector.double()
+    assert (hessian.times(vector, Sample.evenly(torch.arange(4))) - expected).norm() < 1e-5 * expected.norm()
+
+
+def test_lanczos_keeps_its_digits_in_a_long_vector():
+    assert lanczos(partial(torch.mul, 3.0), drawn(12_000_000)).value == pytest.approx(3, rel=5e-5)
 
 
 def test_least_squares_has_the_curvature_of_its_inputs():

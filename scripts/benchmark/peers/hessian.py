@@ -1,13 +1,14 @@
 """The Hessian's top eigenvalue and trace, beside curvlinops with scipy.
 
-The rival's products are counted once, and its seconds are that count times those of one product.
+The rival's products are counted once, and its seconds are that count times those of one product. That leaves out its
+arithmetic on vectors, and lets the counting use our products with the same matrix, which are quicker.
 """
 
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 from unittest.mock import patch
 
 import numpy as np
@@ -23,56 +24,80 @@ from scripts.benchmark.peers.race import Race, taking_turns
 from scripts.benchmark.peers.subjects import Subject, take
 from scripts.benchmark.timing import seconds
 
-EXAMPLES = {"convolutional": 4096, "transformer": 1024, "resnet18": 16}
+TOP_EXAMPLES = {"convolutional": 20_000, "transformer": 2048, "resnet18": 256}
+TRACE_EXAMPLES = {"convolutional": 4096, "transformer": 1024, "resnet18": 256}
+ONE_TURN = {"resnet18"}  # where a turn is long
 BATCHES = (128, 512)  # the rival gets the faster
-REFERENCE_VECTORS = 16
+TIMED_EXAMPLES = 4096  # the most on which its product is timed
 SKETCH, PROBES = 10, 3  # of Hutch++: the directions that it takes exactly, and the probes that show its variance
 TRACE_ERROR = 0.01  # a standard error, so within 2% in 19 cases of 20
-TOP, TRACE = "hessian_top_eigenvalue", "hessian_trace"
 
 Product = Callable[[Tensor], Tensor]
 
 
+class Turns(NamedTuple):
+    row: dict[str, Any]
+    products: float  # ours, in passes over all the examples
+    ours: list[float]  # seconds
+    one_of_theirs: list[float]
+
+
 def races(subject: Subject, repeats: int) -> Iterator[Race]:
-    count = EXAMPLES[subject.name]
-    subject = subject.first(count)
-    hessian = checked_hessian(subject.run())
-    product = partial(hessian.times, sample=Sample.evenly(torch.arange(count)))  # the same matrix, for counting
-    vector = torch.randn(hessian.size, generator=torch.Generator().manual_seed(0))
-    rivals = [_rival(subject, size) for size in {min(size, count) for size in BATCHES}]
-    rival = min(rivals, key=lambda each: seconds(partial(each, vector)))
+    repeats = 1 if subject.name in ONE_TURN else repeats
+    yield _top_eigenvalue(subject.first(TOP_EXAMPLES[subject.name]), repeats)
+    yield _trace(subject.first(TRACE_EXAMPLES[subject.name]), repeats)
+
+
+def _top_eigenvalue(subject: Subject, repeats: int) -> Race:
+    row, products, ours, one = _turns(subject, repeats, "hessian_top_eigenvalue")
+    product, start = _whole_product(subject)
+    reference, needed, fewest = _eigsh_products(product, start)
+    remark = (
+        f"{products:.1f} products against {needed} at tol=0.01 ({fewest} with the best basis in hindsight); "
+        f"{abs(row['value'] / reference - 1):.2%} apart; theirs is one product's time × the count"
+    )
+    theirs = [needed * each for each in one]
+    return Race("top eigenvalue", subject.name, len(subject.train[1]), "curvlinops, eigsh", ours, theirs, remark)
+
+
+def _trace(subject: Subject, repeats: int) -> Race:
+    row, products, ours, one = _turns(subject, repeats, "hessian_trace", trace_tolerance=0.99)  # the fewest probes
+    more = max(1, (row["standard_error"] / row["value"] / TRACE_ERROR) ** 2)
+    product, start = _whole_product(subject)
+    method, needed, rough = _trace_products(product, len(start), row["value"])
+    remark = (
+        f"{more * products:.1f} products against {needed}, scaled to a 1% standard error by measured variances; "
+        f"{abs(rough / row['value'] - 1):.0%} from the mean of {SKETCH} of their probes"
+    )
+    times = [more * each for each in ours], [needed * each for each in one]
+    return Race("trace", subject.name, len(subject.train[1]), f"curvlinops, {method}", *times, remark)
+
+
+def _turns(subject: Subject, repeats: int, name: str, **settings: float) -> Turns:
+    count, vector = len(subject.train[1]), _start(subject)
+    timed = min(count, TIMED_EXAMPLES)
+    rivals = [partial(_rival(subject.first(timed), size), vector) for size in BATCHES]
     rows: dict[str, dict[str, Any]] = {}
-    work: dict[str, float] = {}
+    with _counting() as examples:
 
-    def ours(name: str) -> Callable[[], None]:
-        run = subject.run()
+        def ours() -> Callable[[], None]:
+            run = subject.run()
+            return lambda: rows.update(take(run, name, **settings))
 
-        def turn() -> None:
-            with _counting() as examples:
-                rows.update(take(run, name, trace_tolerance=0.99))  # the least number of probes
-            work[name] = sum(examples) / count
+        rival = min(rivals, key=seconds)
+        times, one = taking_turns(repeats, ours, lambda: rival)
+    return Turns(rows[name], sum(examples) / count / repeats, times, [each * count / timed for each in one])
 
-        return turn
 
-    top, trace, one = taking_turns(repeats, partial(ours, TOP), partial(ours, TRACE), lambda: partial(rival, vector))
-    reference, needed = _eigsh_products(product, vector)
-    remark = (
-        f"{work[TOP]:.1f} products against {needed}, the fewest that give 1% in hindsight (eigsh's default basis "
-        f"takes 20); ours is {abs(rows[TOP]['value'] / reference - 1):.2%} off; "
-        "theirs is timed on one product and scaled"
-    )
-    yield Race("top eigenvalue", subject.name, count, "curvlinops, eigsh", top, [needed * t for t in one], remark)
+def _start(subject: Subject) -> Tensor:
+    size = sum(weight.numel() for weight in subject.network().parameters())
+    return torch.randn(size, generator=torch.Generator().manual_seed(0))
 
-    value, error = rows[TRACE]["value"], rows[TRACE]["standard_error"]
-    more = max(1, (error / value / TRACE_ERROR) ** 2)
-    method, needed, theirs = _trace_products(product, hessian.size, value)
-    remark = (
-        f"{more * work[TRACE]:.1f} products against {needed}, for a standard error of 1% by each one's measured "
-        f"variance; both are timed on a part and scaled; "
-        f"the rough mean of {SKETCH} plain probes is {abs(theirs / value - 1):.0%} from ours"
-    )
-    times = [more * t for t in trace], [needed * t for t in one]
-    yield Race("trace", subject.name, count, f"curvlinops, {method}", *times, remark)
+
+def _whole_product(subject: Subject) -> tuple[Product, Tensor]:
+    """And a random vector."""
+    everything = Sample.evenly(torch.arange(len(subject.train[1])))
+    return partial(checked_hessian(subject.run()).times, sample=everything), _start(subject)
 
 
 def _rival(subject: Subject, size: int) -> Product:
@@ -107,8 +132,8 @@ def _counting() -> Iterator[list[int]]:
         yield examples
 
 
-def _eigsh_products(product: Product, start: Tensor) -> tuple[float, int]:
-    """A tight value, and the fewest products with which eigsh is within 1% of it, which no user could know."""
+def _eigsh_products(product: Product, start: Tensor) -> tuple[float, int, int]:
+    """eigsh's value and products as a user calls it, and the fewest that come within 1%, which no user could know."""
     known: dict[int, Tensor] = {}  # every try begins with the same vectors
     calls = []
 
@@ -118,16 +143,16 @@ def _eigsh_products(product: Product, start: Tensor) -> tuple[float, int]:
             known[key] = product(torch.tensor(vector))
         return known[key].numpy()
 
-    def top(vectors: int, tolerance: float) -> float:
+    def top(vectors: int | None, tolerance: float) -> float:
         calls.clear()
         operator = LinearOperator((len(start), len(start)), times, dtype=np.float32)
         return float(eigsh(operator, 1, which="LA", v0=start.numpy(), ncv=vectors, tol=tolerance)[0][0])
 
-    reference = top(REFERENCE_VECTORS, 0.01)
-    for vectors in range(3, REFERENCE_VECTORS + 1):
+    reference, needed = top(None, 0.01), len(calls)
+    for vectors in range(3, needed - 1):
         if abs(top(vectors, 1000) / reference - 1) <= 0.01:
-            return reference, len(calls)
-    return top(REFERENCE_VECTORS, 0.01), len(calls)
+            return reference, needed, len(calls)
+    return reference, needed, needed
 
 
 def _trace_products(product: Product, size: int, trace: float) -> tuple[str, int, float]:

@@ -17,6 +17,7 @@ SAMPLE_RESIDUAL = 0.01  # the full products make up for it
 MOST_FULL_PRODUCTS = 10
 BRACKET = 0.01  # of the eigenvalue
 ROUNDING = 1e-5  # of a vector's norm
+DOT_TERMS = 1 << 20  # at a time: a CPU's float32 sum of ten million is 0.03% short
 
 
 class Subspace:
@@ -42,7 +43,7 @@ class Subspace:
         return vector - self.vector(self.coordinates(vector)) if self.basis else vector
 
     def coordinates(self, vector: Tensor) -> Tensor:
-        return torch.stack([each @ vector for each in self.basis]).double().cpu()
+        return torch.stack([_dot(each, vector) for each in self.basis]).cpu()
 
     def vector(self, coordinates: Tensor) -> Tensor:
         total = torch.zeros_like(self.basis[0])
@@ -104,6 +105,11 @@ def _converge(space: Subspace, following: Tensor, tolerance: float) -> Estimate:
 
 def _padded(columns: Tensor, rows: int) -> Tensor:
     return torch.cat([columns, columns.new_zeros(rows - len(columns), columns.shape[1])])
+
+
+def _dot(one: Tensor, other: Tensor) -> Tensor:
+    parts = zip(one.split(DOT_TERMS), other.split(DOT_TERMS), strict=True)
+    return torch.stack([left @ right for left, right in parts]).double().sum()
 
 
 def _norm(vector: Tensor) -> float:

@@ -14,6 +14,7 @@ from gensweep.worker.data.examples import Examples
 from gensweep.worker.evaluation import evaluation_batch
 from gensweep.worker.inputs import averaged_outputs
 from gensweep.worker.measures.copies import copy_for_example_gradients
+from gensweep.worker.measures.curvature.convolutions import only_to_differentiate, quick_convolutions
 from gensweep.worker.measures.curvature.losses import precise_losses
 from gensweep.worker.measures.curvature.sampling import Sample
 from gensweep.worker.measures.curvature.vectors import flat, normal, shaped_like
@@ -45,8 +46,9 @@ class Hessian:
         with _second_derivatives(self.network):
             most = evaluation_batch(self.examples.device)
             size = fitting_batch(self.network, self.examples, most, backward=True, copies=COPIES)
-            for part in sample.parts(max(1, size // self.examples.view_count)):
-                torch._foreach_add_(total, self._of_batch(direction, part, only_remainder))
+            with quick_convolutions(self.network):
+                for part in sample.parts(max(1, size // self.examples.view_count)):
+                    torch._foreach_add_(total, self._of_batch(direction, part, only_remainder))
         product = flat(total)
         if not product.isfinite().all():
             raise Undefined("the loss's second derivative is not finite")
@@ -61,7 +63,8 @@ class Hessian:
         outputs, loss = self.outputs_and_loss(sample)
         if only_remainder:  # as if the loss were linear in the outputs
             loss = (outputs * torch.autograd.grad(loss, outputs)[0]).sum()
-        gradient = _derivative([loss], [torch.ones_like(loss)], self.weights, create_graph=True)
+        with only_to_differentiate():
+            gradient = _derivative([loss], [torch.ones_like(loss)], self.weights, create_graph=True)
         return _derivative(gradient, direction, self.weights)
 
 
