@@ -7,12 +7,14 @@ from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 
 from gensweep.orchestrator.costs.disk import disk_bytes
+from gensweep.orchestrator.costs.measuring import OWN_PASSES, passes
 from gensweep.orchestrator.costs.memory import run_bytes, without_smaller
 from gensweep.orchestrator.costs.remainder import remainder
 from gensweep.orchestrator.costs.runtime import SNAPSHOT_EPOCHS, Timing, estimate, timings
 from gensweep.orchestrator.costs.sizes import epoch_work
 from gensweep.orchestrator.sweep import load_sweep
 from gensweep.worker.config import THESIS_MEASURES, MeasureRequest, Origin, Run, RunConfig
+from gensweep.worker.measures import MeasureConfig, requests
 from gensweep.worker.networks import build_network
 from gensweep.worker.store.survey import RunState
 from tests.worker.own_optimizers import own
@@ -138,3 +140,29 @@ def test_the_work_of_a_network_that_cannot_take_one_image_is_its_multiply_adds()
             return super().forward(x.flatten(1)).squeeze().log_softmax(1)
 
     assert epoch_work(own(small(train_size=50), model=lambda: Squeezing(64, 10))) == 50 * 64 * 10
+
+
+def test_work_that_measures_share_counts_once():
+    def cost(*names, **settings):
+        return sum(passes(requests(MeasureConfig(names, **settings))).values())
+
+    assert cost("pac_bayes_sharpness", "pacbayes_orig", "pacbayes_init") == cost("pacbayes_orig") > 0
+    assert cost("pacbayes_orig", "pacbayes_mag_orig") == cost("pacbayes_orig") + cost("pacbayes_mag_orig")
+    assert passes([MeasureRequest("hessian_top_eigenvalue", '{"code": "0"}')]) == {"hessian_top_eigenvalue": OWN_PASSES}
+
+
+@pytest.mark.parametrize(
+    ("names", "settings", "trainings"),
+    [
+        (("all",), {}, 0),
+        (("instability", "disagreement"), {"twin_pairs": 3}, 6),
+        (("retraining",), {"ticket_rounds": 5}, 2 + 5),
+    ],
+)
+def test_retraining_costs_its_epochs_at_each_time(names, settings, trainings):
+    measures = requests(MeasureConfig(names, **settings))
+    asked = Run(RunConfig(max_epochs=10, milestone=0), "all", measures, (3,), (3, "final"))
+    left = remainder(asked, {asked.run_id: RunState()})
+    assert left.most_epochs == 10 + trainings * (3 + 10)
+    timed = [Timing(asked, 2.0, measure_seconds=0, epochs=10)]
+    assert estimate([left], timed).likely == pytest.approx(2 * (left.most_epochs + SNAPSHOT_EPOCHS))

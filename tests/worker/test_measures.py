@@ -9,7 +9,8 @@ from torch.nn import functional as F
 
 from gensweep.errors import InputError
 from gensweep.worker.config import THESIS_MEASURES
-from gensweep.worker.measures import MeasureConfig, requests
+from gensweep.worker.measures import MEASURES, MeasureConfig, requests
+from gensweep.worker.measures.choosing import matching
 from gensweep.worker.sweep_run import sweep_run
 from tests.worker import obvious
 from tests.worker.linear import LinearRun
@@ -108,3 +109,13 @@ def test_measures_on_a_gpu_are_the_cpus(cpu_trainer, cuda, is_real_gpu):
         # Each device draws its own weight noise.
         allowed = 1e-3 * value if error is None else 4 * (error**2 + on_gpu[name][1] ** 2) ** 0.5
         assert on_gpu[name][0] == pytest.approx(value, abs=allowed), name
+
+
+def test_only_a_name_of_their_own_takes_the_measures_that_train_again():
+    retraining = {"instability", "disagreement", "ticket_sparsity"}
+    assert set(matching("retraining")) == retraining == MEASURES.keys() - matching("all")
+    assert matching("*") == matching("all") and matching("*ability") == ["prunability"]
+    assert matching("ticket_*") == ["ticket_sparsity"]
+    cheap = set(matching("cheap"))
+    assert {"sotl", "margin", "alpha", "param_norm"} < cheap
+    assert not cheap & {"value_sensitivity", "hessian_trace", *retraining}
