@@ -32,6 +32,7 @@ class Source:
     settings: list[str] = field(default_factory=list)  # the columns known to shape a run, other than its seeds
     measure_settings: dict[str, dict[str, Any]] = field(default_factory=dict)  # by column; a store's only
     traits: dict[str, Traits | None] = field(default_factory=dict)  # likewise; None if the measure declares none
+    complete: frozenset[str] = frozenset()  # a store's columns that were taken at every run's end, even if null
     in_appendix_scales: bool = False  # true of the published runs alone
     seeds: list[str] = field(default_factory=lambda: ["seed"])  # these and `states` may name a column that is absent
     states: list[str] = field(default_factory=lambda: ["state"])

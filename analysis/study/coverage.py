@@ -42,7 +42,7 @@ def warn_of_subsets(source: Source, groups: Sequence[Group]) -> Iterator[str]:
             f"{first_few(names, 8)} {'is' if len(names) == 1 else 'are'} scored on only {first_few(counts, 6, '; ')}. "
             "That may be no fair sample, so do not compare it with measures that all runs have."
         )
-        if source.axes:
+        if source.axes and not source.complete.issuperset(names):
             followed = {each.name for group in groups for each in group.trajectories.measures}
             command = _command(source, names, "snapshots" if followed.issuperset(names) else "final")
             sentence += f" If the others were not measured yet, {command} completes it."
@@ -68,7 +68,8 @@ def _nothing_to_stand_with(source: Source, groups: Sequence[Group]) -> Iterator[
     lacking: dict[str, int] = defaultdict(int)
     for group in groups:
         for each in group.trajectories.measures:
-            if epochs := [at for at in each.at if isinstance(at, int)]:
+            epochs = [at for at in each.at if isinstance(at, int)]
+            if epochs and each.name not in source.complete:  # or another note says why they are null
                 had_stopped = group.trajectories.lengths <= epochs[-1]
                 lacking[each.name] += (had_stopped & each.at[epochs[-1]].isna() & each.final.isna()).sum()
     for count, names in _alike(lacking).items():

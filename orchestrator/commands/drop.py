@@ -3,7 +3,7 @@
 import difflib
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import nullcontext
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
@@ -54,11 +54,13 @@ class _Name(NamedTuple):
             )
         return cls(match["pattern"], {CODE if key == NEWEST else key: value for key, _, value in pairs if key})
 
-    def fits(self, row: Row, state: RunState) -> bool:
+    def fits(self, row: Row, state: RunState, own_names: Container[str]) -> bool:
+        """A name among `own_names` means the user's measure, as in the report, and not a built-in one of that name."""
         settings = json.loads(row["settings"])
         built_in = None if CODE in settings else MEASURES.get(row["measure"])
         is_named = built_in and (built_in.belongs_to(self.pattern) or self.pattern == BUILT_IN + row["measure"])
-        if not (is_named or fnmatchcase(row["measure"], self.pattern)):
+        column = BUILT_IN + row["measure"] if built_in and row["measure"] in own_names else row["measure"]
+        if not (is_named or fnmatchcase(column, self.pattern)):
             return False
         if built_in and VERSION in self.settings:
             version, run_settings = settings.get(VERSION, 1), json.loads(state.row.get("settings", "{}"))
@@ -110,15 +112,20 @@ def _find(job: Job, manifest: Row) -> tuple[Values, Values]:
     if not job.only:
         run_ids += sorted(every_run(job.store))
     stored, states = values_of(job.store, run_ids), survey(job.store, run_ids)
+    own_names = set(names_in(among(stored, lambda _, row: _is_own(row))))
     names = {text: _Name.read(text) for text in job.drop}
 
     def is_named(name: _Name, run_id: str, row: Row) -> bool:
-        return name.fits(row, states[run_id]) and _is_at(job.measure_at, row, states[run_id])
+        return name.fits(row, states[run_id], own_names) and _is_at(job.measure_at, row, states[run_id])
 
     for text, name in names.items():
         if not any(is_named(name, run_id, row) for run_id, rows in stored.items() for row in rows):
             raise InputError(f"{job.store.location} has no value of {text}{_why_none(job, name, stored)}.")
     return stored, among(stored, lambda run_id, row: any(is_named(name, run_id, row) for name in names.values()))
+
+
+def _is_own(row: Row) -> bool:
+    return CODE in json.loads(row["settings"])
 
 
 def _is_at(times: tuple[Snapshot, ...], row: Row, state: RunState) -> bool:
@@ -140,8 +147,8 @@ def _why_none(job: Job, name: _Name, stored: Values) -> str:
 
 
 def _remarks(manifest: Row, dropped: Values, left: Values) -> Iterator[str]:
-    names = names_in(dropped)
-    if others := among(left, lambda _, row: row["measure"] in names):
+    measures = {(row["measure"], _is_own(row)) for rows in dropped.values() for row in rows}
+    if others := among(left, lambda _, row: (row["measure"], _is_own(row)) in measures):
         yield f"Left with other settings or versions, or at other times: {in_words(others)}."
     kept = {(run_id, row["measure"], row.get("epoch")) for run_id, rows in left.items() for row in rows}
     lacking = among(dropped, lambda run_id, row: (run_id, row["measure"], row.get("epoch")) not in kept)

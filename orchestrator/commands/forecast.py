@@ -32,9 +32,11 @@ def forecast(plan: Plan, with_probe: bool) -> Iterator[str]:
 def cost_of_measures(plan: Plan) -> Iterator[str]:
     """Of all that are chosen, for the group that has the costliest."""
     chosen = {run.measures for run in plan.missing}
+    if plan.job.is_imported:  # which cannot be trained again
+        chosen = {tuple(each for each in measures if not trainings([each])) for measures in chosen}
     costs = max(map(passes, chosen), key=lambda each: sum(each.values()))
-    if (total := sum(costs.values())) < 1:
-        yield "Measures: under one pass over the training set, each time that they are taken."
+    if (total := sum(costs.values())) < 1.5:
+        yield "Measures: about one pass over the training set, or less, each time that they are taken."
     else:
         costliest = ", ".join(f"{name} {costs[name]:.3g}" for name in list(costs)[:3] if costs[name])
         yield (

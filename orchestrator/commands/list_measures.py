@@ -15,8 +15,8 @@ LEGEND = (
     "an answer, or the gap in accuracy.",
     "`passes` is the rough cost of a measure by itself, in forward passes over CIFAR-10; an epoch is about three.",
     "A `version` rises when a measure's numbers are corrected; `1, 2` is 1 on built-in networks, and 2 on your own.",
-    "A heading names all the measures under it, `cheap` all that cost under one pass, and `all` every one that needs "
-    "no retraining.",
+    "A heading names all the measures under it, `cheap` those that each cost under one pass, and `all` every one that "
+    "needs no retraining.",
 )
 
 

@@ -95,12 +95,19 @@ def _refuse_other_settings(job: Job, stored: Values, taken: Values) -> None:
     unversioned = {(each.name, _shown(each.settings)) for each in _requests(job)}
     found = {_request(row) for rows in stored.values() for row in rows}
     matched = {*names_in(taken), *(each.name for each in found if (each.name, _shown(each.settings)) in unversioned)}
+    unmatched: dict[str, list[str]] = {}  # each one's --set
     for each in sorted(found, key=lambda each: (each.name, each.settings)):
         code = json.loads(each.settings).get(CODE)
         if each.name not in matched and (each.name, code) in asked:
             prefix = f"{each.name}." if code else ""
-            flags = shlex.join(word for pair in _shown(each.settings) for word in ("--set", prefix + pair))
-            raise InputError(f"{each.name} was taken with other settings; to take that again, give {flags}.")
+            unmatched.setdefault(each.name, [prefix + pair for pair in _shown(each.settings)])
+    if unmatched:
+        pairs = dict.fromkeys(pair for pairs in unmatched.values() for pair in pairs)
+        flags = shlex.join(word for pair in pairs for word in ("--set", pair))
+        were, that = ("was", "that") if len(unmatched) == 1 else ("were", "those")
+        raise InputError(
+            f"{', '.join(unmatched)} {were} taken with other settings; to take {that} again, give {flags}."
+        )
 
 
 def _shown(settings: str) -> tuple[str, ...]:

@@ -28,6 +28,7 @@ def test_it_keeps_its_column_beside_the_built_in_one(lab):
     directions = pd.read_csv(lab.store / "report/statistics.csv").set_index("measure").direction
     assert directions.dropna().to_dict() == {"built_in_param_norm": "rises"}
 
-    lab.run("measure", lab.store, "built_in_param_norm", "--drop")
+    assert "3 values" in lab.run("measure", lab.store, "param_norm", "--drop", "--dry-run")
+    assert "Left with" not in lab.run("measure", lab.store, "built_in_param_norm", "--drop")
     runs = gensweep.load(lab.store)
     assert runs.param_norm.tolist() == [-2] * 3 and "built_in_param_norm" not in runs

@@ -88,6 +88,12 @@ def missing_values(taken: dict[str, list[Record]], listed: list[Record], columns
     return sentences(reasons, lambda counts: f"no value for {counted(counts.total(), 'run')}")
 
 
+def complete_columns(taken: dict[str, list[Record]], columns: MeasureColumns) -> frozenset[str]:
+    """Those that every one of these runs has a row for, so that measuring again would add nothing."""
+    counts = Counter(name for rows in taken.values() for name in {name for row in rows for name in columns.of(row)})
+    return frozenset(name for name, count in counts.items() if count == len(taken))
+
+
 def why_null(row: Record) -> str | None:
     is_null = row["value"] is None or math.isnan(row["value"])
     return first_line(row.get("reason") or "no reason recorded") if is_null else None

@@ -20,7 +20,7 @@ from gensweep.analysis.sources.store.files import (
     read_traits,
     runs_in,
 )
-from gensweep.analysis.sources.store.measures import MeasureColumns, missing_values, noise_curves
+from gensweep.analysis.sources.store.measures import MeasureColumns, complete_columns, missing_values, noise_curves
 from gensweep.analysis.sources.store.remarks import remarks, versions
 from gensweep.analysis.sources.store.settings import seed_columns, setting_column, spelt_out
 from gensweep.analysis.sources.store.timeline import Timeline, timeline
@@ -88,6 +88,7 @@ def read_store(store: Location, all_runs: bool) -> Source:
         noise_curves=noise_curves(taken, columns),
         measure_settings=columns.settings,
         traits=columns.traits(read_traits(store)),
+        complete=complete_columns(trained, columns),
         settings=[name for name in named if name not in seeds],
         seeds=seeds,
     )
