@@ -23,6 +23,7 @@ def to_frame(source: Source) -> pd.DataFrame:
     frame.attrs[_KEY] = {
         "columns": list(frame),
         **{name: getattr(source, name) for name in _CARRIED},
+        "complete": sorted(source.complete),
         "traits": {name: traits and traits._asdict() for name, traits in source.traits.items()},
         "integers": [name for name, cells in source.runs.items() if set(map(type, cells)) == {int, type(None)}],
         # As text, since pandas copies and compares attrs at every step, and saves them as JSON.
@@ -75,6 +76,7 @@ def _with_sweep(source: Source, carried: dict[str, Any]) -> Source:
         bookkeeping=[],
         is_store=is_store,
         measure_settings=carried["measure_settings"],
+        complete=frozenset(carried.get("complete", ())),
         traits={name: traits and Traits(**traits) for name, traits in carried.get("traits", {}).items()},
         noise_curves=pd.DataFrame(json.loads(carried.get("noise_curves", "{}")) if is_store else {}),
         curves=_curves(carried.get("curves", "{}")) if is_store else source.curves,

@@ -125,7 +125,7 @@ def test_a_measure_of_the_converged_runs_alone_is_warned_of(tmp_path):
     warning = gensweep.evaluate(gensweep.load(store.path)).summary[3]
     assert warning.startswith("margin is scored on only 7 of 8 runs in control, all of which converged.")
     assert f"`gensweep measure {store.path} margin --at final` completes it" in warning
-    store.measure(0, {"measure": "margin", "value": None, "reason": "it is undefined"})
+    store.measure(0, {"measure": "sotl", "value": 0}, {"measure": "margin", "value": None, "reason": "it is undefined"})
     warning = gensweep.evaluate(gensweep.load(store.path)).summary[3]
     assert warning.startswith("margin is scored on only 7 of 8") and "gensweep measure" not in warning
 
