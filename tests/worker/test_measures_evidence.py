@@ -17,8 +17,8 @@ from gensweep.worker.inputs import outputs_of
 from gensweep.worker.measures import TrainedRun, gram, layerwise
 from gensweep.worker.measures.evidence.gauss_newton import GaussNewton
 from gensweep.worker.measures.evidence.kernels import Sampling, tangent_kernels
-from gensweep.worker.measures.evidence.likelihoods import likelihood_of
 from gensweep.worker.measures.gradient_paths import by_fastest_path
+from gensweep.worker.measures.likelihoods import likelihood_of
 from gensweep.worker.seeds import seeded
 from gensweep.worker.task import Task, mse
 from tests.worker.layered_networks import GENERAL, LAYERWISE, Tagger, images, run_of

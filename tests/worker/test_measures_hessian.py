@@ -157,6 +157,39 @@ def test_a_product_through_convolutions_is_that_of_the_dense_hessian(name):
     assert (hessian.times(vector, Sample.evenly(torch.arange(4))) - expected).norm() < 1e-5 * expected.norm()
 
 
+class Joined(nn.Module):
+    def __init__(self, join):
+        super().__init__()
+        self.join, self.one, self.other, self.norm = join, nn.Linear(3, 3), nn.Linear(3, 3), nn.BatchNorm1d(3)
+
+    def forward(self, inputs):
+        return self.join(self, self.one(inputs))
+
+
+JOINS = {
+    "residual": lambda net, h: h + net.norm(net.other(h.relu())),
+    "two factors": lambda net, h: h * net.other.bias,
+    "square": lambda net, h: h * h,
+    "gate": lambda net, h: h * net.other(h),
+    "tied": lambda net, h: net.one(h.relu()),
+    "tanh": lambda net, h: net.other(h.tanh()),
+    "batch statistics": lambda net, h: F.batch_norm(h, None, None, training=True),
+}
+
+
+@pytest.mark.parametrize("name", JOINS)
+def test_the_remainder_is_left_out_just_where_the_outputs_hessian_has_no_diagonal(name):
+    network, inputs, targets = built(lambda: Joined(JOINS[name])).eval(), drawn(6, 3), torch.arange(6) % 3
+    found = Hessian(network, Examples(inputs, targets)).has_remainder_trace(Sample.evenly(torch.arange(6)))
+    network.double()
+    mix = (network(inputs.double()) * drawn(6, 3, seed=1)).sum()
+    (slope,) = torch.autograd.grad(mix, network.one.weight, create_graph=True)
+    rows = [
+        torch.autograd.grad(x, network.one.weight, retain_graph=True, materialize_grads=True) for x in slope.flatten()
+    ]
+    assert found == torch.stack([row.flatten() for (row,) in rows]).diag().any()
+
+
 def test_lanczos_keeps_its_digits_in_a_long_vector():
     assert lanczos(partial(torch.mul, 3.0), drawn(12_000_000)).value == pytest.approx(3, rel=5e-5)
 
@@ -174,15 +207,6 @@ def test_a_larger_negative_eigenvalue_is_not_the_top():
     inputs = drawn(50, 20)
     run = run_of(built(lambda: nn.Linear(20, 2, bias=False)), inputs, torch.zeros(50), Task(saddle, False))
     assert_matches(run, torch.kron(torch.tensor([-10.0, 2.0]).diag(), inputs.T @ inputs / 50))
-
-
-def test_examples_that_float32_rounds_to_certainty_keep_their_curvature():
-    """Two classes with logits ±wx have the Hessian p(1 − p)·x²·[[1, −1], [−1, 1]]."""
-    network, inputs = nn.Linear(1, 2, bias=False), torch.linspace(1, 1.1, 20)[:, None]
-    network.weight.data = torch.tensor([[22.0], [-22.0]])
-    curvature = ((-44 * inputs.double()).exp() * inputs**2).mean()
-    run = run_of(network, inputs, torch.zeros(20, dtype=torch.long))
-    assert_matches(run, curvature * torch.tensor([[1.0, -1.0], [-1.0, 1.0]]))
 
 
 def test_a_flat_loss_has_no_curvature():

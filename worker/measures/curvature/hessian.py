@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 
 from gensweep.worker.measures.curvature.eigenvalue import guided_by_sample, lanczos
-from gensweep.worker.measures.curvature.gauss_newton import ExampleTraces, has_whole_trace, importance
+from gensweep.worker.measures.curvature.gauss_newton import ExampleTraces, importance
 from gensweep.worker.measures.curvature.products import checked_hessian
-from gensweep.worker.measures.curvature.sampling import Sample, Sampler, uniform
+from gensweep.worker.measures.curvature.sampling import Sample, Sampler
 from gensweep.worker.measures.curvature.vectors import flat, normal, signs
 from gensweep.worker.measures.estimate import Estimate, mean_of
 from gensweep.worker.measures.registry import LABELS, Setting, measure
@@ -40,22 +40,26 @@ def hessian_top_eigenvalue(run: TrainedRun) -> Estimate:
 @measure("curvature", YAO, passes=6, needs=LABELS)
 def hessian_trace(run: TrainedRun, *, trace_tolerance: Annotated[float, Setting(0.008, gt=0, lt=1)]) -> Estimate:
     """tr H = E zᵀHz, for random signs z."""
-    hessian = checked_hessian(run)
+    hessian, sampler = checked_hessian(run), Sampler(run, importance(run), PROBE_EXAMPLES)
 
     def by_product(sample: Sample, number: int, only_remainder: bool = False) -> Tensor:
         z = signs(run, hessian.size, "trace", number)
         return (z * hessian.times(z, sample, only_remainder)).sum().double()
 
-    if not run.train.task.is_softmax_classification:
-        return _mean_to_within(trace_tolerance, Sampler(run, uniform(run), PROBE_EXAMPLES), by_product)
-    traces, has_remainder = ExampleTraces(run), not has_whole_trace(run)
+    if not run.train.task.has_built_in_loss:
+        return _mean_to_within(trace_tolerance, sampler, by_product)
+    traces = ExampleTraces(run)
+    # A plain network takes every example through the same operations, so one example shows what they are.
+    never_has_remainder = run.is_plain() and not hessian.has_remainder_trace(sampler.draw("first").parts(1)[0])
 
     def in_two_parts(sample: Sample, number: int) -> Tensor:
         """The Gauss-Newton part of H would give z most of its variance, and has a better estimate of its own."""
         gauss_newton = traces.draw(sample.places, "example traces", number) @ sample.shares
-        return gauss_newton + by_product(sample, number, only_remainder=True) if has_remainder else gauss_newton
+        if never_has_remainder or not hessian.has_remainder_trace(sample):
+            return gauss_newton
+        return gauss_newton + by_product(sample, number, only_remainder=True)
 
-    return _mean_to_within(trace_tolerance, Sampler(run, importance(run), PROBE_EXAMPLES), in_two_parts)
+    return _mean_to_within(trace_tolerance, sampler, in_two_parts)
 
 
 def _mean_to_within(tolerance: float, sampler: Sampler, probe: Callable[[Sample, int], Tensor]) -> Estimate:

@@ -6,7 +6,6 @@ from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
-from torch.autograd.function import BackwardCFunction
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from gensweep.errors import Undefined
@@ -15,7 +14,8 @@ from gensweep.worker.evaluation import evaluation_batch
 from gensweep.worker.inputs import averaged_outputs
 from gensweep.worker.measures.copies import copy_for_example_gradients
 from gensweep.worker.measures.curvature.convolutions import only_to_differentiate, quick_convolutions
-from gensweep.worker.measures.curvature.losses import precise_losses
+from gensweep.worker.measures.curvature.graphs import custom_functions, is_linear_in_each_weight
+from gensweep.worker.measures.curvature.losses import precise_losses, require_digits
 from gensweep.worker.measures.curvature.sampling import Sample
 from gensweep.worker.measures.curvature.vectors import flat, normal, shaped_like
 from gensweep.worker.measures.trained_run import TrainedRun
@@ -44,20 +44,29 @@ class Hessian:
         """Hv, or Rv, for the sample's estimate of the mean loss."""
         direction, total = shaped_like(self.weights, vector), [torch.zeros_like(weight) for weight in self.weights]
         with _second_derivatives(self.network):
-            most = evaluation_batch(self.examples.device)
-            size = fitting_batch(self.network, self.examples, most, backward=True, copies=COPIES)
+            parts = self._batches(sample)
             with quick_convolutions(self.network):
-                for part in sample.parts(max(1, size // self.examples.view_count)):
+                for part in parts:
                     torch._foreach_add_(total, self._of_batch(direction, part, only_remainder))
         product = flat(total)
         if not product.isfinite().all():
             raise Undefined("the loss's second derivative is not finite")
         return product
 
+    def has_remainder_trace(self, sample: Sample) -> bool:
+        """False only if R's diagonal is certainly zero on these examples."""
+        with _second_derivatives(self.network):
+            return not all(is_linear_in_each_weight(self.outputs_and_loss(part)[0]) for part in self._batches(sample))
+
     def outputs_and_loss(self, sample: Sample) -> tuple[Tensor, Tensor]:
         inputs, targets = self.examples.batch(sample.places)
         outputs = averaged_outputs(self.network, inputs)
         return outputs, precise_losses(self.examples.task, outputs, targets) @ sample.shares
+
+    def _batches(self, sample: Sample) -> list[Sample]:
+        most = evaluation_batch(self.examples.device)
+        size = fitting_batch(self.network, self.examples, most, backward=True, copies=COPIES)
+        return sample.parts(max(1, size // self.examples.view_count))
 
     def _of_batch(self, direction: list[Tensor], sample: Sample, only_remainder: bool) -> list[Tensor]:
         outputs, loss = self.outputs_and_loss(sample)
@@ -76,13 +85,14 @@ def checked_hessian(run: TrainedRun) -> Hessian:
         direction = normal(run, hessian.size, "second derivative")
         hessian.times(direction, few)
         with _second_derivatives(hessian.network):
-            custom = _custom_functions(hessian.outputs_and_loss(few)[1])
+            custom = custom_functions(hessian.outputs_and_loss(few)[1])
     except Exception as error:
         if isinstance(error, Undefined) or not is_refusal(error):
             raise
         raise Undefined(f"torch cannot take the loss's second derivative ({describe_error(error)})") from error
     if custom and not _matches_differences(run, direction, few):
         raise Undefined(f"finite differences do not confirm the second derivative through {', '.join(custom)}")
+    require_digits(run, hessian.network)
     return hessian
 
 
@@ -108,16 +118,6 @@ def _second_derivatives(network: nn.Module) -> Iterator[None]:
             yield
     finally:
         torch.backends.cudnn.enabled = was_enabled
-
-
-def _custom_functions(loss: Tensor) -> list[str]:
-    """The backward passes that are written in Python. torch leaves out, in silence, what it cannot follow in one."""
-    seen, waiting = set(), [loss.grad_fn]
-    while waiting:
-        if (node := waiting.pop()) is not None and node not in seen:
-            seen.add(node)
-            waiting += [before for before, _ in node.next_functions]
-    return sorted({type(node).__name__ for node in seen if isinstance(node, BackwardCFunction)})
 
 
 def _matches_differences(run: TrainedRun, direction: Tensor, sample: Sample) -> bool:

@@ -48,10 +48,17 @@ def uniform(run: TrainedRun) -> Tensor:
 
 
 def doubt(run: TrainedRun) -> Tensor:
-    """The best wrong class's chance against the true one, which the loss's slope and curvature both follow."""
-    if not run.train.task.is_softmax_classification:
-        return uniform(run)
-    return F.logsigmoid(-run.train_margins.cpu().nan_to_num()).softmax(0)
+    """It follows the loss's slope: the best wrong class's chance against the true one, or the size of the error."""
+    if run.train.task.is_softmax_classification:
+        return F.logsigmoid(-run.train_margins.cpu().nan_to_num()).softmax(0)
+    losses = run.train_scores.losses
+    return shares_of((losses - losses.min()).sqrt())
+
+
+def shares_of(sizes: Tensor) -> Tensor:
+    """Even ones, where the sizes are all zero or overflow."""
+    sizes = sizes.cpu().double()
+    return sizes / sizes.sum() if 0 < sizes.sum() < torch.inf else torch.full_like(sizes, 1 / len(sizes))
 
 
 def _chances(importance: Tensor, size: int) -> Tensor:

@@ -1,21 +1,19 @@
 """The diagonal of the Gauss-Newton matrix Σ JᵢᵀRᵢRᵢᵀJᵢ, as a sum of squared gradients JᵢᵀRᵢ·mix."""
 
 import math
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import partial
 
 import torch
 from torch import Tensor
 
-from gensweep.worker.measures.evidence.likelihoods import Likelihood
 from gensweep.worker.measures.gradient_paths import GradientPath
 from gensweep.worker.measures.layer_gradients import Gradients
+from gensweep.worker.measures.likelihoods import Likelihood, Mixes, random_mixes, with_root_as_loss
 from gensweep.worker.measures.trained_run import TrainedRun
 from gensweep.worker.networks import trainable
-from gensweep.worker.task import Task
 
-SPARE_SIGNS = 1 << 16  # an example's mix is a stretch of one row of random signs, which is this much longer
 REDRAWN_SHARE, LEAST_REDRAWN, BLOCKS = 1 / 16, 1024, 16
 
 
@@ -54,28 +52,19 @@ class GaussNewton:
             change = self._squares(block, new).sub_(self._squares(block, old)).div_(self.draws)
             yield change, self.draws * total / len(index)
 
-    def _random_mixes(self, draw: int) -> Callable[[Tensor], Tensor]:
-        """For any examples, signs that do not depend on the batch."""
-        draws, columns, device = self.run.generator("laplace", draw), self.likelihood.columns, self.run.train.device
-        signs = (torch.randint(2, (SPARE_SIGNS + columns,), generator=draws, dtype=torch.int8) * 2 - 1).to(device)
-        starts = torch.randint(SPARE_SIGNS, (len(self.run.train),), generator=draws).to(device)
-        return lambda index: signs[starts[index][:, None] + torch.arange(columns, device=device)]
+    def _random_mixes(self, draw: int) -> Mixes:
+        return random_mixes(self.run, self.likelihood.columns, "laplace", draw)
 
-    def _squares(self, index: Tensor, *all_mixes: Callable[[Tensor], Tensor]) -> Tensor:
+    def _squares(self, index: Tensor, *all_mixes: Mixes) -> Tensor:
         """Summed over the examples and the mixes, in float64; flat, in the order of the trainable weights."""
         train, sizes = self.run.train, [weight.numel() for weight in trainable(self.path.network)]
         total = torch.zeros(sum(sizes), dtype=torch.float64, device=train.device)
-        places = torch.arange(len(train), device=train.targets.device)  # as targets, they say which example a row is
         for mixes in all_mixes:
-            examples = replace(train, targets=places, task=Task(partial(self._projected, mixes), has_classes=False))
+            examples = with_root_as_loss(train, self.likelihood, mixes)
             for chunk in self.path.gradients(examples, index, _summed_squares):
                 for part, squares in zip(total.split(sizes), chunk, strict=True):
                     part.view(squares.shape).add_(squares)
         return total
-
-    def _projected(self, mixes: Callable[[Tensor], Tensor], outputs: Tensor, index: Tensor) -> Tensor:
-        slopes = self.likelihood.root_times(mixes(index), outputs.detach(), index).to(outputs.dtype)
-        return (outputs * slopes).reshape(len(index), -1).sum(1)
 
 
 def _unit_mixes(column: int, columns: int, index: Tensor) -> Tensor:
