@@ -1,8 +1,9 @@
-"""The tangent kernel and the labels' kernel, on samples of the training set."""
+"""The tangent kernel, on samples of the training set."""
 
 import math
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 from typing import NamedTuple
 
 import torch
@@ -11,11 +12,14 @@ from torch import Tensor
 from gensweep.errors import Undefined
 from gensweep.worker.data.examples import Examples
 from gensweep.worker.inputs import outputs_of
+from gensweep.worker.measures.evidence.labels import has_two_targets, length_scales, used_positions
 from gensweep.worker.measures.gradient_paths import GradientPath, by_fastest_path
 from gensweep.worker.measures.gram import block_size, gram_matrix
 from gensweep.worker.measures.sharing import shared
 from gensweep.worker.measures.trained_run import TrainedRun
-from gensweep.worker.task import IGNORED, Task, cross_entropy, mse
+from gensweep.worker.task import IGNORED, Task, class_dimension, cross_entropy
+
+TRIES = 100  # draws for each sample that must have two targets
 
 
 class Sampling(NamedTuple):
@@ -29,21 +33,33 @@ class Kernel(NamedTuple):
 
     matrix: Tensor  # in float64, on the CPU
     places: Tensor  # of the sample's examples
-    outputs: int  # of the network, for an example
+    outputs: int  # of the network, for an example, without the positions that are ignored in every example
+
+
+def tangent_kernels(run: TrainedRun, moment: str, sampling: Sampling, two_targets: bool = False) -> list[Kernel]:
+    """Kᵢⱼ, the mean over the outputs of ∇f(xᵢ)·∇f(xⱼ), on independent samples that are the same at every moment.
+
+    There is just one kernel if nothing is left to chance. With `two_targets`, a sample of one target is drawn again.
+    """
+    draws = (f"tangent kernel {draw}" for draw in range(TRIES * sampling.samples))
+    if two_targets:
+        if not has_two_targets(run.train, torch.arange(len(run.train))):
+            raise Undefined("all the training examples have the same target")
+        draws = (draw for draw in draws if has_two_targets(run.train, run.sample(run.train, sampling.examples, draw)))
+    if len(chosen := tuple(islice(draws, sampling.samples))) < sampling.samples:
+        raise Undefined(f"in nearly every sample of {sampling.examples}, all have the same target; raise ntk_examples")
+    return _tangent_kernels(run, moment, sampling, chosen)
 
 
 @shared
-def tangent_kernels(run: TrainedRun, moment: str, sampling: Sampling) -> list[Kernel]:
-    """Kᵢⱼ, the mean over the outputs of ∇f(xᵢ)·∇f(xⱼ), on independent samples that are the same at every moment.
-
-    There is just one kernel if nothing is left to chance.
-    """
+def _tangent_kernels(run: TrainedRun, moment: str, sampling: Sampling, draws: tuple[str, ...]) -> list[Kernel]:
+    """Each of the `draws` is the label of a sample's random numbers."""
 
     def kernels(path: GradientPath) -> list[Kernel]:
         with torch.no_grad():
-            outputs = outputs_of(path.network, run.train.first_inputs(1)).numel()
-        count = 1 if len(run.train) <= sampling.examples and outputs <= sampling.outputs else sampling.samples
-        return [_tangent_kernel(run, path, sampling, outputs, f"tangent kernel {sample}") for sample in range(count)]
+            outputs = _find_outputs(run, outputs_of(path.network, run.train.first_inputs(1)))
+        is_exact = len(run.train) <= sampling.examples and int(outputs.used.sum()) <= sampling.outputs
+        return [_tangent_kernel(run, path, sampling, outputs, draw) for draw in (draws[:1] if is_exact else draws)]
 
     found = by_fastest_path(run, moment, kernels)
     if not all(kernel.matrix.isfinite().all() for kernel in found):
@@ -51,44 +67,47 @@ def tangent_kernels(run: TrainedRun, moment: str, sampling: Sampling) -> list[Ke
     return found
 
 
-def label_kernel(run: TrainedRun, index: Tensor) -> Tensor:
-    """yᵢ·yⱼ, where y is the targets less their mean over the sample. A class stands for its one-hot vector."""
-    task, targets = run.train.task, run.train.targets[index.to(run.train.targets.device)].cpu()
-    rows = targets.reshape(len(targets), -1)
-    if task.has_classes or (task.loss is cross_entropy and not targets.is_floating_point()):
-        products = torch.stack([((rows == row) & (row != IGNORED)).sum(1) for row in rows]).double()
-    elif targets.is_floating_point() or task.loss is mse:
-        values = rows.double() - rows.double().mean(0)
-        products = values @ values.T
-    else:
-        raise Undefined("its loss is your own and its targets are whole numbers, which may be classes or amounts")
-    if (rows == rows[0]).all():
-        raise Undefined("all the examples of a sample have the same target")
-    return centred(products)
+class _Outputs(NamedTuple):
+    """For each of an example's outputs, flattened."""
+
+    used: Tensor  # whether any example counts it
+    positions: Tensor | None  # the place of its target; None if no target is ignored
 
 
-def centred(kernel: Tensor) -> Tensor:
-    """The kernel of the features less their mean."""
-    return kernel - kernel.mean(0) - kernel.mean(1, keepdim=True) + kernel.mean()
+def _find_outputs(run: TrainedRun, outputs: Tensor) -> _Outputs:
+    """`outputs` are those of the first example."""
+    targets, everything = run.train.targets, _Outputs(torch.ones(outputs.numel(), dtype=torch.bool), None)
+    if targets.is_floating_point() or targets.ndim == 1 or not (targets == IGNORED).any():
+        return everything
+    if run.train.task.loss is not cross_entropy:
+        run.notes.add(f"only under cross_entropy does the tangent kernel leave out outputs whose target is {IGNORED}")
+        return everything
+    places = torch.arange(targets[0].numel()).view(targets[:1].shape)
+    positions = places.unsqueeze(class_dimension(outputs, places)).expand(outputs.shape).flatten()
+    return _Outputs(used_positions(run.train)[positions], positions.to(run.train.device))
 
 
-def _tangent_kernel(run: TrainedRun, path: GradientPath, sampling: Sampling, outputs: int, label: str) -> Kernel:
-    index = run.sample(run.train, sampling.examples, label)
-    if outputs <= sampling.outputs:
-        mixes = torch.eye(outputs)
-    else:  # each has E uuᵀ = I/outputs, and so the mean kernel of all outputs as its expectation
-        signs = torch.randint(2, (sampling.outputs, outputs), generator=run.generator(label, "mixes")) * 2 - 1
-        mixes = signs.double() / math.sqrt(outputs)
-    mixed = [_with_mix(run.train, mix) for mix in mixes]
+def _tangent_kernel(run: TrainedRun, path: GradientPath, sampling: Sampling, outputs: _Outputs, label: str) -> Kernel:
+    index, count = run.sample(run.train, sampling.examples, label), int(outputs.used.sum())
+    mixes = torch.zeros(min(count, sampling.outputs), len(outputs.used), dtype=torch.float64)
+    if count <= sampling.outputs:
+        mixes[:, outputs.used] = torch.eye(count, dtype=torch.float64)
+    else:  # each has E uuᵀ = I/count, and so the mean kernel of all outputs as its expectation
+        signs = torch.randint(2, (sampling.outputs, count), generator=run.generator(label, "mixes")) * 2 - 1
+        mixes[:, outputs.used] = signs.double() / math.sqrt(count)
+    mixed = [_with_mix(run.train, mix, outputs.positions) for mix in mixes]
     block = block_size(path, mixed[0], index)
     total = sum(gram_matrix(path, [(examples, index)], block).cpu() for examples in mixed)
-    return Kernel(torch.as_tensor(total) / len(mixes), index, outputs)
+    return Kernel(length_scales(run.train, index) * total / len(mixes), index, count)
 
 
-def _with_mix(examples: Examples, mix: Tensor) -> Examples:
-    """With a mix of the outputs in place of the loss."""
-    return replace(examples, task=Task(partial(_mixed, mix.to(examples.device)), has_classes=False))
+def _with_mix(examples: Examples, mix: Tensor, positions: Tensor | None) -> Examples:
+    """With a mix of the outputs that count in place of the loss."""
+    return replace(examples, task=Task(partial(_mixed, mix.to(examples.device), positions), has_classes=False))
 
 
-def _mixed(mix: Tensor, outputs: Tensor, targets: Tensor) -> Tensor:
-    return (outputs.reshape(len(targets), -1) * mix.to(outputs.dtype)).sum(1)
+def _mixed(mix: Tensor, positions: Tensor | None, outputs: Tensor, targets: Tensor) -> Tensor:
+    terms = outputs.reshape(len(targets), -1) * mix.to(outputs.dtype)
+    if positions is not None:
+        terms = terms.where(targets.flatten(1)[:, positions] != IGNORED, 0)
+    return terms.sum(1)

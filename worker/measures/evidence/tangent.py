@@ -8,7 +8,8 @@ from torch import Tensor
 from gensweep.errors import Undefined
 from gensweep.worker.measures.estimate import Estimate, mean_of
 from gensweep.worker.measures.evidence.gaussian_process import best_log_likelihood
-from gensweep.worker.measures.evidence.kernels import Sampling, centred, label_kernel, tangent_kernels
+from gensweep.worker.measures.evidence.kernels import Sampling, tangent_kernels
+from gensweep.worker.measures.evidence.labels import centred, label_blocks, label_kernel
 from gensweep.worker.measures.registry import LABELS, Setting, measure
 from gensweep.worker.measures.trained_run import TrainedRun
 
@@ -23,10 +24,10 @@ def ntk_alignment(
     run: TrainedRun, *, ntk_examples: NtkExamples, ntk_samples: NtkSamples, ntk_outputs: NtkOutputs
 ) -> Estimate:
     """The cosine of the centred tangent kernel with the centred labels' kernel, on a sample."""
-    kernels = tangent_kernels(run, "final", Sampling(ntk_examples, ntk_samples, ntk_outputs))
+    kernels = tangent_kernels(run, "final", Sampling(ntk_examples, ntk_samples, ntk_outputs), two_targets=True)
     if any(centred(kernel).norm() <= ROUNDING * kernel.norm() for kernel, _, _ in kernels):
         raise Undefined("the outputs' gradients are the same for all examples, as in a network whose units have died")
-    return _mean([_cosine(centred(kernel), label_kernel(run, index)) for kernel, index, _ in kernels])
+    return _mean([_cosine(centred(kernel), label_kernel(run.train, index)) for kernel, index, _ in kernels])
 
 
 @measure("evidence", "Fort et al. 2020", passes=4, needs=("inputs", "first weights"), shares="kernels")
@@ -56,9 +57,12 @@ def ntk_evidence(
     """ln p(labels)/n on a sample of n, for a Gaussian process with the first weights' tangent kernel, at its best scale
     and noise.
     """
-    kernels = tangent_kernels(run, "initial", Sampling(ntk_examples, ntk_samples, ntk_outputs))
+    kernels = tangent_kernels(run, "initial", Sampling(ntk_examples, ntk_samples, ntk_outputs), two_targets=True)
     return _mean(
-        [best_log_likelihood(_unit(k), label_kernel(run, index), outputs) / len(index) for k, index, outputs in kernels]
+        [
+            best_log_likelihood(_unit(kernel), label_blocks(run.train, index), outputs) / len(index)
+            for kernel, index, outputs in kernels
+        ]
     )
 
 
