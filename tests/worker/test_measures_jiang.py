@@ -181,6 +181,22 @@ def test_the_pac_bayes_norms_are_of_the_weights_that_the_noise_reaches():
     assert value("pacbayes_orig", run, **FEW) == pytest.approx(expected, rel=1e-5)
 
 
+@pytest.mark.parametrize("name", ["pacbayes_orig", "pacbayes_init", "pacbayes_mag_orig", "pacbayes_mag_init"])
+def test_a_frozen_layer_adds_nothing_to_the_divergence(name):
+    backbone, x = own.built(lambda: nn.Linear(20, 50)).requires_grad_(False), normal(200, 20)
+    final, first = (own.built(lambda: nn.Linear(50, 3), seed) for seed in (0, 1))
+    first.weight.data = final.weight.data + first.weight.data / 10
+    whole = run_of(nn.Sequential(backbone, final), x, initial=nn.Sequential(backbone, first))
+    on_features = run_of(final, backbone(x), initial=first)
+    assert value(name, whole, **FEW) == pytest.approx(value(name, on_features, **FEW), rel=1e-5)
+
+
+def test_a_network_that_trains_only_its_biases_has_no_divergence():
+    network = own.built(lambda: nn.Linear(20, 3))
+    network.weight.requires_grad_(False)
+    assert "frozen" in measured("pacbayes_orig", run_of(network, normal(50, 20)), **FEW)["reason"]
+
+
 def test_a_transformer_has_all_but_the_path_norms():
     final, first = (own.built(lambda: addition.transformer((3,), 7, size=8, heads=2), seed) for seed in (0, 1))
     tokens = addition.sums(7)[0]

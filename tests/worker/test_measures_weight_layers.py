@@ -7,6 +7,7 @@ import torch
 from torch import nn
 from torch.nn import functional as F
 from torch.nn.utils.parametrizations import weight_norm
+from torchvision.ops import FrozenBatchNorm2d
 
 from gensweep.errors import Undefined
 from gensweep.worker.data.examples import Examples
@@ -35,6 +36,8 @@ def with_statistics(norm):
         (lambda: nn.Conv2d(4, 6, 3, 2, 1, groups=2, bias=False), nn.BatchNorm2d, (4, 5, 5)),
         (lambda: nn.Conv3d(4, 6, 2, padding="valid", dilation=2, bias=False), nn.BatchNorm3d, (4, 3, 3, 3)),
         (lambda: nn.ConvTranspose2d(4, 6, 3, 2, 1, 1, groups=2, bias=False), nn.BatchNorm2d, (4, 3, 3)),
+        (lambda: nn.Conv2d(4, 6, 3, bias=False), FrozenBatchNorm2d, (4, 8, 8)),
+        (lambda: nn.ConvTranspose2d(4, 6, 3, groups=2, bias=False), FrozenBatchNorm2d, (4, 3, 3)),
         (lambda: weight_norm(nn.Conv2d(4, 6, 3, bias=False)), nn.BatchNorm2d, (4, 3, 3)),
     ],
 )
@@ -63,6 +66,25 @@ def test_a_batch_norm_that_cannot_be_folded_is_left_out_and_noted(between):
     assert torch.equal(weight_layers(run)["middle.weight"].weight, run.network().middle.weight)
     assert any("1 of the batch norms" in note for note in run.notes)
     assert any("norm.weight" in note for note in run.notes)
+
+
+class Dividing(FrozenBatchNorm2d):
+    def forward(self, x):
+        return (x - self.running_mean[:, None, None]) / self.running_var[:, None, None].sqrt()
+
+
+@pytest.mark.parametrize(("between", "norm"), [(nn.ReLU, FrozenBatchNorm2d), (nn.Identity, Dividing)])
+def test_a_frozen_batch_norm_that_is_not_folded_is_noted(between, norm):
+    network = own.built(lambda: nn.Sequential(nn.Conv2d(4, 6, 3), between(), with_statistics(norm(6)), nn.Flatten()))
+    run = run_of(network, 4, 5, 5)
+    assert torch.equal(weight_layers(run)["0.weight"].weight, network[0].weight)
+    assert "1 of the batch norms" in run.notes.pop()
+
+
+def test_a_computed_weight_is_trainable_if_its_parts_are():
+    network = nn.Sequential(weight_norm(nn.Linear(4, 4)).requires_grad_(False), weight_norm(nn.Linear(4, 3)))
+    network[0].bias.requires_grad_()
+    assert [layer.is_trainable for layer in weight_layers(run_of(network, 4)).values()] == [False, True]
 
 
 def test_each_moment_is_folded_with_its_own_alpha():

@@ -8,10 +8,12 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
+
+from gensweep.worker.measures.frozen_norms import PRODUCTS, NormConstants
 
 TRANSPOSED = (F.conv_transpose1d, F.conv_transpose2d, F.conv_transpose3d)
 CONVOLUTIONS = (F.conv1d, F.conv2d, F.conv3d, *TRANSPOSED)
@@ -55,11 +57,12 @@ class _Call(NamedTuple):
 class LayerCalls(TorchFunctionMode):
     """Run the network under it, and then ask about a weight."""
 
-    def __init__(self) -> None:
+    def __init__(self, network: nn.Module) -> None:
         super().__init__()
         self.batch_norms = 0
         self._uses: defaultdict[int, list[_Call]] = defaultdict(list)
         self._paddings: dict[int, _Call] = {}
+        self._constants = NormConstants(network)
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
@@ -67,14 +70,15 @@ class LayerCalls(TorchFunctionMode):
         versions = _versions(given)
         result = function(*args, **kwargs)
         # Asking for a shape is no use of a tensor, nor is handing it back as it is, as dropout does.
-        is_new = any(isinstance(leaf, Tensor) and all(leaf is not x for x in given) for leaf in tree_leaves(result))
-        if is_new or versions != _versions(given):
+        made = [leaf for leaf in tree_leaves(result) if isinstance(leaf, Tensor)]
+        if any(all(leaf is not x for x in given) for leaf in made) or versions != _versions(given):
             call = _Call(function, dict(zip(ARGUMENTS.get(function, ()), args, strict=False)) | kwargs, result, given)
             for tensor in given:
                 self._uses[id(tensor)].append(call)
             if function is F.pad and not call.arguments.get("value"):
                 self._paddings[id(result)] = call
-            self.batch_norms += function is F.batch_norm
+            self.batch_norms += function is F.batch_norm or self._constants.is_scaling(function, given)
+            self._constants.follow(given, made)
         return result
 
     def convolution(self, weight: Tensor) -> Convolution | None:
@@ -95,7 +99,7 @@ class LayerCalls(TorchFunctionMode):
     def batch_norm_scale(self, weight: Tensor) -> Tensor | None:
         """The factor of each of the layer's outputs, if a batch norm can be folded into it."""
         if not (norm := self._foldable_norm(weight)):
-            return None
+            return self._frozen_scale(weight)
         return (norm["running_var"] + norm["eps"]).rsqrt() * (1 if norm["weight"] is None else norm["weight"])
 
     def folded_gains(self) -> set[int]:
@@ -106,16 +110,30 @@ class LayerCalls(TorchFunctionMode):
 
     def _foldable_norm(self, weight: Tensor) -> dict[str, Any] | None:
         """Its arguments, if the weight is used once, and its outputs go only to a batch norm with fixed statistics."""
+        outputs, use = self._only_use(weight)
+        # With more dimensions, a linear layer's outputs are the last, and batch norm scales the second.
+        if not use or use.function is not F.batch_norm or outputs.ndim != weight.ndim:
+            return None
+        norm = use.arguments
+        return norm if norm["input"] is outputs and not norm["training"] else None
+
+    def _frozen_scale(self, weight: Tensor) -> Tensor | None:
+        """The scale of a frozen batch norm, if the layer's outputs go only to a product with it."""
+        outputs, use = self._only_use(weight)
+        if not use or use.function not in PRODUCTS or not self._constants.is_scaling(use.function, use.given):
+            return None
+        scale = next(tensor for tensor in use.given if tensor is not outputs)
+        channels = 1 - weight.ndim  # their dimension: a kernel has one more for each that follows it
+        is_by_channel = scale.ndim >= -channels and scale.numel() == scale.shape[channels] == outputs.shape[channels]
+        return scale.flatten() if is_by_channel else None
+
+    def _only_use(self, weight: Tensor) -> tuple[Any, _Call | None]:
+        """The layer's outputs and the call that takes them, if both the weight and they are used just once."""
         calls = self._layer_calls(weight)
         if len(calls) != 1 or len(self._uses[id(weight)]) != 1:
-            return None
-        outputs = calls[0].result
-        uses = self._uses[id(outputs)]
-        # With more dimensions, a linear layer's outputs are the last, and batch norm scales the second.
-        if len(uses) != 1 or uses[0].function is not F.batch_norm or outputs.ndim != weight.ndim:
-            return None
-        norm = uses[0].arguments
-        return norm if norm["input"] is outputs and not norm["training"] else None
+            return None, None
+        uses = self._uses[id(calls[0].result)]
+        return calls[0].result, uses[0] if len(uses) == 1 else None
 
     def _layer_calls(self, weight: Tensor) -> list[_Call]:
         calls = [call for call in self._uses[id(weight)] if call.function in (F.linear, *CONVOLUTIONS)]

@@ -36,6 +36,7 @@ class WeightLayer(NamedTuple):
     rows: slice  # all, but for attention's q, k and v, which are thirds of one parameter
     is_kernel: bool
     convolution: Convolution | None  # also None for a kernel that the first examples do not pass through as it is
+    is_trainable: bool
 
     @property
     def matrix(self) -> Tensor:
@@ -70,7 +71,7 @@ def _weight_layers(run: TrainedRun, moment: str) -> dict[str, WeightLayer]:
         raise Undefined("TorchScript hides the network's layers; give the network as it was before scripting")
     inputs = run.train.plain_batch(torch.arange(2, device=run.train.device) % len(run.train))[0]
     with parametrize.cached(), seeded(0, run.train.device):
-        with LayerCalls() as calls:
+        with LayerCalls(network) as calls:
             outputs_of(network, inputs)
         weights, others = _weights_and_others(network, unused, calls)
     if not weights:
@@ -88,9 +89,10 @@ def _weight_layers(run: TrainedRun, moment: str) -> dict[str, WeightLayer]:
             unfolded_norms -= 1
         if id(weight) in alphas:
             folded = folded * alphas[id(weight)]
-        is_kernel = bool(convolution) or isinstance(network.get_submodule(name.rpartition(".")[0]), _ConvNd)
+        module = network.get_submodule(name.rpartition(".")[0])
+        is_kernel, is_trainable = bool(convolution) or isinstance(module, _ConvNd), _is_trainable(weight, module)
         for suffix, rows in _thirds(len(weight)) if id(weight) in packed else [("", slice(None))]:
-            layers[name + suffix] = WeightLayer(folded.detach()[rows], name, rows, is_kernel, convolution)
+            layers[name + suffix] = WeightLayer(folded.detach()[rows], name, rows, is_kernel, convolution, is_trainable)
     if moment == "final":
         _note(run, others, unfolded_norms)
     return layers
@@ -123,6 +125,12 @@ def _weights_and_others(
             else:
                 others.append(name)
     return weights, others
+
+
+def _is_trainable(weight: Tensor, module: nn.Module) -> bool:
+    """A computed weight is trainable if any parameter of its layer is, other than the bias."""
+    parts = [weight] if isinstance(weight, nn.Parameter) else module.parameters()
+    return any(part.requires_grad for part in parts if part is not getattr(module, "bias", None))
 
 
 def _with_scaled_outputs(weight: Tensor, scale: Tensor, convolution: Convolution | None) -> Tensor:

@@ -10,11 +10,11 @@ from torch import Tensor
 from gensweep.errors import Undefined
 from gensweep.worker.measures.estimate import Estimate
 from gensweep.worker.measures.flatness import AllowedError, ErrorTarget, tolerated_log_sigma
-from gensweep.worker.measures.jiang.terms import JIANG, changes, frobenius, scaled
+from gensweep.worker.measures.jiang.terms import JIANG, Squares, changes, frobenius, scaled
 from gensweep.worker.measures.noise import EPSILON, NoiseDraws, magnitude_noise, weight_noise
 from gensweep.worker.measures.registry import LABELS, Need, measure
 from gensweep.worker.measures.trained_run import TrainedRun
-from gensweep.worker.measures.weight_layers import weight_layers
+from gensweep.worker.measures.weight_layers import WeightLayer, weight_layers
 
 STEP = 1e-4  # in ln σ, for a formula's slope
 WITH_FIRST_WEIGHTS: tuple[Need, ...] = ("labels", "first weights")
@@ -35,7 +35,7 @@ def pacbayes_flatness(
 def pacbayes_orig(
     run: TrainedRun, *, pac_bayes_error: AllowedError, pac_bayes_target: ErrorTarget, noise_draws: NoiseDraws
 ) -> Estimate:
-    """√((‖w‖²/4σ² + ln(m/σ) + 10) / m), where w is all the Wᵢ as the noise finds them, with nothing folded in."""
+    """√((‖w‖²/4σ² + ln(m/σ) + 10) / m), where w is the trainable Wᵢ, with nothing folded in."""
     square = _unfolded(run).square().sum().item()
     found = tolerated_log_sigma(run, weight_noise, pac_bayes_error, pac_bayes_target, noise_draws)
     return _scaled_at(run, found, partial(_bound, run, square))
@@ -65,7 +65,7 @@ def pacbayes_mag_orig(
     run: TrainedRun, *, pac_bayes_error: AllowedError, pac_bayes_target: ErrorTarget, noise_draws: NoiseDraws
 ) -> Estimate:
     """√((¼ Σⱼ ln[(ε² + (σ′² + 1)‖w‖²/ω) / (ε² + σ′²(wⱼ − wⱼ⁰)²)] + ln(m/σ′) + 10) / m), for ω weights."""
-    square = sum(frobenius(run).values())
+    square = _of_trainable(run, frobenius(run))
     frobenius(run, of_change=True)  # without first weights it is null, so find that out before the search
     found = tolerated_log_sigma(run, magnitude_noise, pac_bayes_error, pac_bayes_target, noise_draws)
     return _scaled_at(run, found, partial(_magnitude_bound, run, square))
@@ -76,15 +76,26 @@ def pacbayes_mag_init(
     run: TrainedRun, *, pac_bayes_error: AllowedError, pac_bayes_target: ErrorTarget, noise_draws: NoiseDraws
 ) -> Estimate:
     """As `pacbayes_mag_orig`, with ‖w − w⁰‖² for ‖w‖²."""
-    square = sum(frobenius(run, of_change=True).values())
+    square = _of_trainable(run, frobenius(run, of_change=True))
     found = tolerated_log_sigma(run, magnitude_noise, pac_bayes_error, pac_bayes_target, noise_draws)
     return _scaled_at(run, found, partial(_magnitude_bound, run, square))
+
+
+def _trainable_layers(run: TrainedRun) -> dict[str, WeightLayer]:
+    """The noise reaches no others, so prior and posterior agree on those, and they add nothing to the divergence."""
+    if not (layers := {name: layer for name, layer in weight_layers(run).items() if layer.is_trainable}):
+        raise Undefined("all the network's weight matrices are frozen, so the noise reaches none")
+    return layers
+
+
+def _of_trainable(run: TrainedRun, squares: Squares) -> float:
+    return sum(squares[name] for name in _trainable_layers(run))
 
 
 def _unfolded(run: TrainedRun, moment: str = "final") -> Tensor:
     """w. Over σ, a norm with batch norm folded in would follow a scale that changes no output."""
     network = run.network(moment)
-    return torch.cat([layer.unfolded(network).double().flatten() for layer in weight_layers(run).values()])
+    return torch.cat([layer.unfolded(network).double().flatten() for layer in _trainable_layers(run).values()])
 
 
 def _bound(run: TrainedRun, square: float, sigma: float) -> float:
@@ -92,9 +103,11 @@ def _bound(run: TrainedRun, square: float, sigma: float) -> float:
 
 
 def _magnitude_bound(run: TrainedRun, square: float, sigma: float) -> float:
-    count = sum(layer.weight.numel() for layer in weight_layers(run).values())
+    layers = _trainable_layers(run)
+    count = sum(layer.weight.numel() for layer in layers.values())
     above = count * math.log(EPSILON**2 + (sigma**2 + 1) * square / count)
-    variances = ((sigma * layer.weight.double()).square_().add_(EPSILON**2) for _, layer in changes(run))
+    moves = (layer.weight for name, layer in changes(run) if name in layers)
+    variances = ((sigma * move.double()).square_().add_(EPSILON**2) for move in moves)
     below = sum(variance.log_().sum().item() for variance in variances)
     return (above - below) / 4 + math.log(len(run.train) / sigma) + 10
 
