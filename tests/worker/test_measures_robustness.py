@@ -8,16 +8,19 @@ import numpy as np
 import pytest
 import torch
 from scipy import stats
+from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 from sklearn.metrics import davies_bouldin_score
 from torch import nn
 from torch.nn import functional as F
 from torch.nn.utils import prune
+from torchvision.ops import FrozenBatchNorm2d
 
 from gensweep.worker.data.examples import Examples
 from gensweep.worker.measures.robustness.kv_margin import wasserstein
 from gensweep.worker.measures.robustness.mixup import davies_bouldin_index
 from gensweep.worker.measures.robustness.prunability import SHARES
+from tests.worker.linear import assert_calibrated
 from tests.worker.own_networks import built
 from tests.worker.samples import RunOf, digits, measured, value
 
@@ -93,6 +96,15 @@ def test_dbi_mixup_is_sklearns_index_of_the_pooled_features_times_the_error():
     assert value("dbi_mixup", run) == pytest.approx(expected, rel=1e-5)
 
 
+@pytest.mark.parametrize("name", ["dbi_mixup", "kv_margin"])
+def test_the_features_come_after_a_frozen_batch_norm_too(name):
+    plain, frozen = built(Convolutional), built(Convolutional)
+    frozen.norm = FrozenBatchNorm2d(3)
+    frozen.norm.load_state_dict(plain.norm.state_dict())
+    given = noise(40, 1, 8, 8), torch.arange(40) % 10
+    assert value(name, run_of(frozen, *given)) == pytest.approx(value(name, run_of(plain, *given)), rel=1e-4)
+
+
 @torch.no_grad()
 def test_a_thousand_classes():
     network, inputs, labels = two_layers(classes=1000), noise(2000, 64), torch.arange(2000) % 1000
@@ -116,6 +128,30 @@ def test_kv_margin_of_a_linear_head_has_a_closed_form():
     given = two_layers(), noise(20, 64), torch.arange(20) % 10
     row = measured("kv_margin", run_of(*given))
     assert row["value"] == pytest.approx(kv_margin_of_pairs(*given), rel=1e-5) and row["standard_error"] < 1e-6
+
+
+def unbalanced(sizes):
+    """Each class lies about a centre of its own, more widely if it is small. The network takes the nearest centre."""
+    labels, classes = torch.arange(len(sizes)).repeat_interleave(torch.tensor(sizes)), len(sizes)
+    network = nn.Sequential(nn.Linear(classes, classes, bias=False), nn.Linear(classes, classes, bias=False))
+    for layer in network:
+        nn.init.eye_(layer.weight)
+    widths = torch.tensor(sizes)[labels, None] ** -0.5 / 2
+    return network, F.one_hot(labels) + widths * noise(len(labels), classes), labels
+
+
+@pytest.mark.slow
+def test_kv_margin_of_many_unbalanced_classes_centres_on_that_of_all_and_spreads_as_it_says():
+    network, h, labels = unbalanced([100, 60] + [6] * 8 + [2] * 90)
+    margins = (h[torch.arange(len(h)), labels] - (h - 1e9 * F.one_hot(labels)).amax(1)) / 2**0.5
+    draws, spreads = np.random.default_rng(0), []
+    for members in (h[labels == label].numpy() for label in range(100)):
+        distances = [cdist(*np.split(draws.permutation(members), 2)) for _ in range(20)]
+        spreads.append(len(members) / len(h) * np.mean([each[linear_sum_assignment(each)] for each in distances]))
+    rows = [measured("kv_margin", run_of(network, h, labels, seed)) for seed in range(20)]
+    expected = np.median(margins) / sum(spreads)
+    assert_calibrated(rows, expected)
+    assert [row["value"] for row in rows] == pytest.approx([expected] * 20, rel=0.2)  # no seed misses a large class
 
 
 def test_kv_margin_follows_a_relu_in_place_and_a_shortcut():

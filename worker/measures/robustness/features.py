@@ -15,6 +15,7 @@ from torch.nn import functional as F
 from gensweep.errors import Undefined
 from gensweep.worker.inputs import Inputs, averaged_outputs, outputs_of, tensors_of
 from gensweep.worker.measures.copies import copy_for_outputs
+from gensweep.worker.measures.frozen_norms import NormConstants
 from gensweep.worker.measures.sharing import shared
 from gensweep.worker.measures.trained_run import TrainedRun
 from gensweep.worker.measures.watching import RELUS, Call, Watch, few_inputs, require_unscripted
@@ -104,16 +105,27 @@ def _find(network: nn.Module, inputs: Inputs) -> tuple[FirstLayer, torch.Size]:
     with Watch(calls.append):
         outputs_of(network, inputs)
     first = last = _first_product(calls, inputs, network)
+    followers = _followers(calls, network)
     while True:
         features = calls[last].output
         users = [at for at in range(last + 1, len(calls)) if any(each is features for each in calls[at].tensors)]
         # After a call in place, the later users have its result.
         is_only_user = len(users) == 1 or (users and calls[users[0]].output is features)
-        if not (is_only_user and calls[users[0]].function in FOLLOWERS):
+        if not (is_only_user and users[0] in followers):
             break
         last = users[0]
     earlier = sum(call.function == calls[last].function for call in calls[:last])
     return FirstLayer(calls[first].function, calls[last].function, earlier), features.shape
+
+
+def _followers(calls: list[Call], network: nn.Module) -> set[int]:
+    """The places of the activations and batch norms among the calls. A frozen batch norm makes several calls."""
+    constants, places = NormConstants(network), set()
+    for at, call in enumerate(calls):
+        if call.function in FOLLOWERS or any(tensor in constants for tensor in call.tensors):
+            places.add(at)
+        constants.follow(call.tensors, call.outputs)
+    return places
 
 
 def _first_product(calls: list[Call], inputs: Inputs, network: nn.Module) -> int:

@@ -29,7 +29,7 @@ ClassExamples = Annotated[int, Setting(200, ge=2, le=4096)]
 class Group(NamedTuple):
     """A sample of one class."""
 
-    class_size: int
+    weight: float  # the class's size, over its chance of being drawn
     margins: Tensor  # each over the norm of its gradient
     distance: float  # W₁ between its halves
 
@@ -59,11 +59,11 @@ def wasserstein(features: Tensor) -> float:
 
 def _ratio(groups: list[Group]) -> float:
     """Each class weighs as much as in the training set."""
-    spread = sum(group.class_size * group.distance for group in groups) / sum(group.class_size for group in groups)
+    spread = sum(group.weight * group.distance for group in groups) / sum(group.weight for group in groups)
     if not spread:
         raise Undefined("the first layer gives all examples of a class the same output, as when its units are dead")
     margins, order = torch.cat([group.margins for group in groups]).sort()
-    weights = torch.cat([torch.full_like(group.margins, group.class_size / len(group.margins)) for group in groups])
+    weights = torch.cat([torch.full_like(group.margins, group.weight / len(group.margins)) for group in groups])
     shares = weights[order].cumsum(0) / weights.sum()
     # The mean of the two in the middle, if the middle falls between them.
     median = margins[torch.searchsorted(shares, shares.new_tensor([0.5 - 1e-12, 0.5 + 1e-12]))].mean().item()
@@ -80,13 +80,34 @@ def _rounds(run: TrainedRun, count: int) -> Iterator[list[Group]]:
     require_unscripted(network)
     network.requires_grad_(False)
 
-    def group(members: Tensor) -> Group:
+    def group(members: Tensor, chance: float) -> Group:
         index = members[torch.randperm(len(members), generator=draws)[:count]].to(run.train.device)
         features, margins = _features_and_margins(run, network, index, size)
-        return Group(len(members), margins, wasserstein(features))
+        return Group(len(members) / chance, margins, wasserstein(features))
 
+    chances = _chances(torch.tensor([len(members) for members in classes], dtype=torch.float64))
     for _ in range(ROUNDS):
-        yield [group(classes[at]) for at in torch.randperm(len(classes), generator=draws)[:CLASSES_A_ROUND].tolist()]
+        yield [group(classes[at], chances[at].item()) for at in _draw_classes(chances, draws).tolist()]
+
+
+def _chances(sizes: Tensor) -> Tensor:
+    """Each class's chance of being in a round: in proportion to its size, but at most 1."""
+    chances, is_certain = torch.ones_like(sizes), torch.zeros_like(sizes, dtype=torch.bool)
+    if len(sizes) > CLASSES_A_ROUND:
+        for _ in range(CLASSES_A_ROUND):  # what a class has over 1 goes to the others, which may then pass 1 too
+            others, places = sizes[~is_certain], CLASSES_A_ROUND - is_certain.sum()
+            chances[~is_certain] = (places * others / others.sum()).clamp_max(1)
+            is_certain = chances == 1
+    return chances
+
+
+def _draw_classes(chances: Tensor, draws: torch.Generator) -> Tensor:
+    """Systematic sampling: the chances lie end to end in a random order, and points one apart pick the classes."""
+    order = torch.randperm(len(chances), generator=draws)
+    if len(order) <= CLASSES_A_ROUND:
+        return order
+    points = torch.rand((), generator=draws, dtype=torch.float64) + torch.arange(CLASSES_A_ROUND)
+    return order[torch.searchsorted(chances[order].cumsum(0)[:-1], points, right=True)]
 
 
 def _features_and_margins(run: TrainedRun, network: nn.Module, index: Tensor, size: int) -> tuple[Tensor, Tensor]:
