@@ -9,10 +9,12 @@ import pytest
 import torch
 from torch import nn
 from torch.nn import functional as F
+from torchvision.ops import FrozenBatchNorm2d
 
 from gensweep.worker import memory
 from gensweep.worker.data.examples import Examples
 from gensweep.worker.measures import TrainedRun
+from gensweep.worker.task import Task
 from tests.worker.own_networks import Net, Run, attention, built, net
 from tests.worker.samples import RunOf, digits, finished, fitted, measured, value
 
@@ -57,6 +59,33 @@ def test_synflow_removes_batch_norm_and_counts_no_bias():
     kernel, bias, _, _, head, _ = (weight.detach().double().abs() for weight in network.parameters())
     onwards, made = head.view(10, 4, 36).sum((0, 2)), kernel.sum((1, 2, 3))
     assert value("synflow", run_of(network)) == pytest.approx(math.log(onwards @ made + onwards @ (made + bias)))
+
+
+def synflow_with(*middle):
+    network = normalised()
+    for layer in middle:
+        for tensor in layer.state_dict().values():
+            tensor.fill_(9)
+    return value("synflow", run_of(nn.Sequential(network[0], *middle, *network[3:])))
+
+
+def test_synflow_keeps_the_activation_that_is_part_of_timms_batch_norm():
+    from timm.layers import BatchNormAct2d
+
+    assert synflow_with(BatchNormAct2d(4, act_layer=nn.Tanh)) == pytest.approx(synflow_with(nn.Tanh()))
+
+
+def test_synflow_removes_a_frozen_batch_norm():
+    assert synflow_with(FrozenBatchNorm2d(4, eps=0.1)) == pytest.approx(synflow_with())
+
+
+@pytest.mark.parametrize("name", ["synflow", "nwot"])
+def test_the_run_says_that_padded_positions_count(name):
+    network = built(lambda: nn.Sequential(nn.Linear(8, 20), nn.ReLU(), nn.Linear(20, 3)))
+    for last, is_noted in [(1, False), (-100, True)]:
+        examples = Examples(INPUTS[:6, 0], torch.tensor([0] * 7 + [last]).repeat(6, 1), task=Task(has_classes=False))
+        run = TrainedRun(lambda _: copy.deepcopy(network), examples)
+        assert value(name, run) > 0 and any("padded" in note for note in run.notes) == is_noted
 
 
 def test_synflow_goes_past_the_range_of_float64():

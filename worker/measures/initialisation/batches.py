@@ -12,6 +12,7 @@ from gensweep.worker.measures.estimate import Estimate, mean_of
 from gensweep.worker.measures.trained_run import TrainedRun
 from gensweep.worker.measures.watching import require_unscripted
 from gensweep.worker.memory import fitting_batch
+from gensweep.worker.task import IGNORED
 
 BATCHES = 16
 MOST_BUDGETS = 8  # of a batch's memory, for one that cannot be split
@@ -26,6 +27,12 @@ def use_batch_statistics(network: nn.Module) -> None:
     """As in the first step of training. Dropout stays off."""
     for layer in batch_norms(network):
         layer.training = True
+
+
+def note_padding(run: TrainedRun) -> None:
+    """Nothing tells which hidden units belong to an ignored position."""
+    if not run.train.targets.is_floating_point() and (run.train.targets == IGNORED).any():
+        run.notes.add("nwot and synflow also count padded positions, so compare runs whose inputs have one length")
 
 
 def shuffles(run: TrainedRun, size: int, label: str) -> Iterator[Tensor]:

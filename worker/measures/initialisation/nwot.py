@@ -14,6 +14,7 @@ from gensweep.worker.measures.initialisation.batches import (
     examples_at_a_time,
     first_distinct,
     mean_over_batches,
+    note_padding,
     shuffles,
     use_batch_statistics,
 )
@@ -41,6 +42,7 @@ def nwot(run: TrainedRun, *, nwot_batch: Batch) -> Estimate:
     network, values = copy_for_batch_gradients(run, "initial"), []
     size, dimensions = examples_at_a_time(run, network, nwot_batch, "nwot_batch"), _example_dimensions(run, network)
     use_batch_statistics(network)
+    note_padding(run)
     for order in shuffles(run, nwot_batch, "nwot"):
         if len(batch := first_distinct(run, order, nwot_batch)) < 2:
             raise Undefined("all training inputs are the same")

@@ -1,6 +1,7 @@
 """The flow through a network whose weights are all made positive."""
 
 import math
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -8,16 +9,19 @@ from torch import Tensor, nn
 from gensweep.errors import Undefined
 from gensweep.worker.inputs import Inputs, map_inputs, outputs_of, tensors_of
 from gensweep.worker.measures.copies import copy_for_example_gradients
-from gensweep.worker.measures.initialisation.batches import batch_norms
+from gensweep.worker.measures.frozen_norms import has_statistics
+from gensweep.worker.measures.initialisation.batches import note_padding
 from gensweep.worker.measures.initialisation.saliency import ABDELFATTAH, saliency
 from gensweep.worker.measures.registry import measure
 from gensweep.worker.measures.trained_run import TrainedRun
+from gensweep.worker.measures.watching import require_unscripted
 from gensweep.worker.networks.user_network import is_refusal
 from gensweep.worker.tracebacks import describe_error
 
 LEAST = 1e-280  # under which a sum's terms lose digits
 SCALES = (2.0**-960, 2.0**960)
 TRIAL_SCALE = 2.0**-100
+USUAL_EPSILON = 1e-5  # for a batch norm that does not show its own, as Hugging Face's frozen ones
 
 
 @measure(
@@ -32,6 +36,7 @@ def synflow(run: TrainedRun) -> float:
     """ln Σ |w·∂R/∂w| at the first weights' magnitudes, where R sums the outputs for an input of ones, without batch
     norm.
     """
+    note_padding(run)
     if LEAST < (flow := _flow(run, 1.0)) < math.inf:
         return math.log(flow)
     # Scaling the input, the biases and R by s scales the flow by s², which brings a very deep network's within range.
@@ -62,12 +67,22 @@ def _is_homogeneous(run: TrainedRun) -> bool:
 def _scaled_copy(run: TrainedRun, scale: float) -> nn.Module:
     """In float64, without batch norm, and with its biases scaled."""
     network = copy_for_example_gradients(run, "initial").double()
-    for layer in batch_norms(network):
-        layer.forward = Tensor.clone
+    require_unscripted(network)
+    for layer in filter(has_statistics, network.modules()):
+        _neutralise(layer)
     for layer in network.modules():
         if isinstance(bias := getattr(layer, "bias", None), nn.Parameter):
             bias.detach().mul_(scale)
     return network
+
+
+@torch.no_grad()
+def _neutralise(norm: Any) -> None:
+    """Makes a batch norm the identity. Its forward pass must stay, since timm's also applies the activation."""
+    neutral = {"running_mean": 0, "running_var": 1 - getattr(norm, "eps", USUAL_EPSILON), "weight": 1, "bias": 0}
+    for name, value in neutral.items():
+        if isinstance(tensor := getattr(norm, name, None), Tensor):
+            tensor.fill_(value)
 
 
 def _constant_input(run: TrainedRun, value: float) -> Inputs:
