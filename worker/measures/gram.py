@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import reduce
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -28,16 +29,19 @@ def block_size(path: GradientPath, examples: Examples, index: Tensor) -> int:
 
 
 def gram_matrix(path: GradientPath, samples: Sequence[tuple[Examples, Tensor]], size: int) -> Tensor:
-    """In float64, of one sample after another. A block of `size` examples is held while each later one's are taken."""
+    """Of one sample after another. A block of `size` examples is held while each later one's are taken.
+
+    It is in float64, and on the CPU, since a full device could not halve it.
+    """
     blocks = [(examples, part) for examples, index in samples for part in index.split(size)]
     ends = list(accumulate(len(part) for _, part in blocks))
     places = [slice(start, end) for start, end in pairwise([0, *ends])]
-    gram = torch.zeros(ends[-1], ends[-1], dtype=torch.float64, device=samples[0][1].device)
+    gram = torch.zeros(ends[-1], ends[-1], dtype=torch.float64)
     for first, rows in enumerate(places):
         held = _gradients(path, *blocks[first])
-        gram[rows, rows] = sum(map(_products, held, held))
+        gram[rows, rows] = _summed_products(held, held)
         for columns, block in zip(places[first + 1 :], blocks[first + 1 :], strict=True):
-            gram[rows, columns] = sum(map(_products, held, _gradients(path, *block)))
+            gram[rows, columns] = _summed_products(held, _gradients(path, *block))
             gram[columns, rows] = gram[rows, columns].T
         del held
     return gram
@@ -67,6 +71,10 @@ def _require_alike(*chunks: Gradients) -> None:
     forms = {(type(chunk), *(getattr(chunk, name).shape[1:] for name in FIELDS[type(chunk)])) for chunk in chunks}
     if len(forms) > 1:
         raise NotLayerwise("a layer's input has another shape from batch to batch")
+
+
+def _summed_products(first: list[Gradients], second: list[Gradients]) -> Tensor:
+    return reduce(Tensor.add_, map(_products, first, second)).cpu()
 
 
 @torch.no_grad()

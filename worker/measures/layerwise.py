@@ -102,6 +102,7 @@ def _by_weight(
                 outputs = averaged_outputs(network, inputs)
             _, *missed = torch.autograd.grad(loss(outputs, targets).sum(), [rules.anchor, *weights], allow_unused=True)
         except Exception as error:
+            rules.taken.clear()  # it may hold activations, whose graph holds `rules`
             if isinstance(error, NotLayerwise) or not is_refusal(error):
                 raise
             raise NotLayerwise(describe_error(error)) from error

@@ -81,7 +81,7 @@ def gradient_confusion(run: TrainedRun, *, pair_examples: PairExamples) -> float
 def _mean_within(values: Tensor, left: float) -> Estimate:
     """A U-statistic. The rows' means show the variance that examples bring, and twice what single pairs do."""
     count = len(values)
-    pairs = values[~torch.eye(count, dtype=torch.bool, device=values.device)].view(count, -1)
+    pairs = values[~torch.eye(count, dtype=torch.bool)].view(count, -1)
     of_pairs = 2 * pairs.var().item() / pairs.numel()
     of_examples = max(4 * pairs.mean(1).var().item() / count - 2 * of_pairs * (1 - 2 / count), 0)
     return Estimate(pairs.mean().item(), math.sqrt(left * (of_examples + of_pairs)) if left else None)
@@ -102,7 +102,7 @@ def _products(run: TrainedRun, size: int) -> Products:
     inputs, targets = run.train.plain_batch(samples[0][1][:2])
     loss, find_scales = factors_of(run.train.task, outputs_of(network, inputs).detach(), targets)
     found = [for_each_example(find_scales, network, part, index) for part, index in samples]
-    scales, is_lost = map(torch.cat, zip(*found, strict=True))
+    scales, is_lost = (torch.cat(parts).cpu() for parts in zip(*found, strict=True))
     surrogates = [(replace(part, task=Task(loss, has_classes=False)), index) for part, index in samples]
     gram = by_fastest_path(run, "final", lambda path: gram_matrix(path, surrogates, block_size(path, *surrogates[0])))
     trained = len(samples[0][1])
