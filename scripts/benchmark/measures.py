@@ -15,8 +15,8 @@ from gensweep.worker.device import prepare_device
 from gensweep.worker.evaluation import score
 from gensweep.worker.inputs import averaged_outputs
 from gensweep.worker.measures import MEASURES, MeasureConfig, TrainedRun, compute_measure, requests
-from gensweep.worker.measures.layerwise import why_not_layerwise
-from gensweep.worker.measures.noise import WeightNoise
+from gensweep.worker.measures.example_gradients.layerwise import why_not_layerwise
+from gensweep.worker.measures.weights.noise import WeightNoise
 from gensweep.worker.sweep_run import sweep_run
 from gensweep.worker.training.trainer import Trainer
 from scripts.benchmark.timing import peak_megabytes, seconds, spread

@@ -13,7 +13,8 @@ from gensweep.worker.data.cache import load_images
 from gensweep.worker.data.images import to_device
 from gensweep.worker.device import prepare_device
 from gensweep.worker.evaluation import score
-from gensweep.worker.measures import MeasureConfig, TrainedRun, compute_measure, noise, requests
+from gensweep.worker.measures import MeasureConfig, TrainedRun, compute_measure, requests
+from gensweep.worker.measures.weights import noise
 from gensweep.worker.store import Store, layout
 from gensweep.worker.store.store import Row, parse_rows
 from gensweep.worker.sweep_run import sweep_run

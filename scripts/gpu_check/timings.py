@@ -14,7 +14,7 @@ from gensweep.worker.config import RunConfig
 from gensweep.worker.data.cache import load_images
 from gensweep.worker.data.examples import Examples
 from gensweep.worker.evaluation import means_up_to
-from gensweep.worker.measures.layerwise import layerwise_sums
+from gensweep.worker.measures.example_gradients.layerwise import layerwise_sums
 from gensweep.worker.precision import switches
 from gensweep.worker.training.trainer import Trainer
 from scripts.benchmark.baselines import Baseline, Resident, Tutorial

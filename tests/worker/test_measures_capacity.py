@@ -11,8 +11,8 @@ from torch.nn import functional as F
 
 from gensweep.worker.data.images import ImageExamples
 from gensweep.worker.measures.choosing import matching
-from gensweep.worker.measures.folding import fold
-from gensweep.worker.measures.spectral import spectral_norm
+from gensweep.worker.measures.weights.folding import fold
+from gensweep.worker.measures.weights.spectral import spectral_norm
 from gensweep.worker.networks import NETWORKS, build_network
 from gensweep.worker.networks.residual import SkipInitBlock
 from tests.worker import obvious

@@ -14,11 +14,12 @@ from torch.nn import functional as F
 
 from gensweep.worker.data.examples import Examples
 from gensweep.worker.inputs import outputs_of
-from gensweep.worker.measures import TrainedRun, gram, layerwise
+from gensweep.worker.measures import TrainedRun
 from gensweep.worker.measures.evidence.gauss_newton import GaussNewton
 from gensweep.worker.measures.evidence.kernels import Sampling, tangent_kernels
-from gensweep.worker.measures.gradient_paths import by_fastest_path
-from gensweep.worker.measures.likelihoods import likelihood_of
+from gensweep.worker.measures.example_gradients import gram, layerwise
+from gensweep.worker.measures.example_gradients.gradient_paths import by_fastest_path
+from gensweep.worker.measures.example_gradients.likelihoods import likelihood_of
 from gensweep.worker.seeds import seeded
 from gensweep.worker.task import Task, mse
 from tests.worker.layered_networks import GENERAL, LAYERWISE, Tagger, images, run_of

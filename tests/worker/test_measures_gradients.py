@@ -7,7 +7,7 @@ import torch
 
 from gensweep.worker.config import RunConfig
 from gensweep.worker.data.images import to_device
-from gensweep.worker.measures import layerwise, per_example
+from gensweep.worker.measures.example_gradients import layerwise, per_example
 from gensweep.worker.networks import build_network, count_parameters
 from gensweep.worker.seeds import generator
 from gensweep.worker.sweep_run import sweep_run

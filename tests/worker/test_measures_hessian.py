@@ -1,6 +1,5 @@
 """The Hessian's top eigenvalue and trace, against dense Hessians, closed forms and curvlinops."""
 
-import copy
 import math
 from functools import cache, partial
 
@@ -9,51 +8,15 @@ import torch
 from torch import nn
 from torch.autograd.function import once_differentiable
 from torch.nn import functional as F
-from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.checkpoint import checkpoint
 
 from gensweep.errors import Undefined
-from gensweep.worker.data.examples import Examples
-from gensweep.worker.measures import TrainedRun
 from gensweep.worker.measures.curvature.eigenvalue import guided_by_sample, lanczos
-from gensweep.worker.measures.curvature.products import Hessian
-from gensweep.worker.measures.curvature.sampling import Sample, Sampler
+from gensweep.worker.measures.curvature.sampling import Sampler
 from gensweep.worker.task import Task, mse
+from tests.worker.hessians import TOP, TRACE, assert_matches, dense_hessian, drawn, run_of, two_layers
 from tests.worker.own_networks import Checkpointed, Run, built, net
 from tests.worker.samples import measured
-
-TOP, TRACE = "hessian_top_eigenvalue", "hessian_trace"
-
-
-def run_of(network, inputs, targets, task=None, seed=0):
-    examples = Examples(inputs, targets, task=task or Task())
-    return TrainedRun(lambda _: copy.deepcopy(network).eval(), examples, seed=seed)
-
-
-def drawn(*shape, seed=0):
-    return torch.randn(shape, generator=torch.Generator().manual_seed(seed))
-
-
-def dense_hessian(network, inputs, targets, loss=F.cross_entropy):
-    network = copy.deepcopy(network).double().eval()
-    weights = [weight for weight in network.parameters() if weight.requires_grad]
-    with sdpa_kernel(SDPBackend.MATH):
-        value = loss(network(inputs.double() if inputs.is_floating_point() else inputs), targets)
-    slopes = [slope.to_dense().flatten() for slope in torch.autograd.grad(value, weights, create_graph=True)]
-    rows = [torch.autograd.grad(x, weights, retain_graph=True, materialize_grads=True) for x in torch.cat(slopes)]
-    return torch.stack([torch.cat([part.to_dense().flatten() for part in row]) for row in rows])
-
-
-def assert_matches(run, hessian):
-    """A tiny network's trace is small beside a probe's noise, so its error is held against all the curvature."""
-    allowed = 0.05 * torch.linalg.eigvalsh(hessian).abs().sum().item()
-    top, trace = (
-        measured(TOP, run),
-        measured(TRACE, run, trace_tolerance=min(0.9, allowed / abs(hessian.trace().item()))),
-    )
-    assert top["value"] == pytest.approx(torch.linalg.eigvalsh(hessian)[-1].item(), rel=1e-3, abs=0)
-    assert abs(trace["value"] - hessian.trace()) <= 4 * trace["standard_error"] + 1e-5 * abs(trace["value"])
-    assert trace["standard_error"] <= 1.5 * allowed
 
 
 class Tokens(nn.Module):
@@ -76,10 +39,6 @@ def with_batch_norm():
     norm = nn.BatchNorm2d(2)
     norm.running_mean, norm.running_var = torch.tensor([0.3, -0.2]), torch.tensor([0.2, 3.0])
     return nn.Sequential(nn.Conv2d(2, 2, 3), norm, nn.ReLU(), nn.Flatten(), nn.Linear(8, 3))
-
-
-def two_layers(activation=nn.Tanh):
-    return nn.Sequential(nn.Linear(5, 6), activation(), nn.Linear(6, 3))
 
 
 def tied_layers():
@@ -113,81 +72,6 @@ def test_they_are_those_of_the_dense_hessian(name):
     network, inputs = built(NETWORKS[name][0]), NETWORKS[name][1][:8]
     targets = network(inputs).argmax(1)
     assert_matches(run_of(network, inputs, targets), dense_hessian(network, inputs, targets))
-
-
-class Convolutions(nn.Module):
-    """`use` applies the middle one."""
-
-    def __init__(self, use=lambda layer, x: layer(x), change=lambda layer: layer, **options):
-        super().__init__()
-        self.first, self.middle = nn.Conv2d(1, 2, 2), change(nn.Conv2d(2, 2, 2, **options))
-        self.use, self.last = use, nn.Conv2d(2, 3, 1)
-
-    def forward(self, images):
-        return self.last(self.use(self.middle, self.first(images).tanh()).relu_()).mean((2, 3))
-
-
-def with_own_gradient(layer, inputs):
-    with torch.enable_grad():
-        outputs = layer(inputs)
-        return outputs * torch.autograd.grad(outputs.square().sum(), layer.weight, create_graph=True)[0].mean()
-
-
-CONVOLUTIONS = {
-    "strided": {"stride": (2, 3), "padding": (1, 0)},
-    "grouped": {"groups": 2, "dilation": 2, "bias": False},
-    "reflected": {"padding": 1, "padding_mode": "reflect"},
-    "frozen": {"change": lambda layer: layer.requires_grad_(False)},
-    "computed weight": {"change": lambda layer: nn.utils.spectral_norm(layer)},
-    "used twice": {"use": lambda layer, x: layer(input=layer(x).tanh())},
-    "detached inputs": {"use": lambda layer, x: layer(x.detach()) + x.mean((2, 3), keepdim=True)},
-    "checkpoint": {"use": partial(checkpoint, use_reentrant=False)},
-    "mapped": {"use": lambda layer, x: torch.vmap(layer)(x[:, None])[:, 0]},
-    "own gradient": {"use": with_own_gradient},
-}
-
-
-@pytest.mark.parametrize("name", CONVOLUTIONS)
-def test_a_product_through_convolutions_is_that_of_the_dense_hessian(name):
-    inputs, targets = drawn(4, 1, 6, 6), torch.arange(4) % 3
-    network, twin = (built(lambda: Convolutions(**CONVOLUTIONS[name])).eval() for _ in range(2))
-    hessian = Hessian(network, Examples(inputs, targets))
-    vector = drawn(hessian.size)
-    expected = dense_hessian(twin, inputs, targets) @ vector.double()
-    assert (hessian.times(vector, Sample.evenly(torch.arange(4))) - expected).norm() < 1e-5 * expected.norm()
-
-
-class Joined(nn.Module):
-    def __init__(self, join):
-        super().__init__()
-        self.join, self.one, self.other, self.norm = join, nn.Linear(3, 3), nn.Linear(3, 3), nn.BatchNorm1d(3)
-
-    def forward(self, inputs):
-        return self.join(self, self.one(inputs))
-
-
-JOINS = {
-    "residual": lambda net, h: h + net.norm(net.other(h.relu())),
-    "two factors": lambda net, h: h * net.other.bias,
-    "square": lambda net, h: h * h,
-    "gate": lambda net, h: h * net.other(h),
-    "tied": lambda net, h: net.one(h.relu()),
-    "tanh": lambda net, h: net.other(h.tanh()),
-    "batch statistics": lambda net, h: F.batch_norm(h, None, None, training=True),
-}
-
-
-@pytest.mark.parametrize("name", JOINS)
-def test_the_remainder_is_left_out_just_where_the_outputs_hessian_has_no_diagonal(name):
-    network, inputs, targets = built(lambda: Joined(JOINS[name])).eval(), drawn(6, 3), torch.arange(6) % 3
-    found = Hessian(network, Examples(inputs, targets)).has_remainder_trace(Sample.evenly(torch.arange(6)))
-    network.double()
-    mix = (network(inputs.double()) * drawn(6, 3, seed=1)).sum()
-    (slope,) = torch.autograd.grad(mix, network.one.weight, create_graph=True)
-    rows = [
-        torch.autograd.grad(x, network.one.weight, retain_graph=True, materialize_grads=True) for x in slope.flatten()
-    ]
-    assert found == torch.stack([row.flatten() for (row,) in rows]).diag().any()
 
 
 def test_lanczos_keeps_its_digits_in_a_long_vector():

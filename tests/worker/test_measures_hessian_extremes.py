@@ -9,9 +9,9 @@ from torch import nn
 from torch.nn import functional as F
 
 from gensweep.worker.task import IGNORED, Task, cross_entropy, mse
+from tests.worker.hessians import TOP, TRACE, assert_matches, dense_hessian, drawn, run_of, two_layers
 from tests.worker.own_networks import built
 from tests.worker.samples import measured
-from tests.worker.test_measures_hessian import TOP, TRACE, assert_matches, dense_hessian, drawn, run_of, two_layers
 
 OWN_CROSS_ENTROPY = partial(F.cross_entropy, reduction="none")
 

@@ -12,11 +12,11 @@ from torch import nn
 from torch.nn import functional as F
 
 from gensweep.worker.data.examples import Examples
-from gensweep.worker.measures import layerwise
-from gensweep.worker.measures.copies import copy_for_example_gradients
+from gensweep.worker.measures.example_gradients import layerwise
+from gensweep.worker.measures.example_gradients.layer_gradients import Factored
+from gensweep.worker.measures.example_gradients.layer_rules import NotLayerwise
 from gensweep.worker.measures.gradients import gradient_sums
-from gensweep.worker.measures.layer_gradients import Factored
-from gensweep.worker.measures.layer_rules import NotLayerwise
+from gensweep.worker.measures.inspection.copies import copy_for_example_gradients
 from gensweep.worker.networks import NETWORKS, build_network
 from gensweep.worker.seeds import generator
 from gensweep.worker.task import Task, mse

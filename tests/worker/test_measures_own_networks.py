@@ -11,7 +11,7 @@ from torch import nn
 from torch.nn import functional as F
 
 from gensweep.worker.evaluation import means_up_to
-from gensweep.worker.measures.behaviour import Behaviour
+from gensweep.worker.measures.inspection.behaviour import Behaviour
 from tests.worker.own_networks import (
     AWKWARD,
     ON_THE_BATCH,

@@ -8,7 +8,8 @@ import torch
 from torch import nn
 from torch.nn import functional as F
 
-from gensweep.worker.measures import MeasureConfig, compute_measure, gradients, gram, requests
+from gensweep.worker.measures import MeasureConfig, compute_measure, gradients, requests
+from gensweep.worker.measures.example_gradients import gram
 from tests.worker import obvious
 from tests.worker.linear import LinearRun, assert_calibrated
 from tests.worker.samples import FEW, RunOf, digit_images, digits, finished, fitted, measured, small, trained, value

@@ -12,7 +12,7 @@ from torchvision.ops import FrozenBatchNorm2d
 from gensweep.errors import Undefined
 from gensweep.worker.data.examples import Examples
 from gensweep.worker.measures import TrainedRun
-from gensweep.worker.measures.weight_layers import weight_layers
+from gensweep.worker.measures.weights.weight_layers import weight_layers
 from tests.worker import own_networks as own
 from tests.worker.samples import digits, finished, small, trained
 

@@ -5,8 +5,8 @@ import torch
 from torch import nn
 from torch.nn import functional as F
 
-from gensweep.worker.measures.behaviour import Behaviour, try_network
-from gensweep.worker.measures.usage import Usage, find_usage
+from gensweep.worker.measures.inspection.behaviour import Behaviour, try_network
+from gensweep.worker.measures.inspection.usage import Usage, find_usage
 from gensweep.worker.networks import NETWORKS, build_network, plain
 from gensweep.worker.networks.plain import is_plain
 from tests.worker.layered_networks import Doubling, around, images, layer, run_of

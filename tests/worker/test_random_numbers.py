@@ -10,7 +10,7 @@ import torch
 from torch import nn
 
 from gensweep.errors import InputError
-from gensweep.worker.measures.behaviour import try_network
+from gensweep.worker.measures.inspection.behaviour import try_network
 from gensweep.worker.networks import build_network
 from gensweep.worker.training.check import check_runs
 from gensweep.worker.training.trainer import Trainer

@@ -13,11 +13,11 @@ from torch import Tensor, nn
 
 from gensweep.errors import Undefined
 from gensweep.worker.inputs import map_inputs, outputs_of
-from gensweep.worker.measures.folding import folded
 from gensweep.worker.measures.registry import ANY_SCALE, Setting, measure
 from gensweep.worker.measures.sharing import shared
 from gensweep.worker.measures.sharpness import NEYSHABUR, Sigma
 from gensweep.worker.measures.trained_run import TrainedRun
+from gensweep.worker.measures.weights.folding import folded
 from gensweep.worker.memory import fitting_batch
 
 LOSS_LIPSCHITZ = math.sqrt(2)  # of cross-entropy in the logits

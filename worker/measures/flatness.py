@@ -5,11 +5,11 @@ from collections.abc import Callable
 from typing import Annotated, Literal
 
 from gensweep.errors import Undefined
-from gensweep.worker.measures.copies import require_own_outputs
 from gensweep.worker.measures.estimate import Estimate
-from gensweep.worker.measures.noise import NoiseDraws, WeightNoise, weight_noise
+from gensweep.worker.measures.inspection.copies import require_own_outputs
 from gensweep.worker.measures.registry import LABELS, Setting, measure
 from gensweep.worker.measures.trained_run import TrainedRun
+from gensweep.worker.measures.weights.noise import NoiseDraws, WeightNoise, weight_noise
 
 LEAST_SIGMA, GREATEST_SIGMA = 1e-7, 10.0
 ROUGH_HALVINGS = 7

@@ -8,16 +8,20 @@ import torch
 from torch import Tensor
 
 from gensweep.worker.inputs import averaged_outputs
-from gensweep.worker.measures.copies import copy_for_batch_gradients, copy_for_example_gradients
 from gensweep.worker.measures.estimate import Estimate, mean_of
-from gensweep.worker.measures.layer_gradients import Sums, joined
-from gensweep.worker.measures.layer_rules import NotLayerwise
-from gensweep.worker.measures.layerwise import layerwise_sums, why_not_layerwise
-from gensweep.worker.measures.per_example import example_gradients, per_example_sums, why_not_vectorised
+from gensweep.worker.measures.example_gradients.layer_gradients import Sums, joined
+from gensweep.worker.measures.example_gradients.layer_rules import NotLayerwise
+from gensweep.worker.measures.example_gradients.layerwise import layerwise_sums, why_not_layerwise
+from gensweep.worker.measures.example_gradients.per_example import (
+    example_gradients,
+    per_example_sums,
+    why_not_vectorised,
+)
+from gensweep.worker.measures.inspection.copies import copy_for_batch_gradients, copy_for_example_gradients
+from gensweep.worker.measures.inspection.usage import gradients_of
 from gensweep.worker.measures.registry import LABELS, Setting, measure
 from gensweep.worker.measures.sharing import shared
 from gensweep.worker.measures.trained_run import TrainedRun
-from gensweep.worker.measures.usage import gradients_of
 from gensweep.worker.networks import trainable
 
 LEAST_BATCHES = 100

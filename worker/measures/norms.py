@@ -6,13 +6,13 @@ from collections.abc import Iterable
 from torch import Tensor
 
 from gensweep.errors import Undefined
-from gensweep.worker.measures.copies import require_own_outputs
-from gensweep.worker.measures.folding import folded
-from gensweep.worker.measures.paths import log_path_sum
+from gensweep.worker.measures.inspection.copies import require_own_outputs
 from gensweep.worker.measures.registry import ANY_SCALE, LABELS, measure
 from gensweep.worker.measures.sharpness import NEYSHABUR, flat_weights
-from gensweep.worker.measures.spectral import spectral_norm
 from gensweep.worker.measures.trained_run import TrainedRun
+from gensweep.worker.measures.weights.folding import folded
+from gensweep.worker.measures.weights.paths import log_path_sum
+from gensweep.worker.measures.weights.spectral import spectral_norm
 
 
 @measure("capacity", NEYSHABUR, survives=ANY_SCALE, own_network_version=2)

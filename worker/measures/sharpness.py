@@ -11,13 +11,13 @@ from torch.nn import functional as F
 from gensweep.errors import Undefined
 from gensweep.worker.evaluation import evaluation_batch
 from gensweep.worker.inputs import averaged_outputs
-from gensweep.worker.measures.copies import copy_for_example_gradients, copy_for_weights
 from gensweep.worker.measures.estimate import Estimate, WithCurve, mean_of
-from gensweep.worker.measures.noise import NoiseDraws, weight_noise
+from gensweep.worker.measures.inspection.copies import copy_for_example_gradients, copy_for_weights
+from gensweep.worker.measures.inspection.usage import gradients_of
 from gensweep.worker.measures.registry import LABELS, Setting, measure
 from gensweep.worker.measures.sharing import shared
 from gensweep.worker.measures.trained_run import TrainedRun
-from gensweep.worker.measures.usage import gradients_of
+from gensweep.worker.measures.weights.noise import NoiseDraws, weight_noise
 from gensweep.worker.memory import fitting_batch
 from gensweep.worker.networks import trainable
 

@@ -12,11 +12,11 @@ from torch import Tensor
 from gensweep.errors import Undefined
 from gensweep.worker.evaluation import for_each_example
 from gensweep.worker.inputs import outputs_of
-from gensweep.worker.measures.copies import copy_for_example_gradients
-from gensweep.worker.measures.directions import factors_of
 from gensweep.worker.measures.estimate import Estimate
-from gensweep.worker.measures.gradient_paths import by_fastest_path
-from gensweep.worker.measures.gram import block_size, gram_matrix
+from gensweep.worker.measures.example_gradients.directions import factors_of
+from gensweep.worker.measures.example_gradients.gradient_paths import by_fastest_path
+from gensweep.worker.measures.example_gradients.gram import block_size, gram_matrix
+from gensweep.worker.measures.inspection.copies import copy_for_example_gradients
 from gensweep.worker.measures.registry import LABELS, Need, Setting, measure
 from gensweep.worker.measures.sharing import shared
 from gensweep.worker.measures.trained_run import TrainedRun

@@ -15,8 +15,14 @@ from gensweep.format.layout import moment_of
 from gensweep.worker.data.examples import Examples
 from gensweep.worker.evaluation import evaluation_batch, for_each_example
 from gensweep.worker.inputs import Inputs, map_inputs, outputs_of
-from gensweep.worker.measures.behaviour import LEAST_EXAMPLES, MOST_EXAMPLES, Behaviour, pair_lone_examples, try_network
-from gensweep.worker.measures.layout_trial import fastest_layout
+from gensweep.worker.measures.inspection.behaviour import (
+    LEAST_EXAMPLES,
+    MOST_EXAMPLES,
+    Behaviour,
+    pair_lone_examples,
+    try_network,
+)
+from gensweep.worker.measures.inspection.layout_trial import fastest_layout
 from gensweep.worker.measures.train_again import Retrain, Retrained, Retraining
 from gensweep.worker.memory import fitting_batch, halving_batches
 from gensweep.worker.networks.layouts import Layout, as_built, in_torchs_layout, is_channels_last

@@ -10,7 +10,7 @@ from torch import nn
 
 from gensweep.worker.measures.spectra.eigenvalues import layer_spectra
 from gensweep.worker.measures.spectra.power_law import fit_tail
-from gensweep.worker.measures.weight_layers import weight_layers
+from gensweep.worker.measures.weights.weight_layers import weight_layers
 from scripts.benchmark.peers.race import Race, taking_turns
 from scripts.benchmark.peers.subjects import Subject, take
 

@@ -19,7 +19,7 @@ _needs_values = ContextVar("needs_values", default=True)
 
 @contextmanager
 def quick_convolutions(network: nn.Module) -> Iterator[None]:
-    layers = [layer for layer in network.modules() if _is_ordinary(layer)]
+    layers = [layer for layer in network.modules() if isinstance(layer, nn.Conv2d) and _is_ordinary(layer)]
     for layer in layers:
         vars(layer)["forward"] = partial(_forward, layer)
     try:
@@ -39,7 +39,7 @@ def only_to_differentiate() -> Iterator[None]:
         _needs_values.reset(token)
 
 
-def _is_ordinary(layer: nn.Module) -> bool:
+def _is_ordinary(layer: nn.Conv2d) -> bool:
     if type(layer) is not nn.Conv2d or "forward" in vars(layer):
         return False
     return layer.weight.device.type == "cpu" and layer.padding_mode == "zeros" and not isinstance(layer.padding, str)

@@ -11,13 +11,18 @@ from torch import Tensor
 
 from gensweep.worker.data.examples import Examples
 from gensweep.worker.inputs import outputs_of
-from gensweep.worker.measures.copies import copy_for_example_gradients
 from gensweep.worker.measures.curvature.sampling import doubt, shares_of, uniform
+from gensweep.worker.measures.example_gradients.layer_rules import NotLayerwise
+from gensweep.worker.measures.example_gradients.layerwise import layerwise_sums, why_not_layerwise
+from gensweep.worker.measures.example_gradients.likelihoods import (
+    Gaussian,
+    likelihood_of,
+    random_mixes,
+    with_root_as_loss,
+)
+from gensweep.worker.measures.example_gradients.per_example import per_example_sums
 from gensweep.worker.measures.gradients import needs_loop
-from gensweep.worker.measures.layer_rules import NotLayerwise
-from gensweep.worker.measures.layerwise import layerwise_sums, why_not_layerwise
-from gensweep.worker.measures.likelihoods import Gaussian, likelihood_of, random_mixes, with_root_as_loss
-from gensweep.worker.measures.per_example import per_example_sums
+from gensweep.worker.measures.inspection.copies import copy_for_example_gradients
 from gensweep.worker.measures.sharing import shared
 from gensweep.worker.measures.trained_run import TrainedRun
 

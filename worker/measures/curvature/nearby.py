@@ -11,8 +11,8 @@ from gensweep.worker.inputs import averaged_outputs
 from gensweep.worker.measures.curvature.losses import precise_losses
 from gensweep.worker.measures.curvature.sampling import Sample
 from gensweep.worker.measures.curvature.vectors import flat
+from gensweep.worker.measures.inspection.usage import gradients_of
 from gensweep.worker.measures.trained_run import TrainedRun
-from gensweep.worker.measures.usage import gradients_of
 from gensweep.worker.memory import fitting_batch
 from gensweep.worker.networks import trainable
 

@@ -12,12 +12,12 @@ from gensweep.errors import Undefined
 from gensweep.worker.data.examples import Examples
 from gensweep.worker.evaluation import evaluation_batch
 from gensweep.worker.inputs import averaged_outputs
-from gensweep.worker.measures.copies import copy_for_example_gradients
 from gensweep.worker.measures.curvature.convolutions import only_to_differentiate, quick_convolutions
 from gensweep.worker.measures.curvature.graphs import custom_functions, is_linear_in_each_weight
 from gensweep.worker.measures.curvature.losses import precise_losses, require_digits
 from gensweep.worker.measures.curvature.sampling import Sample
 from gensweep.worker.measures.curvature.vectors import flat, normal, shaped_like
+from gensweep.worker.measures.inspection.copies import copy_for_example_gradients
 from gensweep.worker.measures.trained_run import TrainedRun
 from gensweep.worker.memory import fitting_batch, halved
 from gensweep.worker.networks import trainable

@@ -8,14 +8,14 @@ import torch
 from torch import Tensor
 
 from gensweep.errors import Undefined
-from gensweep.worker.measures.copies import copy_for_example_gradients, copy_for_outputs
 from gensweep.worker.measures.curvature.nearby import NearbyLoss
 from gensweep.worker.measures.curvature.sampling import Sample, Sampler, doubt, uniform
 from gensweep.worker.measures.curvature.vectors import normal
 from gensweep.worker.measures.estimate import Estimate, mean_of
-from gensweep.worker.measures.noise import NoiseDraws
+from gensweep.worker.measures.inspection.copies import copy_for_example_gradients, copy_for_outputs
 from gensweep.worker.measures.registry import LABELS, Setting, measure
 from gensweep.worker.measures.trained_run import TrainedRun
+from gensweep.worker.measures.weights.noise import NoiseDraws
 
 ANDRIUSHCHENKO = "Andriushchenko et al. 2023"
 EXAMPLES, BATCH = 1024, 128  # of the worst case, as in the paper

@@ -8,9 +8,9 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from gensweep.worker.measures.gradient_paths import GradientPath
-from gensweep.worker.measures.layer_gradients import Gradients
-from gensweep.worker.measures.likelihoods import Likelihood, Mixes, random_mixes, with_root_as_loss
+from gensweep.worker.measures.example_gradients.gradient_paths import GradientPath
+from gensweep.worker.measures.example_gradients.layer_gradients import Gradients
+from gensweep.worker.measures.example_gradients.likelihoods import Likelihood, Mixes, random_mixes, with_root_as_loss
 from gensweep.worker.measures.trained_run import TrainedRun
 from gensweep.worker.networks import trainable
 

@@ -13,8 +13,8 @@ from gensweep.errors import Undefined
 from gensweep.worker.data.examples import Examples
 from gensweep.worker.inputs import outputs_of
 from gensweep.worker.measures.evidence.labels import has_two_targets, length_scales, used_positions
-from gensweep.worker.measures.gradient_paths import GradientPath, by_fastest_path
-from gensweep.worker.measures.gram import block_size, gram_matrix
+from gensweep.worker.measures.example_gradients.gradient_paths import GradientPath, by_fastest_path
+from gensweep.worker.measures.example_gradients.gram import block_size, gram_matrix
 from gensweep.worker.measures.sharing import shared
 from gensweep.worker.measures.trained_run import TrainedRun
 from gensweep.worker.task import IGNORED, Task, class_dimension, cross_entropy

@@ -10,8 +10,8 @@ from gensweep.errors import Undefined
 from gensweep.worker.inputs import outputs_of
 from gensweep.worker.measures.estimate import Estimate
 from gensweep.worker.measures.evidence.gauss_newton import GaussNewton
-from gensweep.worker.measures.gradient_paths import GradientPath, by_fastest_path
-from gensweep.worker.measures.likelihoods import Likelihood, likelihood_of
+from gensweep.worker.measures.example_gradients.gradient_paths import GradientPath, by_fastest_path
+from gensweep.worker.measures.example_gradients.likelihoods import Likelihood, likelihood_of
 from gensweep.worker.measures.registry import LABELS, Setting, measure
 from gensweep.worker.measures.trained_run import TrainedRun
 from gensweep.worker.networks import trainable

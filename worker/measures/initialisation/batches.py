@@ -9,8 +9,8 @@ from torch.nn.modules.batchnorm import _BatchNorm
 from gensweep.errors import Undefined
 from gensweep.worker.inputs import tensors_of
 from gensweep.worker.measures.estimate import Estimate, mean_of
+from gensweep.worker.measures.inspection.watching import require_unscripted
 from gensweep.worker.measures.trained_run import TrainedRun
-from gensweep.worker.measures.watching import require_unscripted
 from gensweep.worker.memory import fitting_batch
 from gensweep.worker.task import IGNORED
 

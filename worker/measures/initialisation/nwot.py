@@ -8,7 +8,6 @@ from torch.nn import functional as F
 
 from gensweep.errors import Undefined
 from gensweep.worker.inputs import Inputs, outputs_of
-from gensweep.worker.measures.copies import copy_for_batch_gradients
 from gensweep.worker.measures.estimate import Estimate
 from gensweep.worker.measures.initialisation.batches import (
     examples_at_a_time,
@@ -18,9 +17,10 @@ from gensweep.worker.measures.initialisation.batches import (
     shuffles,
     use_batch_statistics,
 )
+from gensweep.worker.measures.inspection.copies import copy_for_batch_gradients
+from gensweep.worker.measures.inspection.watching import RELUS, Call, Watch, few_inputs
 from gensweep.worker.measures.registry import ANY_SCALE, Setting, measure
 from gensweep.worker.measures.trained_run import TrainedRun
-from gensweep.worker.measures.watching import RELUS, Call, Watch, few_inputs
 
 SINGULAR = 1e-12  # of the largest eigenvalue
 UNITS = 1 << 12  # at a time, so few that float32 counts them exactly

@@ -3,8 +3,8 @@
 import torch
 from torch import nn
 
-from gensweep.worker.measures.pruning import prunable
 from gensweep.worker.measures.trained_run import TrainedRun
+from gensweep.worker.measures.weights.pruning import prunable
 
 ABDELFATTAH = "Abdelfattah et al. 2021"
 

@@ -6,7 +6,6 @@ import torch
 from torch import Tensor, nn
 
 from gensweep.worker.inputs import averaged_outputs
-from gensweep.worker.measures.copies import copy_for_batch_gradients
 from gensweep.worker.measures.estimate import Estimate
 from gensweep.worker.measures.initialisation.batches import (
     examples_at_a_time,
@@ -15,6 +14,7 @@ from gensweep.worker.measures.initialisation.batches import (
     use_batch_statistics,
 )
 from gensweep.worker.measures.initialisation.saliency import ABDELFATTAH, saliency
+from gensweep.worker.measures.inspection.copies import copy_for_batch_gradients
 from gensweep.worker.measures.registry import Setting, measure
 from gensweep.worker.measures.trained_run import TrainedRun
 

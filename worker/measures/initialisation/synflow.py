@@ -8,13 +8,13 @@ from torch import Tensor, nn
 
 from gensweep.errors import Undefined
 from gensweep.worker.inputs import Inputs, map_inputs, outputs_of, tensors_of
-from gensweep.worker.measures.copies import copy_for_example_gradients
-from gensweep.worker.measures.frozen_norms import has_statistics
 from gensweep.worker.measures.initialisation.batches import note_padding
 from gensweep.worker.measures.initialisation.saliency import ABDELFATTAH, saliency
+from gensweep.worker.measures.inspection.copies import copy_for_example_gradients
+from gensweep.worker.measures.inspection.watching import require_unscripted
 from gensweep.worker.measures.registry import measure
 from gensweep.worker.measures.trained_run import TrainedRun
-from gensweep.worker.measures.watching import require_unscripted
+from gensweep.worker.measures.weights.frozen_norms import has_statistics
 from gensweep.worker.networks.user_network import is_refusal
 from gensweep.worker.tracebacks import describe_error
 

@@ -18,9 +18,9 @@ from gensweep.worker.measures.jiang.terms import (
     spectral,
     sum_of_ratios,
 )
-from gensweep.worker.measures.paths import log_path_sum
 from gensweep.worker.measures.registry import ANY_SCALE, LABELS, measure
 from gensweep.worker.measures.trained_run import TrainedRun
+from gensweep.worker.measures.weights.paths import log_path_sum
 
 SPECTRAL_PASSES = 0.2
 jiang = partial(measure, "jiang", JIANG)

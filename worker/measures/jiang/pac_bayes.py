@@ -11,10 +11,10 @@ from gensweep.errors import Undefined
 from gensweep.worker.measures.estimate import Estimate
 from gensweep.worker.measures.flatness import AllowedError, ErrorTarget, tolerated_log_sigma
 from gensweep.worker.measures.jiang.terms import JIANG, Squares, changes, frobenius, scaled
-from gensweep.worker.measures.noise import EPSILON, NoiseDraws, magnitude_noise, weight_noise
 from gensweep.worker.measures.registry import LABELS, Need, measure
 from gensweep.worker.measures.trained_run import TrainedRun
-from gensweep.worker.measures.weight_layers import WeightLayer, weight_layers
+from gensweep.worker.measures.weights.noise import EPSILON, NoiseDraws, magnitude_noise, weight_noise
+from gensweep.worker.measures.weights.weight_layers import WeightLayer, weight_layers
 
 STEP = 1e-4  # in ln σ, for a formula's slope
 WITH_FIRST_WEIGHTS: tuple[Need, ...] = ("labels", "first weights")

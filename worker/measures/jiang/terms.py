@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from typing import Annotated, Literal
 
 from gensweep.errors import Undefined
-from gensweep.worker.measures.copies import require_own_outputs
+from gensweep.worker.measures.inspection.copies import require_own_outputs
 from gensweep.worker.measures.registry import Setting
 from gensweep.worker.measures.sharing import shared
-from gensweep.worker.measures.spectral import matrix_norm, operator_norm
 from gensweep.worker.measures.trained_run import TrainedRun
-from gensweep.worker.measures.weight_layers import WeightLayer, weight_layers
+from gensweep.worker.measures.weights.spectral import matrix_norm, operator_norm
+from gensweep.worker.measures.weights.weight_layers import WeightLayer, weight_layers
 
 JIANG = "Jiang et al. 2020"
 SpectralNorm = Annotated[Literal["operator", "kernel"], Setting("operator")]

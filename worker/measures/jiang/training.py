@@ -3,7 +3,7 @@
 from typing import Annotated
 
 from gensweep.errors import Undefined
-from gensweep.worker.measures.copies import require_own_outputs
+from gensweep.worker.measures.inspection.copies import require_own_outputs
 from gensweep.worker.measures.jiang.terms import JIANG
 from gensweep.worker.measures.registry import ANY_SCALE, Setting, measure
 from gensweep.worker.measures.trained_run import TrainedRun

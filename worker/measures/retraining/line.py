@@ -10,7 +10,7 @@ from torch.nn.modules.batchnorm import _NormBase
 
 from gensweep.worker.evaluation import score
 from gensweep.worker.inputs import averaged_outputs
-from gensweep.worker.measures.copies import copy_for_outputs
+from gensweep.worker.measures.inspection.copies import copy_for_outputs
 from gensweep.worker.measures.trained_run import TrainedRun
 
 StateDict = Mapping[str, Any]

@@ -7,13 +7,13 @@ import torch
 from torch import Tensor
 
 from gensweep.errors import Undefined
-from gensweep.worker.measures.copies import copy_for_outputs
 from gensweep.worker.measures.estimate import Estimate, WithCurve
-from gensweep.worker.measures.pruning import magnitude_ranks, prunable
+from gensweep.worker.measures.inspection.copies import copy_for_outputs
 from gensweep.worker.measures.registry import Setting, measure
 from gensweep.worker.measures.retraining.twins import RetrainingEpoch
 from gensweep.worker.measures.train_again import Retraining
 from gensweep.worker.measures.trained_run import TrainedRun
+from gensweep.worker.measures.weights.pruning import magnitude_ranks, prunable
 
 MISSES_IN_A_ROW = 2  # end the search. One may be luck, since the run itself only just reached its milestone
 

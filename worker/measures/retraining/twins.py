@@ -9,8 +9,8 @@ from torch import Tensor
 from gensweep.errors import Undefined
 from gensweep.worker.data.examples import Examples
 from gensweep.worker.evaluation import for_each_example
-from gensweep.worker.measures.copies import copy_for_outputs
 from gensweep.worker.measures.estimate import Estimate, WithCurve, mean_of
+from gensweep.worker.measures.inspection.copies import copy_for_outputs
 from gensweep.worker.measures.registry import Setting, measure
 from gensweep.worker.measures.retraining.line import SHARES, StateDict, losses_on_line
 from gensweep.worker.measures.sharing import shared

@@ -14,11 +14,11 @@ from torch.nn import functional as F
 
 from gensweep.errors import Undefined
 from gensweep.worker.inputs import Inputs, averaged_outputs, outputs_of, tensors_of
-from gensweep.worker.measures.copies import copy_for_outputs
-from gensweep.worker.measures.frozen_norms import NormConstants
+from gensweep.worker.measures.inspection.copies import copy_for_outputs
+from gensweep.worker.measures.inspection.watching import RELUS, Call, Watch, few_inputs, require_unscripted
 from gensweep.worker.measures.sharing import shared
 from gensweep.worker.measures.trained_run import TrainedRun
-from gensweep.worker.measures.watching import RELUS, Call, Watch, few_inputs, require_unscripted
+from gensweep.worker.measures.weights.frozen_norms import NormConstants
 
 NOT_LAYERS = {torch.add, Tensor.add, Tensor.add_, torch.cat, Tensor.to, Tensor.type_as}  # though they take weights
 FOLLOWERS = {*RELUS, F.batch_norm, F.gelu, F.silu, F.elu, F.softplus, F.hardswish, F.hardtanh}

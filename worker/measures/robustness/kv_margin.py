@@ -10,13 +10,13 @@ from torch import Tensor, nn
 
 from gensweep.errors import Undefined
 from gensweep.worker.evaluation import evaluation_batch
-from gensweep.worker.measures.copies import copy_for_example_gradients
 from gensweep.worker.measures.estimate import Estimate, mean_of
+from gensweep.worker.measures.inspection.copies import copy_for_example_gradients
+from gensweep.worker.measures.inspection.watching import require_unscripted
 from gensweep.worker.measures.registry import ANY_SCALE, LABELS, Setting, measure
 from gensweep.worker.measures.robustness.classes import classes_with_pairs
 from gensweep.worker.measures.robustness.features import first_layer
 from gensweep.worker.measures.trained_run import TrainedRun
-from gensweep.worker.measures.watching import require_unscripted
 from gensweep.worker.memory import fitting_batch
 from gensweep.worker.networks.user_network import is_refusal
 from gensweep.worker.tracebacks import describe_error

@@ -9,8 +9,8 @@ from torch import Tensor
 from gensweep.errors import Undefined
 from gensweep.worker.evaluation import evaluation_batch
 from gensweep.worker.inputs import Inputs, averaged_outputs
-from gensweep.worker.measures.copies import copy_for_outputs
 from gensweep.worker.measures.estimate import Estimate, mean_of
+from gensweep.worker.measures.inspection.copies import copy_for_outputs
 from gensweep.worker.measures.registry import ANY_SCALE, LABELS, Setting, measure
 from gensweep.worker.measures.robustness.classes import classes_with_pairs
 from gensweep.worker.measures.robustness.features import first_layer

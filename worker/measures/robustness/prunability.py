@@ -8,10 +8,10 @@ import torch
 
 from gensweep.errors import Undefined
 from gensweep.worker.evaluation import score
-from gensweep.worker.measures.copies import copy_for_outputs
-from gensweep.worker.measures.pruning import magnitude_ranks, prunable
+from gensweep.worker.measures.inspection.copies import copy_for_outputs
 from gensweep.worker.measures.registry import LABELS, Setting, measure
 from gensweep.worker.measures.trained_run import TrainedRun
+from gensweep.worker.measures.weights.pruning import magnitude_ranks, prunable
 
 # The shares pruned, from all down to none: steps of a tenth of what is kept, until those are steps of 0.01.
 SHARES = (1.0, *(1 - 0.1 / 1.1**step for step in range(72, 0, -1)), *(step / 100 for step in range(90, -1, -1)))

@@ -5,10 +5,10 @@ import torch
 from torch import Tensor
 
 from gensweep.errors import Undefined
-from gensweep.worker.measures.copies import listed
+from gensweep.worker.measures.inspection.copies import listed
 from gensweep.worker.measures.sharing import shared
 from gensweep.worker.measures.trained_run import TrainedRun
-from gensweep.worker.measures.weight_layers import weight_layers
+from gensweep.worker.measures.weights.weight_layers import weight_layers
 
 ROUNDING = 1e-12  # of the largest value. Rounding a matrix to float32 lifts its zeros to about 10⁻¹⁴
 ROWS, COLUMNS = 64, 1024  # at a time

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gensweep.errors import Undefined
-from gensweep.worker.measures.copies import listed
+from gensweep.worker.measures.inspection.copies import listed
 from gensweep.worker.measures.sharing import shared
 from gensweep.worker.measures.spectra.eigenvalues import layer_spectra
 from gensweep.worker.measures.trained_run import TrainedRun

@@ -10,7 +10,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from gensweep.errors import Undefined
 from gensweep.worker.inputs import Inputs, copy_of, outputs_of
-from gensweep.worker.measures.copies import copy_for_outputs, unused_weights
+from gensweep.worker.measures.inspection.copies import copy_for_outputs, unused_weights
 from gensweep.worker.measures.sharing import shared
 from gensweep.worker.measures.trained_run import TrainedRun
 from gensweep.worker.networks.residual import SkipInitBlock

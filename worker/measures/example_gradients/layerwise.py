@@ -15,11 +15,11 @@ from torch.overrides import TorchFunctionMode
 
 from gensweep.worker.data.examples import Examples
 from gensweep.worker.inputs import Inputs, averaged_outputs, tensors_of
-from gensweep.worker.measures.attention import multi_head_attention
-from gensweep.worker.measures.behaviour import noise_like
-from gensweep.worker.measures.layer_gradients import Gradients, Sums
-from gensweep.worker.measures.layer_rules import RULES, Call, NotLayerwise, Weights
-from gensweep.worker.measures.usage import gradients_of
+from gensweep.worker.measures.example_gradients.attention import multi_head_attention
+from gensweep.worker.measures.example_gradients.layer_gradients import Gradients, Sums
+from gensweep.worker.measures.example_gradients.layer_rules import RULES, Call, NotLayerwise, Weights
+from gensweep.worker.measures.inspection.behaviour import noise_like
+from gensweep.worker.measures.inspection.usage import gradients_of
 from gensweep.worker.memory import bytes_of_example, fitting_batch
 from gensweep.worker.networks import trainable
 from gensweep.worker.networks.plain import is_plain

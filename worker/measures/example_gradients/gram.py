@@ -10,9 +10,9 @@ import torch
 from torch import Tensor
 
 from gensweep.worker.data.examples import Examples
-from gensweep.worker.measures.gradient_paths import GradientPath
-from gensweep.worker.measures.layer_gradients import Factored, Formed, Gradients, LookedUp, added_up
-from gensweep.worker.measures.layer_rules import NotLayerwise
+from gensweep.worker.measures.example_gradients.gradient_paths import GradientPath
+from gensweep.worker.measures.example_gradients.layer_gradients import Factored, Formed, Gradients, LookedUp, added_up
+from gensweep.worker.measures.example_gradients.layer_rules import NotLayerwise
 from gensweep.worker.memory import halved
 
 BLOCK_BYTES = {"cpu": 512 << 20, "cuda": 1 << 30}  # of a block's gradients; three times that is held at the most

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from gensweep.worker.evaluation import score
-from gensweep.worker.measures.copies import copy_for_outputs
 from gensweep.worker.measures.estimate import Estimate, mean_of
+from gensweep.worker.measures.inspection.copies import copy_for_outputs
 from gensweep.worker.measures.registry import Setting
 from gensweep.worker.measures.sharing import shared
 from gensweep.worker.measures.trained_run import TrainedRun

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 
 from gensweep.worker.inputs import Inputs, copy_of, outputs_of, tensors_of
-from gensweep.worker.measures.behaviour import noise_like, with_noise
-from gensweep.worker.measures.usage import gradients_of
+from gensweep.worker.measures.inspection.behaviour import noise_like, with_noise
+from gensweep.worker.measures.inspection.usage import gradients_of
 from gensweep.worker.networks import trainable
 from gensweep.worker.networks.layouts import Layout, as_built, channels_last, channels_last_until_the_head
 from gensweep.worker.networks.user_network import is_refusal

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from gensweep.worker.measures.layer_rules import NotLayerwise
+from gensweep.worker.measures.example_gradients.layer_rules import NotLayerwise
 
 
 def multi_head_attention(

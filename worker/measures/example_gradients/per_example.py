@@ -9,8 +9,8 @@ from torch.func import functional_call, grad, vmap
 
 from gensweep.worker.data.examples import Examples
 from gensweep.worker.inputs import Inputs, averaged_outputs, map_inputs
-from gensweep.worker.measures.layer_gradients import Sums
-from gensweep.worker.measures.usage import gradients_of
+from gensweep.worker.measures.example_gradients.layer_gradients import Sums
+from gensweep.worker.measures.inspection.usage import gradients_of
 from gensweep.worker.memory import fitting_batch
 from gensweep.worker.networks import trainable
 from gensweep.worker.networks.user_network import is_refusal

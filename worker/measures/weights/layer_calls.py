@@ -13,7 +13,7 @@ from torch.nn import functional as F
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
-from gensweep.worker.measures.frozen_norms import PRODUCTS, NormConstants
+from gensweep.worker.measures.weights.frozen_norms import PRODUCTS, NormConstants
 
 TRANSPOSED = (F.conv_transpose1d, F.conv_transpose2d, F.conv_transpose3d)
 CONVOLUTIONS = (F.conv1d, F.conv2d, F.conv3d, *TRANSPOSED)

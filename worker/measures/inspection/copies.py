@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from torch import nn
 
 from gensweep.errors import Undefined
+from gensweep.worker.measures.inspection.usage import Usage, find_usage
 from gensweep.worker.measures.sharing import shared
 from gensweep.worker.measures.trained_run import TrainedRun
-from gensweep.worker.measures.usage import Usage, find_usage
 from gensweep.worker.networks import trainable
 
 NAMES_SHOWN = 4

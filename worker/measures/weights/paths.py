@@ -9,8 +9,8 @@ from torch import Tensor
 
 from gensweep.errors import Undefined
 from gensweep.worker.inputs import map_inputs, outputs_of
-from gensweep.worker.measures.folding import folded
 from gensweep.worker.measures.trained_run import TrainedRun
+from gensweep.worker.measures.weights.folding import folded
 from gensweep.worker.networks.user_network import is_refusal
 from gensweep.worker.tracebacks import describe_error
 

@@ -15,8 +15,14 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from gensweep.worker.measures.layer_gradients import Factored, Formed, Gradients, LookedUp, is_cheaper_unformed
-from gensweep.worker.measures.patches import Patches
+from gensweep.worker.measures.example_gradients.layer_gradients import (
+    Factored,
+    Formed,
+    Gradients,
+    LookedUp,
+    is_cheaper_unformed,
+)
+from gensweep.worker.measures.example_gradients.patches import Patches
 
 
 @dataclass(frozen=True)

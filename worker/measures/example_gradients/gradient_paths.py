@@ -8,12 +8,12 @@ from typing import TypeVar
 from torch import Tensor, nn
 
 from gensweep.worker.data.examples import Examples
-from gensweep.worker.measures.copies import copy_for_example_gradients
+from gensweep.worker.measures.example_gradients.layer_gradients import Formed, Gradients
+from gensweep.worker.measures.example_gradients.layer_rules import NotLayerwise
+from gensweep.worker.measures.example_gradients.layerwise import layerwise_gradients, why_not_layerwise
+from gensweep.worker.measures.example_gradients.per_example import example_gradients
 from gensweep.worker.measures.gradients import needs_loop
-from gensweep.worker.measures.layer_gradients import Formed, Gradients
-from gensweep.worker.measures.layer_rules import NotLayerwise
-from gensweep.worker.measures.layerwise import layerwise_gradients, why_not_layerwise
-from gensweep.worker.measures.per_example import example_gradients
+from gensweep.worker.measures.inspection.copies import copy_for_example_gradients
 from gensweep.worker.measures.trained_run import TrainedRun
 from gensweep.worker.networks import trainable
 

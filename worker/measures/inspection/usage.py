@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from gensweep.worker.data.examples import Examples
 from gensweep.worker.evaluation import for_each_example
 from gensweep.worker.inputs import outputs_of
-from gensweep.worker.measures.behaviour import changed, noise_like
+from gensweep.worker.measures.inspection.behaviour import changed, noise_like
 from gensweep.worker.networks.user_network import is_refusal
 from gensweep.worker.seeds import seeded
 from gensweep.worker.tracebacks import describe_error

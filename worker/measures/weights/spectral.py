@@ -5,7 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-from gensweep.worker.measures.folding import Layer
+from gensweep.worker.measures.weights.folding import Layer
 
 MOST_STEPS, STEPS_BETWEEN_LOOKS, TOLERANCE = 500, 20, 1e-6
 

@@ -17,10 +17,10 @@ from torch.nn.utils import parametrize
 
 from gensweep.errors import Undefined
 from gensweep.worker.inputs import outputs_of
-from gensweep.worker.measures.copies import listed, unused_weights
-from gensweep.worker.measures.layer_calls import Convolution, LayerCalls
+from gensweep.worker.measures.inspection.copies import listed, unused_weights
 from gensweep.worker.measures.sharing import shared
 from gensweep.worker.measures.trained_run import TrainedRun
+from gensweep.worker.measures.weights.layer_calls import Convolution, LayerCalls
 from gensweep.worker.networks.residual import SkipInitBlock
 from gensweep.worker.seeds import seeded
 
