@@ -11,9 +11,10 @@ from torch.nn import functional as F
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 from gensweep.worker.task import Task, mse
+from tests.worker.hessians import dense_hessian, drawn, run_of, two_layers
 from tests.worker.own_networks import Run, built, net
 from tests.worker.samples import measured, value
-from tests.worker.test_measures_hessian import dense_hessian, drawn, run_of, two_layers, well_fitted
+from tests.worker.test_measures_hessian import well_fitted
 
 ADAPTIVE = ("adaptive_sharpness", "adaptive_sharpness_mean")
 
