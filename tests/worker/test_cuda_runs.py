@@ -187,5 +187,7 @@ def test_a_users_network_and_measure_give_on_a_gpu_what_its_weights_give_on_the_
     on_cpu = execute(config, "cpu", measures).measures
     assert on_cpu.value[["held_out_loss", "final_grad_variance", "log_spectral_capacity"]].notna().all()
     assert on_gpu.reason.equals(on_cpu.reason)
-    expected = pytest.approx(on_cpu.value.dropna().to_dict(), rel=1e-2 if is_real_gpu else 1e-4)
+    expected = {name: pytest.approx(x, rel=1e-2 if is_real_gpu else 1e-4) for name, x in on_cpu.value.dropna().items()}
+    radius = on_cpu.loc["log_flat_radius"]  # its directions come from the device's own random numbers
+    expected["log_flat_radius"] = pytest.approx(radius.value, abs=4 * 2**0.5 * radius.standard_error)
     assert on_gpu.value.dropna().to_dict() == expected
