@@ -79,4 +79,7 @@ def test_it_survives_the_changes_that_it_claims_to_and_no_others(name):
 def test_it_needs_what_it_says_and_nothing_else(name):
     needs = {"inputs", "labels", "test data", "first weights", "epoch 1", "losses"}
     found = {need for need in needs if not is_unchanged(name, without=need)}
+    if name == "hessian_trace":  # only in a ReLU network, as here, is it all Gauss-Newton, which has no labels
+        assert found == {"inputs"}
+        found.add("labels")
     assert (found - {"inputs"} if "labels" in found else found) == set(WITHOUT_RETRAINING[name].needs)
