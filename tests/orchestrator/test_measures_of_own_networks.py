@@ -57,5 +57,9 @@ def test_every_measure_is_that_of_the_same_network_written_plainly(case, old, ne
     changes = ("measures=[all]", "noise_draws=2", "ascent_steps=2", "pair_examples=8", "max_epochs=30")
     ((_, found),) = stored(CASES / case / "sweep.yaml", tmp_path / "found", *changes)
     ((_, expected),) = stored(tmp_path / "sweep.yaml", tmp_path / "expected", *changes)
+    if case == "reentrant-checkpoint":  # through which torch has no second derivative
+        of_hessian = ["hessian_top_eigenvalue", "hessian_trace"]
+        assert found.reason[of_hessian].str.contains("use_reentrant").all()
+        expected = expected.drop(of_hessian)
     assert found.value.dropna().to_dict() == pytest.approx(expected.value.dropna().to_dict(), rel=1e-3)
     assert found.value[["final_grad_variance", "epsilon_sharpness", "log_l2_path_capacity"]].notna().all()

@@ -210,6 +210,7 @@ def test_every_kind_of_part_at_once(sweep, tmp_path):
     sizes = {json.loads(row.settings)["power"]: row.value for row in measures[measures.measure == "size"].itertuples()}
     assert sizes == pytest.approx({p: sum(weight.abs().pow(p).sum().item() for weight in weights) for p in (1, 2)})
     assert set(measures[measures.value.isna()].measure) <= {
+        *("alpha", "alpha_weighted", "nwot"),  # for which the network is too narrow
         "sharpness_bound",
         *(f"condition_{c}" for c in ("mu", "c2", "c3")),
     }

@@ -13,7 +13,7 @@ NETWORKS = {
     "vgg": {"model": "vgg"},
     "views": {"model": "shallow", "views": 2},
 }
-FEW |= {"trace_tolerance": 0.9, "adaptive_steps": 2, "flat_radius_directions": 2}
+FEWER = FEW | {"adaptive_steps": 2, "flat_radius_directions": 2}
 
 
 @pytest.fixture(scope="module", params=NETWORKS)
@@ -21,7 +21,7 @@ def on_cpu(request):
     """A trainer and its measures, made before the pretend GPU is there to slow them down."""
     trainer = fitted(**NETWORKS[request.param])
     run = finished(trainer, *digits(device=CPU))
-    return trainer, {name: measured(name, run, **FEW) for name in MEASURES}
+    return trainer, {name: measured(name, run, **FEWER) for name in MEASURES}
 
 
 @pytest.fixture
@@ -42,7 +42,7 @@ def same_noise(monkeypatch):
 @pytest.mark.parametrize("name", MEASURES)
 def test_a_measure_on_a_gpu_is_the_cpus(name, on_cpu, cuda, is_real_gpu, same_noise):
     trainer, rows = on_cpu
-    row, expected = measured(name, finished(trainer, *digits(device=cuda)), **FEW), rows[name]
+    row, expected = measured(name, finished(trainer, *digits(device=cuda)), **FEWER), rows[name]
     assert row["reason"] == expected["reason"]
     if not row["reason"]:
         # Rounding can turn the sign of a product near zero, and one pair of 780 moves the mean by 0.0026.
@@ -52,4 +52,4 @@ def test_a_measure_on_a_gpu_is_the_cpus(name, on_cpu, cuda, is_real_gpu, same_no
 
 def test_every_measure_has_a_value_to_compare():
     run = finished(fitted("mlp"), *digits())
-    assert [name for name in MEASURES if measured(name, run, **FEW)["reason"]] == []
+    assert [name for name in MEASURES if measured(name, run, **FEWER)["reason"]] == []

@@ -14,7 +14,7 @@ from gensweep.worker.training.trainer import Trainer
 from tests.worker.samples import FEW, digits, finished, fitted, measured, small
 
 SETTINGS = FEW | {"noise_draws": 2, "ascent_steps": 2, "pair_examples": 64}
-SETTINGS |= {"trace_tolerance": 0.9, "adaptive_steps": 2, "flat_radius_directions": 2}
+SETTINGS |= {"adaptive_steps": 2, "flat_radius_directions": 2}
 
 
 @pytest.fixture
