@@ -13,14 +13,15 @@ from scripts.benchmark.peers.race import Race
 from scripts.benchmark.peers.subjects import Subject, train_epoch
 from scripts.benchmark.timing import seconds
 
-EXAMPLES = {"convolutional": 50_000, "resnet18": 1_000, "transformer": 10_000}
+EXAMPLES = {"convolutional": 50_000, "transformer": 10_000}  # resnet18 is too slow for some 80 fresh starts
 EXAMPLES_A_DRAW = 500  # as at the default of 100 draws over CIFAR-10, so that a noisy pass is one pass at any size
 EPOCHS = 40
 
 
 def races(subject: Subject, repeats: int) -> Iterator[Race]:
     """One turn, whatever `repeats` is: it takes minutes."""
-    count = EXAMPLES[subject.name]
+    if not (count := EXAMPLES.get(subject.name)):
+        return
     subject, settings = subject.first(count), {"noise_draws": count // EXAMPLES_A_DRAW}
     each = seconds_of(subject, "all", **settings)
     total, epoch = each.total(), epoch_seconds(subject)
