@@ -5,7 +5,7 @@ from rich.console import Console
 from gensweep.analysis.findings import examine
 from gensweep.analysis.options import DEFAULTS, ReportOptions
 from gensweep.analysis.output.files import documents, numbers
-from gensweep.analysis.output.folder import replace_report
+from gensweep.analysis.output.folder import replace_report, try_folder
 from gensweep.analysis.output.progress import progress
 from gensweep.analysis.output.terminal import show
 from gensweep.analysis.reading import read_source
@@ -25,11 +25,12 @@ def write_report(source: str, out: str | None, console: Console, options: Report
     found = read_source(origin, options.all_runs)
     study = make_study(found, options)
     comparison = compare(study) if options.against else None  # first, as it may refuse
+    folder = locate(out) if out else origin / "report" if found.is_store else locate("report")
+    try_folder(folder, origin)
     with progress(console, "Statistics") as advance:
         findings = with_thesis(study, examine(study, advance))
     appendix = thesis_appendix(study, findings, comparison)
     with progress(console, "Figures") as advance:
         files = numbers(study, findings, appendix) | documents(study, findings, appendix, advance)
-    folder = locate(out) if out else origin / "report" if found.is_store else locate("report")
     replace_report(files, folder, origin)
     show(study, findings, appendix, folder, console)

@@ -1,8 +1,8 @@
 """The report's folder: safe file names, and the replacement of an earlier report."""
 
 import re
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 
 from pyarrow.fs import FileType
 
@@ -11,6 +11,7 @@ from gensweep.analysis.sources.location import Location
 from gensweep.analysis.wording import first_line
 
 _LISTING = "gensweep-files.txt"  # what the last report wrote, which is all that the next one may remove
+_IN_EVERY_REPORT = {"runs.csv", "statistics.csv"}
 _OURS = re.compile(r"(tables/|figures/)?[a-z0-9][a-z0-9_.-]*\.(csv|tex|md|pdf|svg|html)")
 
 
@@ -27,11 +28,18 @@ def file_stems(names: Iterable[str]) -> list[str]:
     return list(stems)
 
 
-def replace_report(files: dict[str, bytes], folder: Location, origin: Location) -> None:
-    try:
+def try_folder(folder: Location, origin: Location) -> None:
+    """Refuses a folder that cannot take the report, before minutes go into making it."""
+    with _writing_to(folder):
         earlier = _listed(folder)
-        if any(origin.same_as(folder / name) for name in earlier | set(files)):
-            raise AnalysisError(f"The report would overwrite its source, {origin}; choose another folder with --out.")
+        _spare_source(earlier | _IN_EVERY_REPORT, folder, origin)
+        _list(earlier, folder)
+
+
+def replace_report(files: dict[str, bytes], folder: Location, origin: Location) -> None:
+    with _writing_to(folder):
+        earlier = _listed(folder)
+        _spare_source(earlier | set(files), folder, origin)
         if not earlier >= set(files):  # first, so that an interrupted report leaves no file unlisted
             _list(earlier | set(files), folder)
         folder.remove_drafts(earlier | set(files) | {_LISTING})
@@ -42,8 +50,19 @@ def replace_report(files: dict[str, bytes], folder: Location, origin: Location) 
                 with suppress(FileNotFoundError):
                     folder.filesystem.delete_file((folder / name).path)
             _list(set(files), folder)
+
+
+@contextmanager
+def _writing_to(folder: Location) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         raise AnalysisError(f"Cannot write to {folder} ({first_line(error)}); choose another with --out.") from error
+
+
+def _spare_source(names: set[str], folder: Location, origin: Location) -> None:
+    if any(origin.same_as(folder / name) for name in names):
+        raise AnalysisError(f"The report would overwrite its source, {origin}; choose another folder with --out.")
 
 
 def _listed(folder: Location) -> set[str]:

@@ -141,6 +141,20 @@ def test_the_report_goes_to_the_working_folder_and_never_over_its_source(table, 
     assert "would overwrite its source" in refusal("report/runs.csv")
 
 
+@pytest.mark.parametrize(
+    ("out", "cause"),
+    [(".", "would overwrite its source"), ("runs.csv", "Cannot write to"), ("runs.csv/report", "Cannot write to")],
+)
+def test_a_folder_that_cannot_take_the_report_is_refused_before_the_work(
+    table, refusal, tmp_path, monkeypatch, out, cause
+):
+    (tmp_path / table()).rename(tmp_path / "runs.csv")
+    before = set(tmp_path.iterdir())
+    monkeypatch.setattr("gensweep.analysis.reporting.examine", lambda *_: pytest.fail("the statistics were begun"))
+    assert cause in refusal("runs.csv", "--out", out)
+    assert set(tmp_path.iterdir()) == before
+
+
 def test_the_module_runs_without_the_training_stack_and_imports_pandas_late(table, tmp_path):
     script = """
 import runpy, sys
