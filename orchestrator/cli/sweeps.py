@@ -1,0 +1,117 @@
+"""The commands that train a sweep."""
+
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, Literal
+
+import typer
+
+from gensweep.errors import InputError
+from gensweep.orchestrator.cli.flags import (
+    Address,
+    AllowCpu,
+    Changes,
+    CheckpointEvery,
+    ClusterFile,
+    Data,
+    Device,
+    DryRun,
+    Json,
+    Mps,
+    Only,
+    Patience,
+    Probe,
+    RunsPerGpu,
+    StoreFlag,
+    SweepName,
+)
+from gensweep.orchestrator.cluster.records import find_cluster
+from gensweep.worker.config import Options
+
+
+def launch(
+    sweep: SweepName = "thesis",
+    store: StoreFlag = None,
+    data: Data = None,
+    changes: Changes = None,
+    only: Only = None,
+    dry_run: DryRun = False,
+    json: Json = False,
+    probe: Probe = False,
+    allow_cpu: AllowCpu = False,
+    checkpoint_every: CheckpointEvery = Options.checkpoint_every,
+    patience: Patience = Options.patience,
+    device: Device = "auto",
+    runs_per_gpu: RunsPerGpu = 1,
+    address: Address = None,
+    cluster_file: ClusterFile = None,
+    mps: Mps = False,
+) -> None:
+    """Train what is missing through Ray Tune, then write the report. Run it again to resume, or to attach."""
+    output, cluster = _plan_output(dry_run, json, probe), find_cluster(address, cluster_file)
+    with _importing_torch():
+        from gensweep.orchestrator.commands.dry_run import show_plan
+        from gensweep.orchestrator.commands.launch import launch_here
+        from gensweep.orchestrator.jobs.job import for_store, make_job
+
+    flags: dict[str, Any] = {"checkpoint_every": checkpoint_every, "patience": patience, "allow_cpu": allow_cpu}
+    flags |= {"device": device, "runs_per_gpu": runs_per_gpu, "mps": mps}
+    job = make_job(sweep, store, changes or [], only or [], cluster, data=data, **flags)
+    if cluster and not cluster.address:
+        from gensweep.orchestrator.commands import remote
+
+        raise typer.Exit(remote.send(job, cluster, output))
+    job = for_store(job)
+    raise typer.Exit(show_plan(job, output) if output else launch_here(job, cluster))
+
+
+def train(
+    sweep: SweepName = "thesis",
+    store: StoreFlag = None,
+    data: Data = None,
+    changes: Changes = None,
+    only: Only = None,
+    dry_run: DryRun = False,
+    json: Json = False,
+    probe: Probe = False,
+    allow_cpu: AllowCpu = False,
+    checkpoint_every: CheckpointEvery = Options.checkpoint_every,
+    patience: Patience = Options.patience,
+) -> None:
+    """As `launch`, but one run after another in this process, with no Ray."""
+    output = _plan_output(dry_run, json, probe)
+    with _importing_torch():
+        from gensweep.orchestrator.commands.dry_run import show_plan
+        from gensweep.orchestrator.commands.train import train_here
+        from gensweep.orchestrator.jobs.job import for_store, make_job
+
+    flags: dict[str, Any] = {"checkpoint_every": checkpoint_every, "patience": patience, "allow_cpu": allow_cpu}
+    job = for_store(make_job(sweep, store, changes or [], only or [], data=data, **flags))
+    raise typer.Exit(show_plan(job, output) if output else train_here(job))
+
+
+def receive() -> None:
+    """The head's side of a `launch` that was typed elsewhere."""
+    from gensweep.orchestrator.commands import remote
+
+    raise typer.Exit(remote.receive())
+
+
+@contextmanager
+def _importing_torch() -> Iterator[None]:
+    """Its objects last as long as the process, and the garbage collector would spend a second looking through them."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+def _plan_output(dry_run: bool, json: bool, probe: bool) -> Literal["table", "probe", "json"] | None:
+    if probe and (json or not dry_run):
+        raise InputError("--probe is for the estimate that --dry-run prints; give those two, without --json.")
+    if json and not dry_run:
+        raise InputError("--json prints the plan, so it goes with --dry-run; `gensweep status --json` shows progress.")
+    return "json" if json else "probe" if probe else "table" if dry_run else None
