@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from gensweep.analysis.options import ReportOptions
@@ -16,12 +16,13 @@ if TYPE_CHECKING:
     from gensweep.analysis.evaluation import Evaluation
 
 
-def load(source: str | os.PathLike[str], *, all_runs: bool = False) -> pd.DataFrame:
+def load(source: str | os.PathLike[str] | Iterable[str | os.PathLike[str]], *, all_runs: bool = False) -> pd.DataFrame:
     """Read the runs of a sweep, or any table of runs, as a DataFrame.
 
     Args:
         source: a store's folder; a CSV, TSV, xlsx, Parquet or JSON file with a row a run; or "thesis" for the published
-            runs that ship with gensweep. It may be a URI such as "s3://bucket/sweep".
+            runs that ship with gensweep. It may be a URI such as "s3://bucket/sweep". A list of stores is read as the
+            store that `gensweep merge` would make of them.
         all_runs: whether to add a store's results of earlier sweeps to those of the last one.
 
     Returns:
@@ -36,11 +37,12 @@ def load(source: str | os.PathLike[str], *, all_runs: bool = False) -> pd.DataFr
         >>> runs = gensweep.load("runs/demo")
         >>> runs.groupby("lr").gap.mean()
     """
-    from gensweep.analysis.reading import read_source
+    from gensweep.analysis.reading import read_sources
     from gensweep.analysis.sources.frame import to_frame
     from gensweep.analysis.sources.location import locate
 
-    found = read_source(locate(os.fspath(source)), all_runs)
+    addresses = [source] if isinstance(source, str | os.PathLike) else source
+    found = read_sources([locate(os.fspath(address)) for address in addresses], all_runs)
     _tell(found.notes)
     return to_frame(found)
 

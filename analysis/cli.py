@@ -12,15 +12,16 @@ from gensweep.analysis.wording import printable
 
 
 def report(
-    source: Annotated[
-        str,
+    sources: Annotated[
+        list[str],
         typer.Argument(
-            metavar="SOURCE",
-            help="A store, a CSV, TSV, xlsx, Parquet or JSON table, or 'thesis' for the published runs.",
+            metavar="SOURCE...",
+            help="One store or several; a CSV, TSV, xlsx, Parquet or JSON table; or 'thesis' for the published runs.",
         ),
     ],
     out: Annotated[
-        str | None, typer.Option(metavar="DIR", help="Where to write. Default: STORE/report, or ./report for a table.")
+        str | None,
+        typer.Option(metavar="DIR", help="Where to write. Default: STORE/report for one store, or ./report."),
     ] = None,
     gap: Annotated[
         str, typer.Option(metavar="COL|A-B", help="What measures should predict: a column, or one minus another.")
@@ -84,7 +85,7 @@ def report(
             beyond=_names("--beyond", beyond),
             thesis_tables=thesis_tables,
         )
-        write_report(source, out, Console(), options)
+        write_report(sources, out, Console(), options)
     except AnalysisError as error:
         typer.echo(f"Error: {printable(str(error))}", err=True)
         raise typer.Exit(2) from None

@@ -1,5 +1,7 @@
 """A report from start to end: read, choose, examine, write, show."""
 
+from collections.abc import Sequence
+
 from rich.console import Console
 
 from gensweep.analysis.findings import examine
@@ -8,7 +10,7 @@ from gensweep.analysis.output.files import documents, numbers
 from gensweep.analysis.output.folder import replace_report, try_folder
 from gensweep.analysis.output.progress import progress
 from gensweep.analysis.output.terminal import show
-from gensweep.analysis.reading import read_source
+from gensweep.analysis.reading import read_sources
 from gensweep.analysis.sources.location import locate
 from gensweep.analysis.study import make_study
 from gensweep.analysis.thesis.against import compare
@@ -16,16 +18,19 @@ from gensweep.analysis.thesis.appendix import thesis_appendix
 from gensweep.analysis.thesis.examination import with_thesis
 
 
-def write_report(source: str, out: str | None, console: Console, options: ReportOptions = DEFAULTS) -> None:
-    """Print the findings of a store or table, and write report.html and its files to `out`, a path or URI.
+def write_report(
+    source: str | Sequence[str], out: str | None, console: Console, options: ReportOptions = DEFAULTS
+) -> None:
+    """Print the findings of stores or a table, and write report.html and its files to `out`, a path or URI.
 
-    With no `out` they go to STORE/report, or to ./report for a table. Bad input raises AnalysisError.
+    With no `out` they go to STORE/report, or to ./report for a table or several stores. Bad input raises AnalysisError.
     """
-    origin = locate(source)
-    found = read_source(origin, options.all_runs)
+    origins = [locate(address) for address in ([source] if isinstance(source, str) else source)]
+    found = read_sources(origins, options.all_runs)
+    origin, is_one_store = origins[0], found.is_store and len(origins) == 1
     study = make_study(found, options)
     comparison = compare(study) if options.against else None  # first, as it may refuse
-    folder = locate(out) if out else origin / "report" if found.is_store else locate("report")
+    folder = locate(out) if out else origin / "report" if is_one_store else locate("report")
     try_folder(folder, origin)
     with progress(console, "Statistics") as advance:
         findings = with_thesis(study, examine(study, advance))

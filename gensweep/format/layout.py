@@ -10,6 +10,7 @@ DAMAGED_MANIFEST = (
     "is damaged; launch the sweep again, or import its networks again, which writes it anew and keeps every result; "
     "or if this is a copy, fetch it again."
 )
+DAMAGED_RECORD = "is damaged; launch or measure again, which writes it anew, or delete it."
 ATTEMPTS, WEIGHTS, LEASES, DAMAGED, REPORT = "attempts", "weights", "leases", "damaged", "report"
 IMAGES, REPLACED = "images", "replaced"
 STATUS, CHECKPOINT, SEAL = "status.json", "checkpoint.pt", "result.json"

@@ -26,7 +26,6 @@ Record = dict[str, Any]
 _DATA_FILE = re.compile(rf"({layout.RUN_ID})\.parquet")
 _STATUS_FILE = re.compile(rf"({layout.RUN_ID})/{layout.ATTEMPT_NAME}\.{re.escape(layout.STATUS)}")
 _CURVE = pa.schema(map(layout.SCHEMAS["curves"].field, ["run_id", "epoch", "loss"]))
-_DAMAGED_RECORD = "is damaged; launch or measure again, which writes it anew, or delete it."
 _COLUMNS = {
     "runs": {"run_id", "group", "state", "settings", "gap"},
     "measures": {"run_id", "measure", "settings", "value"},
@@ -53,6 +52,7 @@ def read_manifest(store: Location) -> Record:
             "name": manifest.get("name", ""),
             "imported": bool(manifest.get("imported")),
             "fingerprints": dict(manifest.get("fingerprints", {})),
+            "digests": dict(manifest.get("digests", {})),
             "axes": {group: list(axes) for group, axes in manifest.get("axes", {}).items()},
             "runs": [
                 {
@@ -83,19 +83,31 @@ def read_traits(store: Location) -> dict[str, Traits]:
     except FileNotFoundError:
         return {}
     except (ValueError, TypeError, AttributeError) as error:
-        raise AnalysisError(f"{file} {_DAMAGED_RECORD}") from error
+        raise AnalysisError(f"{file} {layout.DAMAGED_RECORD}") from error
 
 
-def read_named(store: Location) -> dict[str, dict[str, int]]:
-    """For each of the user's measures, the turn at which each digest was last named."""
+def read_versions(store: Location) -> tuple[dict[str, dict[str, int]], list[str]]:
+    """For each of the user's measures, the turn at which each digest was last named; and those ever removed."""
     file = store / layout.VERSIONS
     try:
-        named = json.loads(verified(file.read())).get("named", {})
-        return {measure: {digest: int(turn) for digest, turn in turns.items()} for measure, turns in named.items()}
+        versions = json.loads(verified(file.read()))
+        named = {
+            measure: {digest: int(turn) for digest, turn in turns.items()}
+            for measure, turns in versions.get("named", {}).items()
+        }
+        return named, list(versions.get("removed", []))
     except FileNotFoundError:
-        return {}
+        return {}, []
     except (ValueError, TypeError, AttributeError) as error:
-        raise AnalysisError(f"{file} {_DAMAGED_RECORD}") from error
+        raise AnalysisError(f"{file} {layout.DAMAGED_RECORD}") from error
+
+
+def read_digests(store: Location) -> dict[str, str]:
+    """Empty if digests.json is missing or damaged, since store.json has a copy."""
+    try:
+        return dict(json.loads(verified((store / layout.DIGESTS).read())).get("digests", {}))
+    except (FileNotFoundError, ValueError, TypeError, AttributeError):
+        return {}
 
 
 def runs_in(store: Location, data_set: str) -> set[str]:

@@ -1,7 +1,7 @@
-"""A store as one table: a row for each run of each group, whether it has a result or not."""
+"""One store or several as one table: a row for each run of each group, whether it has a result or not."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import chain
 
 import pandas as pd
@@ -9,17 +9,8 @@ import pandas as pd
 from gensweep.analysis.sources.location import Location
 from gensweep.analysis.sources.roles import is_named_like_a_seed
 from gensweep.analysis.sources.source import STANDARD_ERROR, Source
-from gensweep.analysis.sources.store.files import (
-    Record,
-    read_curves,
-    read_manifest,
-    read_named,
-    read_progress,
-    read_rows,
-    read_snapshot_rows,
-    read_traits,
-    runs_in,
-)
+from gensweep.analysis.sources.store.contents import read_contents
+from gensweep.analysis.sources.store.files import Record
 from gensweep.analysis.sources.store.measures import MeasureColumns, complete_columns, missing_values, noise_curves
 from gensweep.analysis.sources.store.remarks import remarks, versions
 from gensweep.analysis.sources.store.settings import seed_columns, setting_column, spelt_out
@@ -27,33 +18,25 @@ from gensweep.analysis.sources.store.timeline import Timeline, timeline
 from gensweep.analysis.sources.store.versions import find_versions
 from gensweep.analysis.wording import counted, first_few, first_line
 from gensweep.format.columns import CIRCUMSTANCES, OUTCOMES
-from gensweep.format.layout import table_file
 from gensweep.format.settings import SEEDS
 
 
-def read_store(store: Location, all_runs: bool) -> Source:
-    manifest = read_manifest(store)
+def read_stores(stores: Sequence[Location], all_runs: bool) -> Source:
+    contents = read_contents(stores, all_runs)
+    manifest = contents.records.manifest
     # An axis with no effect on a group lists one run several times, and it must count once.
     listed = list({(run["group"], run["run_id"]): run for run in manifest["runs"]}.values())
     planned: dict[str, list[str]] = {}
     for run in manifest["runs"]:
         planned[run["run_id"]] = _distinct([*planned.get(run["run_id"], []), *run["measures"]])
 
-    finished = runs_in(store, "runs")
-    covered = sorted(finished if all_runs else finished & planned.keys())
-    damaged: dict[str, list[str]] = {}
-    found, damaged["runs"] = read_rows(store, "runs", covered)
-    results = {run_id: rows[0] for run_id, rows in found.items()}
-    taken, damaged["measures"] = read_rows(store, "measures", results.keys())
-    curves, damaged["curves"] = read_curves(store, results.keys())
-    snapshots, damaged["snapshots"] = read_snapshot_rows(store, "snapshots", results)
-    taken_early, damaged["snapshot_measures"] = read_snapshot_rows(store, "snapshot_measures", results)
-    progress = read_progress(store, [run_id for run_id in planned if run_id not in finished])
-    outcomes = {**results, **progress, **{run_id: {"state": "unreadable"} for run_id in damaged["runs"]}}
+    finished, results, progress = contents.finished, contents.results, contents.progress
+    taken, snapshots, taken_early = (contents.rows[name] for name in ("measures", "snapshots", "snapshot_measures"))
+    outcomes = {**results, **progress, **{run_id: {"state": "unreadable"} for run_id in contents.unreadable_runs}}
 
     earlier = [result for run_id, result in results.items() if run_id not in planned]
     values = {run_id: [*taken_early.get(run_id, []), *taken.get(run_id, [])] for run_id in results}
-    newest = find_versions(results, values, read_named(store))
+    newest = find_versions(results, values, contents.records.named)
     columns = MeasureColumns(chain(*taken.values(), *taken_early.values()), chain(*planned.values()), newest)
     measures = list(columns.settings)
     cells = {run_id: columns.cells(rows) for run_id, rows in taken.items()}
@@ -65,38 +48,38 @@ def read_store(store: Location, all_runs: bool) -> Source:
     seeds = seed_columns(named)
     declared = {group: [setting_column(name, measures) for name in names] for group, names in manifest["axes"].items()}
     trained = {run_id: rows for run_id, rows in taken.items() if results[run_id]["state"] != "diverged"}
-    unreadable = [table_file(data_set, run_id) for data_set, run_ids in damaged.items() for run_id in run_ids]
     return Source(
         runs=_table(listed + earlier, outcomes, measures, cells, in_time),
         axes=_axes(declared, listed, earlier, seeds),
         measures=columns.scored,
-        heading=_heading(store, manifest["name"], len(planned), len(earlier), is_imported),
+        heading=_heading(stores, manifest["name"], len(planned), len(earlier), is_imported),
         notes=[
+            *contents.notes,
             *_coverage(len(listed) - len(planned), len(earlier if all_runs else finished - planned.keys()), all_runs),
-            *_unreadable(unreadable, is_imported),
+            *_unreadable(contents.unreadable_files, is_imported),
             *_failures("Failed", progress),
             *remarks(results),
             *_hints(measures, named, seeds, is_imported),
             *newest.notes,
             *missing_values(trained, manifest["runs"], columns),
             *in_time.notes,
-            *_failures("The last try at measuring failed", read_progress(store, results.keys())),
+            *_failures("The last try at measuring failed", contents.measuring),
         ],
         is_store=True,
-        provenance=_provenance(store, manifest, list(results.values())),
-        curves=curves,
+        provenance=_provenance(stores, manifest, list(results.values())),
+        curves=contents.curves,
         noise_curves=noise_curves(taken, columns),
         measure_settings=columns.settings,
-        traits=columns.traits(read_traits(store)),
+        traits=columns.traits(contents.records.traits),
         complete=complete_columns(trained, columns),
         settings=[name for name in named if name not in seeds],
         seeds=seeds,
     )
 
 
-def _provenance(store: Location, manifest: Record, results: list[Record]) -> dict[str, str]:
+def _provenance(stores: Sequence[Location], manifest: Record, results: list[Record]) -> dict[str, str]:
     facts = {
-        "source": [str(store)],
+        "source": list(map(str, stores)),
         "sweep": [str(manifest["name"])],
         "fingerprints": [f"{dataset} {digest}" for dataset, digest in manifest["fingerprints"].items()],
         "devices": [str(result["device"]) for result in results if result.get("device")],
@@ -158,13 +141,14 @@ def _varying(runs: list[Record]) -> dict[str, list[str]]:
     }
 
 
-def _heading(store: Location, sweep: str, planned: int, earlier: int, is_imported: bool) -> str:
+def _heading(stores: Sequence[Location], sweep: str, planned: int, earlier: int, is_imported: bool) -> str:
+    store = f"{'Store' if len(stores) == 1 else 'Stores'} {', '.join(map(str, stores))}"
     if is_imported:
-        return f"Store {store}: {counted(planned + earlier, 'imported network')}."
+        return f"{store}: {counted(planned + earlier, 'imported network')}."
     launched = f"sweep {sweep!r}, as last launched"
     if earlier:
-        return f"Store {store}: {planned + earlier:,} runs, {planned:,} of {launched}, and {earlier:,} of earlier ones."
-    return f"Store {store}: the {counted(planned, 'run')} of {launched}."
+        return f"{store}: {planned + earlier:,} runs, {planned:,} of {launched}, and {earlier:,} of earlier ones."
+    return f"{store}: the {counted(planned, 'run')} of {launched}."
 
 
 def _hints(measures: list[str], settings: list[str], seeds: list[str], is_imported: bool) -> Iterable[str]:
