@@ -18,7 +18,7 @@ from gensweep.worker.store.store import Damaged, parse_object, parse_rows
 Files = Iterator[tuple[str, bytes]]
 _DATA_SETS = (*layout.SNAPSHOT_SCHEMAS, *layout.SCHEMAS)
 _WANTED = re.compile(
-    rf"{layout.MANIFEST}|{layout.TRAITS}|{layout.VERSIONS}|({'|'.join(_DATA_SETS)})/\w+\.parquet"
+    rf"{layout.MANIFEST}|{layout.DIGESTS}|{layout.TRAITS}|{layout.VERSIONS}|({'|'.join(_DATA_SETS)})/\w+\.parquet"
     rf"|{layout.ATTEMPTS}/\w+/{layout.ATTEMPT_NAME}\.{layout.STATUS}"
 )
 
@@ -29,7 +29,7 @@ def analysis_files(location: str) -> Files:
     require_manifest(store)
     finished = list(store.entries("runs"))
     present = {data_set: set(store.entries(data_set)) for data_set in _DATA_SETS}
-    paths = [layout.MANIFEST, layout.TRAITS, layout.VERSIONS]
+    paths = [layout.MANIFEST, layout.DIGESTS, layout.TRAITS, layout.VERSIONS]
     paths += [f"{data_set}/{name}" for name in finished for data_set in _DATA_SETS if name in present[data_set]]
     paths += [f"{layout.ATTEMPTS}/{path}" for path in store.entries(layout.ATTEMPTS, recursive=True)]
     paths = list(filter(_WANTED.fullmatch, paths))

@@ -86,6 +86,12 @@ def test_a_result_counts_wherever_it_lies_and_a_damaged_one_gives_way(a, b, capl
     assert load(a, b, all_runs=True).gap.dropna().tolist() == [0.1, 0.2, 0.4]
 
 
+def test_a_result_of_an_earlier_sweep_gives_way_to_one_of_a_last_sweep(a, b):
+    a.add(1, 0.1, 1.0, listed=False, lr=1)
+    b.add(1, 0.2, 2.0, lr=1)
+    assert load(a, b)[["gap", "sotl"]].values.tolist() == [[0.2, 2]]
+
+
 def test_a_measure_that_the_first_store_dropped_does_not_come_back(a, b):
     for store in (a, b):
         store.add(1, 0.1, 1.0, lr=1)
@@ -113,7 +119,7 @@ def test_a_setting_in_which_the_stores_differ_becomes_an_axis(a, b, first, secon
         store.add(number, 0.1, 1.0, lr=number + 1, **settings)
     found = read(a, b)
     assert found.axes == {"control": ["lr", *added]}
-    assert any("were no axes" in note for note in found.notes) == bool(added)
+    assert any("were not axes" in note for note in found.notes) == bool(added)
 
 
 @pytest.mark.parametrize(("init", "added"), [("torch", []), ("he", ["init"])])
@@ -123,7 +129,8 @@ def test_a_setting_that_goes_with_an_axis_becomes_none_unless_the_stores_disagre
     a.add(2, 0.1, 1.0, model="vgg", init="he", lr=1)
     for lr in (1, 2):
         b.add(2 + lr, 0.1, 1.0, model="mlp", init=init, lr=lr, seed=1)
-    assert read(a, b).axes == {"control": ["model", "lr", *added]}
+    found = read(a, b)
+    assert found.axes == {"control": ["model", "lr", *added]} and "and are now: model, lr" in found.notes[0]
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,9 @@ import pytest
 
 from tests.orchestrator.lab import Lab, results
 from tests.orchestrator.ray_cluster import cluster_for
+from tests.orchestrator.two_stores import here, two_trained, typed
+
+__all__ = ["here", "two_trained", "typed"]  # fixtures
 
 
 @pytest.fixture

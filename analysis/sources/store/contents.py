@@ -27,7 +27,7 @@ from gensweep.format.layout import table_file
 _FURTHEST_FIRST = ("running", "failed", "pending")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Contents:
     records: Records
     finished: set[str]  # the runs that have a file in `runs`, whether it was read or not
@@ -86,19 +86,18 @@ def _read_one(store: Location, records: Records, listed: Collection[str], all_ru
 
 def _join(parts: list[Contents], records: Records, notes: list[str]) -> Contents:
     finished = set().union(*(part.finished for part in parts))
-    losses = [part.curves.groupby("run_id")["loss"].agg(list).to_dict() for part in parts]
+    losses = {part.records: part.curves.groupby("run_id")["loss"].agg(list).to_dict() for part in parts}
     results, measuring, overlap = {}, {}, Overlap()
     rows: dict[str, dict[str, list[Record]]] = {data_set: {} for data_set in JOINED_ROW_BY_ROW}
-    curve_from = {}  # the number of a store, by run
+    part_of, curve_from = {part.records: part for part in parts}, {}
     for run_id in sorted(set().union(*(part.results for part in parts))):
-        numbers = [number for number, part in enumerate(parts) if run_id in part.results]
-        copies = [_copy(parts[number], run_id, losses[number].get(run_id, [])) for number in numbers]
-        joined = join_result(copies)
+        holders = (part for part in parts if run_id in part.results)
+        joined = join_result([_copy(part, run_id, losses[part.records].get(run_id, [])) for part in holders])
         overlap.add(joined)
-        results[run_id], measuring[run_id] = joined.row, parts[numbers[0]].measuring[run_id]
+        results[run_id], measuring[run_id] = joined.row, part_of[joined.kept[0].store].measuring[run_id]
         for data_set, found in joined.rows.items():
             rows[data_set][run_id] = found
-        curve_from[run_id] = numbers[copies.index(next((each for each in joined.kept if each.losses), copies[0]))]
+        curve_from[run_id] = next((parts.index(part_of[each.store]) for each in joined.kept if each.losses), None)
     curves = [part.curves[part.curves["run_id"].map(curve_from) == number] for number, part in enumerate(parts)]
     return Contents(
         records,

@@ -2,8 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import permutations
-from typing import Any, NamedTuple
+from typing import Any
 
 from gensweep.errors import InputError
 from gensweep.format.joining.axes import added_axes
@@ -13,7 +15,8 @@ Row = dict[str, Any]
 _APART = "keep these stores apart"
 
 
-class Records(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Records:
     """What a store says of itself."""
 
     store: str  # its name in messages
@@ -22,6 +25,11 @@ class Records(NamedTuple):
     traits: Row  # by digest
     named: dict[str, dict[str, int]]  # for each of the user's measures, the turn at which each digest was last named
     removed: list[str]  # the measures ever dropped or redone
+
+    @cached_property
+    def listed(self) -> set[str]:
+        """The runs of its last sweep."""
+        return {run["run_id"] for run in self.manifest["runs"]}
 
 
 def join_records(stores: Sequence[Records]) -> tuple[Records, list[str]]:
@@ -147,13 +155,15 @@ def _join_axes(manifests: Sequence[Row]) -> tuple[dict[str, list[str]], list[str
     axes, notes = {}, []
     for group, by_store in parts.items():
         axes[group] = list(dict.fromkeys(axis for each in manifests for axis in each["axes"].get(group, [])))
-        if len(by_store) > 1 and (
-            added := added_axes(list(by_store.values()), axes[group], bool(manifests[0].get("imported")))
-        ):
-            axes[group] += added
+        if len(by_store) == 1:
+            continue
+        axes[group] += added_axes(list(by_store.values()), axes[group], bool(manifests[0].get("imported")))
+        settings = {name for part in by_store.values() for run in part for name in run}
+        common = settings.intersection(*(manifests[number]["axes"].get(group, []) for number in by_store))
+        if new := [axis for axis in axes[group] if axis in settings - common]:
             notes.append(
-                f"Group {group!r} is in several stores, and is scored as one. Its runs there differ in settings that "
-                f"were no axes, and now are: {', '.join(added)}."
+                f"Group {group!r} is in several stores, and is scored as one. Settings that were not axes in all of "
+                f"them, and are now: {', '.join(new)}."
             )
     return axes, notes
 

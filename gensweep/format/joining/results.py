@@ -20,6 +20,8 @@ class Copy(NamedTuple):
     row: Row  # in `runs`
     losses: Sequence[float]  # empty if it has no curve that can be read
     rows: Mapping[str, list[Row]]  # in those of JOINED_ROW_BY_ROW that can be read
+    is_merged_into: bool = False  # it is the destination's own
+    is_only_sealed: bool = False  # its file in `runs` is lost, so no report sees it
 
 
 class Joined(NamedTuple):
@@ -32,6 +34,7 @@ class Joined(NamedTuple):
 
 def join_result(copies: Sequence[Copy]) -> Joined:
     """The first copy stands. Others of the same training add what it lacks, and a value takes the place of a null."""
+    copies = sorted(copies, key=_precedence)
     kept = [copies[0]]
     left_out: list[Copy] = []
     for copy in copies[1:]:
@@ -46,6 +49,11 @@ def join_result(copies: Sequence[Copy]) -> Joined:
         row["measure_seconds"] = math.fsum(value.get("seconds") or 0 for value in rows["measures"])
         row["note"] = "\n".join(notes) or None
     return Joined(row, rows, kept, left_out, disputed)
+
+
+def _precedence(copy: Copy) -> tuple[bool, ...]:
+    """A merge replaces no result. An earlier sweep's gives way to a last sweep's, as it may have lost its weights."""
+    return not copy.is_merged_into, copy.is_only_sealed, copy.row["run_id"] not in copy.store.listed
 
 
 def _is_same_training(one: Copy, other: Copy) -> bool:
@@ -114,7 +122,7 @@ class Overlap:
         self._retrained: dict[tuple[str, str], list[str]] = defaultdict(list)  # by the store kept and the one left out
 
     def add(self, joined: Joined) -> None:
-        self._same += len(joined.kept) > 1
+        self._same += sum(not copy.is_merged_into for copy in joined.kept) > 1
         self._disputed |= joined.disputed
         for copy in joined.left_out:
             self._retrained[joined.kept[0].store.store, copy.store.store].append(joined.row["run_id"])
