@@ -23,6 +23,8 @@ def pytest_ignore_collect(collection_path, config):
     """`-m gpu` must work where torch is, but Ray and the other libraries that these folders import are not."""
     if config.option.markexpr == "gpu" and collection_path in WITHOUT_GPU_TESTS:
         return True
+    if collection_path == Path(__file__).parent / "slurm" and "GENSWEEP_TEST_SLURM" not in os.environ:
+        return True  # scripts/test_slurm.sh makes the namespaces that these need
     return None
 
 

@@ -29,3 +29,6 @@ Address = Annotated[
 ClusterFile = Annotated[
     Path | None, typer.Option("--cluster", metavar="FILE", help="Go through the head of this cluster file's cluster.")
 ]
+Slurm = Annotated[
+    bool, typer.Option("--slurm", help="In a Slurm job: use what it was given, and requeue it until all is done.")
+]

@@ -1,6 +1,7 @@
 """The commands that measure networks which are trained already."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Annotated, Any
 
 import typer
@@ -17,9 +18,11 @@ from gensweep.orchestrator.cli.flags import (
     Only,
     Patience,
     RunsPerGpu,
+    Slurm,
     StoreName,
 )
 from gensweep.orchestrator.cluster.records import find_cluster
+from gensweep.orchestrator.slurm.allocation import keep_to_allocation
 from gensweep.worker.config import Options
 
 
@@ -52,6 +55,7 @@ def measure(
     address: Address = None,
     cluster_file: ClusterFile = None,
     mps: Mps = False,
+    slurm: Slurm = False,
 ) -> None:
     """Add measures to finished runs, from their saved weights, then write the report. Run it again to resume."""
     if no_ray and (address or cluster_file or device != "auto" or runs_per_gpu > 1 or mps):
@@ -60,13 +64,18 @@ def measure(
         )
     if drop and (redo or changes):
         raise InputError("--drop goes without --redo and --set; for one setting or version, name its column.")
-    cluster = None if no_ray else find_cluster(address, cluster_file)
+    if slurm and (drop or redo):
+        raise InputError("A requeued job would remove the values again; use --drop first, then --slurm without it.")
+    if slurm:
+        keep_to_allocation(address, cluster_file)
+    cluster = None if no_ray or slurm else find_cluster(address, cluster_file)
     from gensweep.orchestrator.commands import remote
     from gensweep.orchestrator.commands.drop import drop_measures, make_drop_job
     from gensweep.orchestrator.commands.dry_run import show_plan
     from gensweep.orchestrator.commands.launch import launch_here
     from gensweep.orchestrator.commands.measure import make_measure_job, with_finished_runs
     from gensweep.orchestrator.commands.redo import make_room
+    from gensweep.orchestrator.commands.slurm import launch_in_slurm, requeued_until_done
     from gensweep.orchestrator.commands.train import train_here
 
     flags: dict[str, Any] = {"patience": patience, "device": device, "runs_per_gpu": runs_per_gpu, "mps": mps}
@@ -84,6 +93,8 @@ def measure(
     job = make_room(job, dry_run) if redo else with_finished_runs(job)
     if dry_run:
         raise typer.Exit(show_plan(job, "table"))
+    if slurm:
+        raise typer.Exit(requeued_until_done(job, partial(train_here, job)) if no_ray else launch_in_slurm(job))
     raise typer.Exit(train_here(job) if no_ray else launch_here(job, cluster))
 
 

@@ -3,7 +3,8 @@
 import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, Literal
+from functools import partial
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -23,10 +24,12 @@ from gensweep.orchestrator.cli.flags import (
     Patience,
     Probe,
     RunsPerGpu,
+    Slurm,
     StoreFlag,
     SweepName,
 )
 from gensweep.orchestrator.cluster.records import find_cluster
+from gensweep.orchestrator.slurm.allocation import keep_to_allocation
 from gensweep.worker.config import Options
 
 
@@ -47,12 +50,17 @@ def launch(
     address: Address = None,
     cluster_file: ClusterFile = None,
     mps: Mps = False,
+    slurm: Slurm = False,
 ) -> None:
     """Train what is missing through Ray Tune, then write the report. Run it again to resume, or to attach."""
-    output, cluster = _plan_output(dry_run, json, probe), find_cluster(address, cluster_file)
+    output = _plan_output(dry_run, json, probe)
+    if slurm:
+        keep_to_allocation(address, cluster_file)
+    cluster = None if slurm else find_cluster(address, cluster_file)
     with _importing_torch():
         from gensweep.orchestrator.commands.dry_run import show_plan
         from gensweep.orchestrator.commands.launch import launch_here
+        from gensweep.orchestrator.commands.slurm import launch_in_slurm
         from gensweep.orchestrator.jobs.job import for_store, make_job
 
     flags: dict[str, Any] = {"checkpoint_every": checkpoint_every, "patience": patience, "allow_cpu": allow_cpu}
@@ -63,7 +71,9 @@ def launch(
 
         raise typer.Exit(remote.send(job, cluster, output))
     job = for_store(job)
-    raise typer.Exit(show_plan(job, output) if output else launch_here(job, cluster))
+    if output:
+        raise typer.Exit(show_plan(job, output))
+    raise typer.Exit(launch_in_slurm(job) if slurm else launch_here(job, cluster))
 
 
 def train(
@@ -78,17 +88,30 @@ def train(
     allow_cpu: AllowCpu = False,
     checkpoint_every: CheckpointEvery = Options.checkpoint_every,
     patience: Patience = Options.patience,
+    shard: Annotated[
+        str | None,
+        typer.Option(metavar="I/N", help="Only this part of the runs, from 0. Others may run beside it."),
+    ] = None,
+    slurm: Slurm = False,
 ) -> None:
     """As `launch`, but one run after another in this process, with no Ray."""
     output = _plan_output(dry_run, json, probe)
+    if slurm:
+        keep_to_allocation()
     with _importing_torch():
         from gensweep.orchestrator.commands.dry_run import show_plan
+        from gensweep.orchestrator.commands.slurm import requeued_until_done
         from gensweep.orchestrator.commands.train import train_here
         from gensweep.orchestrator.jobs.job import for_store, make_job
+        from gensweep.orchestrator.jobs.shards import parse_shard, shard_of
 
+    part = None if shard is None else parse_shard(shard)
     flags: dict[str, Any] = {"checkpoint_every": checkpoint_every, "patience": patience, "allow_cpu": allow_cpu}
     job = for_store(make_job(sweep, store, changes or [], only or [], data=data, **flags))
-    raise typer.Exit(show_plan(job, output) if output else train_here(job))
+    own, command = shard_of(job, part) if part else job, partial(train_here, job, part)
+    if output:
+        raise typer.Exit(show_plan(own, output))
+    raise typer.Exit(requeued_until_done(own, command) if slurm else command())
 
 
 def receive() -> None:

@@ -24,6 +24,12 @@ Config = dict[str, Any]
 class Cluster:
     address: str | None = None  # of its Ray, if this machine is part of it; otherwise its head is reached by SSH
     config: Config = field(default_factory=dict)  # its cluster file, if `ray up` started it
+    is_slurms: bool = False  # started by this command, across its Slurm job
+
+    @property
+    def is_foreign(self) -> bool:
+        """Started by other means, such as KubeRay, so nothing tells what its autoscaler can bring, or if it has one."""
+        return not (self.config or self.is_slurms)
 
     def store_for(self, sweep: str) -> str | None:
         if not (folder := self.config.get("provider", {}).get("store")):

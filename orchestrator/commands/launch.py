@@ -41,11 +41,12 @@ def launch_here(job: Job, cluster: Cluster | None, users_code: dict[str, str] | 
         plan.fetch_images(console.print, for_cluster=False)
         check_fingerprints(job.store, plan.recorded, fingerprints_here(plan.datasets, job.options))
     console.print(opening_lines(plan))
-    if cluster:
+    outlives_terminal = bool(cluster and not cluster.is_slurms)
+    if outlives_terminal:
         console.print("Ctrl-C stops the sweep. Closing the terminal leaves it running, and this command attaches.")
     job.store.create()
     driver = start_driver(replace(job, cluster=cluster, terminal_width=console.width, is_terminal=console.is_terminal))
-    return follow_own(plan, driver, outlives_terminal=bool(cluster))
+    return follow_own(plan, driver, outlives_terminal)
 
 
 def require_same_code(users_code: dict[str, str]) -> None:

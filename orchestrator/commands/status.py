@@ -11,7 +11,7 @@ from rich.table import Table
 from gensweep.format.states import IMPORTED, TRAINED
 from gensweep.orchestrator.view.wording import counted, label, plain_console, progress, tally
 from gensweep.worker.store import Store
-from gensweep.worker.store.lease import holder
+from gensweep.worker.store.lease import REPORTING, Lease, holders
 from gensweep.worker.store.listed import lacking_of
 from gensweep.worker.store.manifest import require_manifest
 from gensweep.worker.store.store import Row
@@ -27,11 +27,12 @@ def show_status(location: str, as_json: bool) -> None:
     if as_json:
         print(json.dumps([_row(run, states[run["run_id"]]) for run in manifest["runs"]], indent=1))
         return
-    console, lease, is_imported = plain_console(), holder(store), bool(manifest.get("imported"))
+    console, leases, is_imported = plain_console(), holders(store), bool(manifest.get("imported"))
     without_measures, without_snapshots = _incomplete(manifest["runs"], states)
     headline = _headline(list(states.values()), len(without_measures | without_snapshots))
     console.print(f"{manifest['name']}: {headline}. Store: {store.location}")
-    console.print(f"Process {lease.pid} on {lease.host} is launching it." if lease else "No launch is under way.")
+    by_shard = sorted(leases, key=lambda lease: (len(lease.shard), lease.shard))
+    console.print("\n".join(map(_doing, by_shard)) or "No launch is under way.")
     results = (IMPORTED, "diverged") if is_imported else TRAINED
     console.print(_table(manifest["runs"], states, (*results, *UNFINISHED)), soft_wrap=False)
     for run in manifest["runs"]:
@@ -39,13 +40,18 @@ def show_status(location: str, as_json: bool) -> None:
             console.print(line)
     for what, run_ids in {"Measures": without_measures, "Snapshots": without_snapshots}.items():
         if run_ids:
-            remedy = "" if lease else ", and launching again adds them"
+            remedy = "" if leases else ", and launching again adds them"
             console.print(f"{what} are missing for {counted(len(run_ids), 'trained run')}; --json names them{remedy}.")
     if lost := sum(state.lacks_weights for state in states.values()):
         remedy = "importing again brings them back" if is_imported else "a launch makes them by training again"
         console.print(f"The weights of {counted(lost, 'run')} are not here; {remedy}.")
     if any(state.has_failed for state in states.values()):
         console.print("--json has the tracebacks. The command that failed tries these runs again.")
+
+
+def _doing(lease: Lease) -> str:
+    doing = {"": "launching it", REPORTING: "writing the report"}.get(lease.shard, f"training shard {lease.shard}")
+    return f"Process {lease.pid} on {lease.host} is {doing}."
 
 
 def _incomplete(runs: list[Row], states: dict[str, RunState]) -> tuple[set[str], set[str]]:

@@ -26,7 +26,8 @@ def interrupt_on_signals() -> None:
 def opening_lines(plan: Plan) -> str:
     job, missing = plan.job, len(plan.missing)
     done = f"{len(job.runs) - missing:,} done, {missing:,} to go"
-    lines = [f"{job.sweep.name}: {counted(len(job.runs), 'run')}, {done}. Store: {job.store.location}"]
+    name = f"{job.sweep.name}, shard {job.shard}" if job.shard else job.sweep.name
+    lines = [f"{name}: {counted(len(job.runs), 'run')}, {done}. Store: {job.store.location}"]
     if job.options.may_train and (lost := sum(state.lacks_weights for state in plan.states.values())):
         lines.append(f"The weights of {counted(lost, 'finished run')} are gone, and are made anew by training again.")
     return "\n".join([*lines, *_reuse(plan)])
@@ -59,7 +60,7 @@ def print_summary(progress: Progress, console: Console, interrupted: bool, repor
         console.print(f"Stopped with {done}. To resume:\n  {progress.job.command}")
         return INTERRUPTED
     console.print("\n".join(_failures(progress)) if unfinished else f"{done}.")
-    if progress.job.options.may_train and not unfinished:
+    if progress.job.options.may_train and not unfinished and not progress.job.shard:
         for line in offer_more_epochs(progress.job, progress.states):
             console.print(line)
     if report_error:

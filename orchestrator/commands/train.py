@@ -9,10 +9,12 @@ from functools import partial
 from gensweep.analysis.errors import AnalysisError
 from gensweep.analysis.reporting import write_report
 from gensweep.errors import InputError, StoreError
+from gensweep.orchestrator.commands.shards import check_images, free_runs, report_if_last
 from gensweep.orchestrator.commands.summary import interrupt_on_signals, opening_lines, print_summary
 from gensweep.orchestrator.jobs.early_stop import EarlyStop
 from gensweep.orchestrator.jobs.job import Job
 from gensweep.orchestrator.jobs.plan import Plan, fingerprints_here, make_plan
+from gensweep.orchestrator.jobs.shards import Shard, shard_of
 from gensweep.orchestrator.view.live import LiveView
 from gensweep.orchestrator.view.progress import Progress
 from gensweep.orchestrator.view.wording import plain_console
@@ -25,7 +27,8 @@ from gensweep.worker.store.lease import hold, stop_requested
 from gensweep.worker.store.manifest import check_fingerprints
 
 
-def train_here(job: Job) -> int:
+def train_here(whole: Job, shard: Shard | None = None) -> int:
+    job = shard_of(whole, shard) if shard else whole
     job.store.require_bucket()
     plan = make_plan(job)
     if plan.missing:
@@ -41,7 +44,9 @@ def train_here(job: Job) -> int:
     progress, report_error = Progress(plan), ""
     interrupt_on_signals()
     job.store.create()
-    with hold(job.store, job.options.launch):
+    with hold(job.store, job.options.launch, job.shard, fingerprints):
+        if shard:
+            retry(partial(check_images, job.store, fingerprints), job.options.patience)
         options = plan.begin(fingerprints)
         try:
             with _shown(LiveView(progress, console)):
@@ -49,8 +54,12 @@ def train_here(job: Job) -> int:
         except KeyboardInterrupt:
             interrupted = True
         if not interrupted:
+            report = partial(write_report, job.store.location, None, plain_console(soft_wrap=False))
             try:
-                write_report(job.store.location, None, plain_console(soft_wrap=False))
+                if shard:
+                    report_if_last(whole, report, console.print)
+                else:
+                    report()
             except AnalysisError as error:
                 report_error = str(error)
     return print_summary(progress, console, interrupted, report_error)
@@ -59,13 +68,12 @@ def train_here(job: Job) -> int:
 def _train_all(plan: Plan, options: Options) -> bool:
     """Whether it was asked to stop."""
     early_stop = EarlyStop(options)
-    for run in plan.missing:
+    was_stopped = partial(retry, partial(stop_requested, plan.job.store, options.launch), options.patience)
+    for run in free_runs(plan) if plan.job.shard else plan.missing:
         _train_one(run, options)
-        if retry(partial(stop_requested, plan.job.store, options.launch), options.patience):
-            return True
-        if retry(partial(early_stop.is_due_after, run.run_id), options.patience):
+        if was_stopped() or retry(partial(early_stop.is_due_after, run.run_id), options.patience):
             break
-    return False
+    return was_stopped()
 
 
 def _train_one(run: Run, options: Options) -> None:

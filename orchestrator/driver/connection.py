@@ -1,6 +1,7 @@
 """Reach a cluster's Ray, or start one that keeps to this machine."""
 
 import logging
+import os
 import socket
 from contextlib import AbstractContextManager
 from unittest.mock import patch
@@ -8,6 +9,7 @@ from unittest.mock import patch
 import ray
 
 from gensweep.errors import InputError
+from gensweep.orchestrator.cluster.own_ray import OBJECT_STORE_BYTES, usable_cores
 from gensweep.orchestrator.cluster.records import OR_HERE
 
 
@@ -20,7 +22,8 @@ def connect(address: str | None) -> str:
         ray.init(
             "local",
             include_dashboard=False,
-            object_store_memory=200 << 20,  # only configs pass through it
+            num_cpus=None if usable_cores() == os.cpu_count() else usable_cores(),  # None heeds a container's quota
+            object_store_memory=OBJECT_STORE_BYTES,
             log_to_driver=False,
             logging_level=logging.WARNING,
         )

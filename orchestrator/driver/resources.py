@@ -29,6 +29,7 @@ def share_of(options: Options) -> float:
 class Resources:
     def __init__(self, cluster: Cluster | None, say: Callable[[str], None]) -> None:
         self.say, self.autoscaler = say, Autoscaler(cluster.config if cluster else {})
+        self._is_foreign = bool(cluster and cluster.is_foreign)
         self._its_log = f"its log is {self.autoscaler.log} on the head"
         self._known: dict[str, Node] | None = None
         self._waiting_for: str | None = None
@@ -41,6 +42,15 @@ class Resources:
             time.sleep(1)
         self._waiting_for = None
         device = wanted.upper() if wanted != "auto" else "GPU" if self._may_get("GPU") else "CPU"
+        if self._is_foreign and wanted != "auto":  # the trials' demand is what makes its autoscaler bring a node
+            return device
+        if self._is_foreign and not self._may_get(device):
+            raise InputError(
+                "No node of this Ray has a GPU or a core to offer. If its autoscaler can bring one, say which with "
+                "--device gpu or --device cpu, and the launch waits for it."
+            )
+        if self._is_foreign and device == "CPU":
+            self.say("No node has a GPU now. If this Ray's autoscaler can bring one, --device gpu waits for it.")
         if not (self._may_get(device) or (device == "CPU" and self.autoscaler.exists)):
             raise InputError(
                 f"Each run needs a {UNITS[device]}, and no node has one or can be started with one; add such a node"
@@ -74,6 +84,8 @@ class Resources:
             self._wait_for("a fit node: all are set aside. If none comes within --patience, the launch ends")
         elif not nodes and self.autoscaler.exists:
             self._wait_for(f"the autoscaler to start a node with a {unit}; {self._its_log}")
+        elif not nodes and self._is_foreign:
+            self._wait_for(f"a node with a {unit}: if this Ray has an autoscaler, `ray status` shows what it is doing")
         elif not nodes:
             self._wait_for(f"a node with a {unit} to join: there is none left")
         elif Placement.placed():

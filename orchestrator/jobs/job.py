@@ -34,6 +34,7 @@ class Job:
     # For `measure`, these two are empty until they are read from the store.
     sweep: Sweep = field(default_factory=lambda: Sweep("", {}, ()))
     selected: tuple[ImportedRun | Run, ...] = ()
+    shard: str = ""  # as I/N, if `selected` is only that part of what was asked for
     measures: tuple[MeasureRequest, ...] = ()  # that `measure` adds
     measure_at: tuple[Snapshot, ...] = (FINAL,)  # its --at, in which `snapshots` is not spelt out yet
     redo: bool = False  # for this and `drop`, an empty `measure_at` is every time at which there is a value

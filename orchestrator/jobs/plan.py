@@ -120,7 +120,7 @@ class Plan:
                 Attempt(store, run_id, self.job.options.launch).write_status(state="done")
         if self.job.options.may_train:
             store.delete_checkpoints(complete)
-        for pattern in layout.WRITTEN:
+        for pattern in () if self.job.shard else layout.WRITTEN:  # another shard may be writing
             store.delete_drafts(pattern)
 
 

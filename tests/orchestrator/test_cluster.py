@@ -30,7 +30,7 @@ no_gpu = pytest.mark.skipif(torch.cuda.is_available(), reason="its GPUs are pret
 @no_gpu
 def test_each_gpu_has_one_trial_that_sees_only_it_and_long_runs_start_first(lab, cluster):
     words = ["launch", "tiny.yaml", "--set", "lr=0.01", "--set", "width=[1,2,3,4]"]
-    assert "no node has one" in lab.run(*words, "--device", "gpu", status=2)
+    assert "say which with --device gpu" in lab.run(*words, status=2)
 
     broken = cluster.add_node(num_cpus=1, num_gpus=1)
     error = lab.run(*words, status=2).splitlines()[-1]

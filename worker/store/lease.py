@@ -1,4 +1,7 @@
-"""One launch at a time on a store. A lease only spares work: attempts keep results whole even without it."""
+"""One launch at a time on a store, or any number of shards.
+
+A lease only spares work: attempts keep results whole even without it.
+"""
 
 import os
 import random
@@ -6,9 +9,9 @@ import secrets
 import socket
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 
 import psutil
 
@@ -18,6 +21,7 @@ from gensweep.worker.store.store import Damaged, Store, parse_object
 
 RENEWAL_SECONDS, EXPIRY_SECONDS = 5, 60
 NOT_STOPPED = b"Emptying this file stops the launch.\n"
+REPORTING = "report"  # in place of I/N, for the one shard at a time that may write the report
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,11 @@ class Lease:
     pid: int
     started: float  # of the process, since ids are reused
     updated: float
+    shard: str = ""
+    fingerprints: dict[str, str] = field(default_factory=dict)  # of a shard's images, for others that start with it
+
+    def excludes(self, other: "Lease") -> bool:
+        return not (self.shard and other.shard) or self.shard == other.shard == REPORTING
 
     @property
     def is_here(self) -> bool:
@@ -66,7 +75,11 @@ def leases(store: Store) -> list[Lease]:
 
 
 def holder(store: Store) -> Lease | None:
-    return next((lease for lease in leases(store) if lease.is_live), None)
+    return next(iter(holders(store)), None)
+
+
+def holders(store: Store) -> list[Lease]:
+    return [lease for lease in leases(store) if lease.is_live]
 
 
 def request_stop(store: Store, launch: str) -> None:
@@ -82,13 +95,17 @@ def stop_requested(store: Store, launch: str) -> bool:
 
 
 @contextmanager
-def hold(store: Store, launch: str) -> Iterator[None]:
+def hold(store: Store, launch: str, shard: str = "", fingerprints: Mapping[str, str] | None = None) -> Iterator[None]:
     """Hold the store for this process, or raise an InputError that says who has it."""
-    mine = Lease(launch, socket.gethostname(), _pid_namespace(), os.getpid(), psutil.Process().create_time(), 0)
+    process = (socket.gethostname(), _pid_namespace(), os.getpid(), psutil.Process().create_time())
+    mine = Lease(launch, *process, 0, shard, dict(fingerprints or {}))
     released = threading.Event()
 
     def write() -> None:
-        store.write_json(layout.lease_file(launch), asdict(replace(mine, updated=time.time())))
+        lease = asdict(replace(mine, updated=time.time()))
+        if not shard:  # the first release cannot read a lease that has these
+            del lease["shard"], lease["fingerprints"]
+        store.write_json(layout.lease_file(launch), lease)
 
     def renew() -> None:
         while not released.wait(RENEWAL_SECONDS):
@@ -100,7 +117,7 @@ def hold(store: Store, launch: str) -> Iterator[None]:
         store.write(layout.stop_file(launch), NOT_STOPPED)  # first: whoever sees the lease may look for it
         write()
         others = [lease for lease in leases(store) if lease.launch != launch]
-        if not (rival := next((lease for lease in others if lease.is_live), None)):
+        if not (rival := next((lease for lease in others if lease.excludes(mine) and lease.is_live), None)):
             break
         _release(store, launch)
         if not tries_left:
@@ -110,7 +127,8 @@ def hold(store: Store, launch: str) -> Iterator[None]:
     renewer.start()
     try:
         for lease in others:
-            _release(store, lease.launch)
+            if not lease.is_live:
+                _release(store, lease.launch)
         yield
     finally:
         released.set()
