@@ -14,6 +14,7 @@ DAMAGED_RECORD = "is damaged; launch or measure again, which writes it anew, or 
 ATTEMPTS, WEIGHTS, LEASES, DAMAGED, REPORT = "attempts", "weights", "leases", "damaged", "report"
 IMAGES, REPLACED = "images", "replaced"
 STATUS, CHECKPOINT, SEAL = "status.json", "checkpoint.pt", "result.json"
+LOSSES = "losses.json"  # an attempt's curve so far, for readers without torch; nothing resumes from it
 OPTIMIZER = "optimizer.ckpt"  # not .pt, since programs take each such file among the weights for a state dict
 MOMENTS = ("initial", "epoch1", "final")
 RUN_ID, ATTEMPT_NAME = r"[0-9a-f]{16}", r"\d{4,}-[0-9a-f]{8}"

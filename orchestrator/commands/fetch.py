@@ -19,7 +19,7 @@ Files = Iterator[tuple[str, bytes]]
 _DATA_SETS = (*layout.SNAPSHOT_SCHEMAS, *layout.SCHEMAS)
 _WANTED = re.compile(
     rf"{layout.MANIFEST}|{layout.DIGESTS}|{layout.TRAITS}|{layout.VERSIONS}|({'|'.join(_DATA_SETS)})/\w+\.parquet"
-    rf"|{layout.ATTEMPTS}/\w+/{layout.ATTEMPT_NAME}\.{layout.STATUS}"
+    rf"|{layout.ATTEMPTS}/\w+/{layout.ATTEMPT_NAME}\.({layout.STATUS}|{layout.LOSSES})"
 )
 
 

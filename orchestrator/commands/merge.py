@@ -194,7 +194,8 @@ def _cautions(tally: _Tally, parts: list[Part], manifest: Row) -> Iterator[str]:
         remedy = "importing again brings them back" if manifest.get("imported") else "a launch would train them again"
         yield (
             f"Warning: weights or a curve are missing for {counted(tally.to_train_again, 'finished run')}. They can be "
-            f"reported, but not measured, and {remedy}. If a source is a copy from `fetch`, merge its store too."
+            f"reported, but not measured, and {remedy}. Unless `clean` removed those files, a source may be a copy "
+            "from `fetch`; then merge its store too."
         )
     for part in parts:
         name = part.records.store

@@ -18,7 +18,10 @@ _WEIGHTS = re.compile(
     rf"{layout.WEIGHTS}/({layout.RUN_ID})/({layout.ATTEMPT_NAME})/"
     rf"((?:initial|final|epoch\d+)\.pt|{re.escape(layout.OPTIMIZER)}|course\.json)"
 )
-_CHECKPOINT = re.compile(rf"{layout.ATTEMPTS}/({layout.RUN_ID})/{layout.ATTEMPT_NAME}\.{re.escape(layout.CHECKPOINT)}")
+_CHECKPOINT = re.compile(  # with its losses, which would show epochs that are lost without it
+    rf"{layout.ATTEMPTS}/({layout.RUN_ID})/{layout.ATTEMPT_NAME}\."
+    rf"(?:{re.escape(layout.CHECKPOINT)}|{re.escape(layout.LOSSES)})"
+)
 _IMAGES = re.compile(rf"{layout.IMAGES}/\w+\.(npz|json)")
 _FOLDERS = (
     *(*layout.SCHEMAS, *layout.SNAPSHOT_SCHEMAS),

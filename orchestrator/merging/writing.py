@@ -32,6 +32,12 @@ class _Progress(NamedTuple):
     part: Part
     attempt: str
     status: Row
+    losses: Row  # empty in a store from before these were written
+
+    @property
+    def epoch(self) -> int:
+        """That of its checkpoint. The status only comes near it, since it also counts epochs that were not saved."""
+        return self.losses.get("saved") or self.status.get("epoch") or 0
 
 
 class RunMerger:
@@ -98,18 +104,22 @@ class RunMerger:
     def _merge_checkpoint(self) -> None:
         """The furthest of all. A run resumes from its latest attempt's, so it goes into a new attempt."""
         saved = [
-            _Progress(part, name, part.store.status(self.run_id, name))
+            self._progress(part, name)
             for part in self.parts
             for name, kinds in reversed(part.store.attempts(self.run_id).items())
             if layout.CHECKPOINT in kinds
         ]
-        for each in sorted(saved, key=lambda each: -(each.status.get("epoch") or 0)):
+        for each in sorted(saved, key=lambda each: -each.epoch):
             path = layout.attempt_file(self.run_id, each.attempt, layout.CHECKPOINT)
             if content := each.part.whole(path, checked_archive):
                 self._outcome.has_checkpoint = True
                 if not each.part.is_destination:
                     self._copy_checkpoint(each, content)
                 return
+
+    def _progress(self, part: Part, attempt: str) -> _Progress:
+        losses = part.whole(layout.attempt_file(self.run_id, attempt, layout.LOSSES), parse_object)
+        return _Progress(part, attempt, part.store.status(self.run_id, attempt), losses or {})
 
     def _copy_checkpoint(self, progress: _Progress, content: bytes) -> None:
         part, folder = progress.part, f"{layout.WEIGHTS}/{self.run_id}"
@@ -120,13 +130,13 @@ class RunMerger:
         earlier = self.destination.attempts(self.run_id)
         attempt = Attempt(self.destination, self.run_id, self._launch)
         attempt.write_checkpoint(content)
-        if losses := part.whole(layout.attempt_file(self.run_id, progress.attempt, "losses.json"), parse_object):
-            self.destination.write_json(layout.attempt_file(self.run_id, attempt.name, "losses.json"), losses)
+        if progress.losses:
+            self.destination.write_json(layout.attempt_file(self.run_id, attempt.name, layout.LOSSES), progress.losses)
         ending = {"state": "stopped", "error": None, "traceback": None} | _failure_in(part, self.run_id)
         attempt.write_status(**progress.status | ending | {"launch": self._launch})
         for name, kinds in earlier.items():
-            if layout.CHECKPOINT in kinds:
-                self.destination.delete(layout.attempt_file(self.run_id, name, layout.CHECKPOINT))
+            for kind in kinds & {layout.CHECKPOINT, layout.LOSSES}:
+                self.destination.delete(layout.attempt_file(self.run_id, name, kind))
 
     def _merge_failure(self) -> None:
         """So that `status` and the report still say why the run has no result."""

@@ -98,7 +98,7 @@ def test_after_all_flags_the_last_sweep_needs_no_training(here, lab, typed):
     store, kept = here / "a", run_with(here / "a", 0.01)
     launch_only(store, {})
     old = {path for path in files(store, "weights/*/*/*") if kept not in path}
-    old |= put(store, f"attempts/{'f' * 16}/{OTHER_ATTEMPT}.checkpoint.pt")
+    old |= put(store, *(f"attempts/{'f' * 16}/{OTHER_ATTEMPT}.{kind}" for kind in ("checkpoint.pt", "losses.json")))
     gone, said = removed_by(typed, store, "--old-sweeps")
     assert gone == old and "2 runs of earlier sweeps" in said and "would start over" in said
     removed_by(typed, store, *EVERYTHING)

@@ -142,6 +142,23 @@ def test_an_unfinished_run_resumes_from_the_furthest_checkpoint(here, lab, typed
     assert results(here / "c")[1] == {key: value for key, value in results(here / "a")[1].items() if key[0] == run_id}
 
 
+def test_a_checkpoint_is_judged_by_its_saved_epochs_and_its_losses_come_along(here, typed):
+    run_id = run_with(here / "a", 0.04)
+    for name, (reached, saved) in {"a": (5, 1), "b": (4, 3)}.items():
+        (here / name / f"runs/{run_id}.parquet").unlink()
+        shutil.rmtree(here / name / "attempts" / run_id)
+        store, attempt = Store(name), f"attempts/{run_id}/0001-00000000"
+        store.write_json(f"{attempt}.status.json", {"state": "running", "epoch": reached})
+        store.write_json(f"{attempt}.losses.json", {"losses": [1.0] * reached, "saved": saved})
+        torch.save({"saved": saved}, here / name / f"{attempt}.checkpoint.pt")
+    typed("merge", "a", "--into", "c")
+    typed("merge", "a", "b", "--into", "c")
+    typed("fetch", "c", "copy")
+    assert [torch.load(path, weights_only=True) for path in here.glob("c/attempts/*/*.pt")] == [{"saved": 3}]
+    for name in ("c", "copy"):
+        assert [json.loads(path.read_text())["saved"] for path in here.glob(f"{name}/attempts/*/*.losses.json")] == [3]
+
+
 def test_a_store_gives_a_fetched_copy_its_weights(here, typed):
     typed("fetch", "a", "copy")
     assert "a launch would train them again" in typed("merge", "copy", "--into", "c")
