@@ -237,6 +237,15 @@ def test_what_cannot_be_merged_is_refused_before_anything_is_written(here, typed
     assert snapshot(here) == before and not (here / "c").exists()
 
 
+def test_a_shard_counts_as_a_launch(here, typed):
+    with hold(Store("b"), "0" * 16, "1/2", {"digits": "0123"}):
+        before = contents(here / "b").keys()
+        assert "already launching" in typed("merge", "a", "--into", "b", status=2)
+        assert "already launching" in typed("clean", "b", "--snapshots", "--yes", status=2)
+        assert "A launch is still using b" in typed("merge", "b", "--into", "c")
+        assert contents(here / "b").keys() == before
+
+
 def test_stores_of_the_first_release_merge_with_their_own_code_and_checkpoints(here, lab, typed):
     old = shutil.copytree(STORES / "own-code", here / "old")
     typed("merge", STORES / "format-1", old / "store", "a", "--into", "c")
