@@ -6,6 +6,17 @@ import pandas as pd
 _KEPT = 60  # first epochs of a long curve, and stretches after them
 
 
+def with_unfinished(curves: pd.DataFrame, by_store: list[dict[str, list[float]]]) -> pd.DataFrame:
+    """With rows for these runs' losses so far. Of a run that several stores have begun, the longest."""
+    losses = dict(sorted((pair for found in by_store for pair in found.items()), key=lambda pair: len(pair[1])))
+    added = [
+        pd.DataFrame({"run_id": run_id, "epoch": np.arange(len(values)) + 1, "loss": values})
+        for run_id, values in losses.items()
+        if values
+    ]
+    return pd.concat([curves, *added], ignore_index=True) if added else curves
+
+
 def thinned(curves: pd.DataFrame) -> dict[str, np.ndarray]:
     """By run id, rows of an epoch and its finite loss."""
     finite = curves[np.isfinite(curves["loss"].astype(float))].sort_values("epoch", kind="stable")

@@ -16,6 +16,7 @@ from gensweep.analysis.sources.columns import folded
 from gensweep.analysis.sources.delimited import read_delimited
 from gensweep.analysis.sources.limits import check_bytes, check_cells
 from gensweep.analysis.sources.location import Location
+from gensweep.analysis.sources.logged import is_logged_sweep, read_logged_sweep
 from gensweep.analysis.sources.nested import spread
 from gensweep.analysis.sources.notation import respell
 from gensweep.analysis.sources.records import read_records
@@ -79,6 +80,8 @@ def _unnamed(cells: pd.DataFrame, header: Sequence[str]) -> list[pd.Series]:
 
 
 def _source(runs: pd.DataFrame, name: str, notes: list[str]) -> Source:
+    if is_logged_sweep(runs):
+        return read_logged_sweep(runs, name, notes)
     if repeats := [str(row) for row in runs.index[runs.map(label).duplicated()]]:
         notes.append(f"The same as an earlier row in every cell, and counted as a run: row {first_few(repeats, 8)}.")
     runs = _with_group(runs)

@@ -23,6 +23,10 @@ Patience = Annotated[float, typer.Option(metavar="SECONDS", min=0, help="How lon
 Device = Annotated[Literal["auto", "cpu", "gpu"], typer.Option(help="auto: GPUs, if there are any.")]
 RunsPerGpu = Annotated[int, typer.Option(metavar="N", min=1, max=64, help="Runs that share a GPU.")]
 Mps = Annotated[bool, typer.Option("--mps", help="Let the runs on a GPU compute at once, under NVIDIA's MPS.")]
+Log = Annotated[
+    list[str] | None,
+    typer.Option(metavar="TRACKER", help="Also send the runs to tensorboard, wandb or mlflow. May be repeated."),
+]
 Address = Annotated[
     str | None, typer.Option(metavar="HOST:PORT|local", help="A Ray that this machine is part of, or `local`.")
 ]

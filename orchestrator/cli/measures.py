@@ -14,6 +14,7 @@ from gensweep.orchestrator.cli.flags import (
     ClusterFile,
     Device,
     DryRun,
+    Log,
     Mps,
     Only,
     Patience,
@@ -23,6 +24,7 @@ from gensweep.orchestrator.cli.flags import (
 )
 from gensweep.orchestrator.cluster.records import find_cluster
 from gensweep.orchestrator.slurm.allocation import keep_to_allocation
+from gensweep.orchestrator.trackers.choice import choose_trackers
 from gensweep.worker.config import Options
 
 
@@ -56,6 +58,7 @@ def measure(
     cluster_file: ClusterFile = None,
     mps: Mps = False,
     slurm: Slurm = False,
+    log: Log = None,
 ) -> None:
     """Add measures to finished runs, from their saved weights, then write the report. Run it again to resume."""
     if no_ray and (address or cluster_file or device != "auto" or runs_per_gpu > 1 or mps):
@@ -64,6 +67,10 @@ def measure(
         )
     if drop and (redo or changes):
         raise InputError("--drop goes without --redo and --set; for one setting or version, name its column.")
+    if drop and log:
+        raise InputError(
+            "--drop goes without --log; the next `launch`, `train` or `measure` with it tells the tracker."
+        )
     if slurm and (drop or redo):
         raise InputError("A requeued job would remove the values again; use --drop first, then --slurm without it.")
     if slurm:
@@ -84,6 +91,7 @@ def measure(
         job = make_drop_job(names, store, only or [], at or [], patience=patience)
     else:
         job = make_measure_job(names, store, code or [], changes or [], only or [], at or [], data=data, **flags)
+    job = replace(job, log=choose_trackers(log or [], cluster))
     if redo:
         job = replace(job, redo=True, measure_at=job.measure_at if at else ())
     if cluster and not cluster.address:

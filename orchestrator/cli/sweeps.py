@@ -3,6 +3,7 @@
 import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Annotated, Any, Literal
 
@@ -19,6 +20,7 @@ from gensweep.orchestrator.cli.flags import (
     Device,
     DryRun,
     Json,
+    Log,
     Mps,
     Only,
     Patience,
@@ -30,6 +32,7 @@ from gensweep.orchestrator.cli.flags import (
 )
 from gensweep.orchestrator.cluster.records import find_cluster
 from gensweep.orchestrator.slurm.allocation import keep_to_allocation
+from gensweep.orchestrator.trackers.choice import choose_trackers
 from gensweep.worker.config import Options
 
 
@@ -51,6 +54,7 @@ def launch(
     cluster_file: ClusterFile = None,
     mps: Mps = False,
     slurm: Slurm = False,
+    log: Log = None,
 ) -> None:
     """Train what is missing through Ray Tune, then write the report. Run it again to resume, or to attach."""
     output = _plan_output(dry_run, json, probe)
@@ -66,6 +70,7 @@ def launch(
     flags: dict[str, Any] = {"checkpoint_every": checkpoint_every, "patience": patience, "allow_cpu": allow_cpu}
     flags |= {"device": device, "runs_per_gpu": runs_per_gpu, "mps": mps}
     job = make_job(sweep, store, changes or [], only or [], cluster, data=data, **flags)
+    job = replace(job, log=choose_trackers(log or [], cluster))
     if cluster and not cluster.address:
         from gensweep.orchestrator.commands import remote
 
@@ -93,6 +98,7 @@ def train(
         typer.Option(metavar="I/N", help="Only this part of the runs, from 0. Others may run beside it."),
     ] = None,
     slurm: Slurm = False,
+    log: Log = None,
 ) -> None:
     """As `launch`, but one run after another in this process, with no Ray."""
     output = _plan_output(dry_run, json, probe)
@@ -108,6 +114,7 @@ def train(
     part = None if shard is None else parse_shard(shard)
     flags: dict[str, Any] = {"checkpoint_every": checkpoint_every, "patience": patience, "allow_cpu": allow_cpu}
     job = for_store(make_job(sweep, store, changes or [], only or [], data=data, **flags))
+    job = replace(job, log=choose_trackers(log or []))
     own, command = shard_of(job, part) if part else job, partial(train_here, job, part)
     if output:
         raise typer.Exit(show_plan(own, output))

@@ -15,6 +15,7 @@ from gensweep.orchestrator.jobs.early_stop import EarlyStop
 from gensweep.orchestrator.jobs.job import Job
 from gensweep.orchestrator.jobs.plan import Plan, fingerprints_here, make_plan
 from gensweep.orchestrator.jobs.shards import Shard, shard_of
+from gensweep.orchestrator.trackers.followers import Followers
 from gensweep.orchestrator.view.live import LiveView
 from gensweep.orchestrator.view.progress import Progress
 from gensweep.orchestrator.view.wording import plain_console
@@ -44,7 +45,7 @@ def train_here(whole: Job, shard: Shard | None = None) -> int:
     progress, report_error = Progress(plan), ""
     interrupt_on_signals()
     job.store.create()
-    with hold(job.store, job.options.launch, job.shard, fingerprints):
+    with hold(job.store, job.options.launch, job.shard, fingerprints), Followers(job, console.print) as followers:
         if shard:
             retry(partial(check_images, job.store, fingerprints), job.options.patience)
         options = plan.begin(fingerprints)
@@ -62,6 +63,7 @@ def train_here(whole: Job, shard: Shard | None = None) -> int:
                     report()
             except AnalysisError as error:
                 report_error = str(error)
+            followers.finish()
     return print_summary(progress, console, interrupted, report_error)
 
 

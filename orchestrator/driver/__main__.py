@@ -19,6 +19,7 @@ from gensweep.errors import InputError, StoreError
 from gensweep.orchestrator.driver.channel import Channel
 from gensweep.orchestrator.driver.process import CARRY_ON
 from gensweep.orchestrator.jobs.job import Job
+from gensweep.orchestrator.trackers.followers import Followers
 from gensweep.orchestrator.view.wording import plain_console
 from gensweep.worker.store.heartbeat import retry
 from gensweep.worker.store.lease import hold, request_stop, stop_requested
@@ -31,7 +32,7 @@ def drive(job: Job, channel: Channel, told_to_stop: threading.Event) -> None:
     retry(lambda: told_to_stop.is_set() or job.store, job.options.patience)  # opening a bucket is a request too
     if told_to_stop.is_set():
         return channel.end(interrupted=True)
-    with hold(job.store, job.options.launch):
+    with hold(job.store, job.options.launch), Followers(job, channel.say) as followers:
         interrupted = _run_until(told_to_stop, job, channel)
         report, report_error = StringIO(), ""
         if not interrupted:
@@ -40,6 +41,7 @@ def drive(job: Job, channel: Channel, told_to_stop: threading.Event) -> None:
                 write_report(job.store.location, None, console)
             except AnalysisError as error:
                 report_error = str(error)
+            followers.finish(told_to_stop.is_set)
     channel.end(interrupted, report.getvalue(), report_error)
 
 

@@ -3,6 +3,7 @@
 import os
 from dataclasses import replace
 from functools import partial
+from unittest.mock import patch
 
 import ray
 import torch
@@ -90,7 +91,9 @@ def _run_trials(runs: list[Run], options: Options, health: NodeHealth, scratch: 
         ),
     )
     try:
-        tuner.fit()
+        # Only to count callbacks for its usage statistics, Tune would import MLflow and W&B, which is slow and litters.
+        with patch("ray.air._internal.usage.tag_callbacks"):
+            tuner.fit()
     except StopTuner as stop:
         if stop.args:
             raise stop.args[0] from None

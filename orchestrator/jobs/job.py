@@ -13,6 +13,7 @@ from gensweep.format.snapshots import FINAL, Snapshot
 from gensweep.orchestrator.cluster.records import Cluster
 from gensweep.orchestrator.plugins.adoption import StoredDigests, renamed
 from gensweep.orchestrator.sweep import Sweep, load_sweep, select
+from gensweep.orchestrator.trackers.choice import Logging
 from gensweep.worker.config import MeasureRequest, Options, Run
 from gensweep.worker.files import absolute
 from gensweep.worker.imported import ImportedRun
@@ -42,6 +43,7 @@ class Job:
     code: tuple[Code, ...] = ()  # named to `measure`; the runs' own plugins are looked for in it
     digests: dict[str, str] = field(default_factory=dict)  # each plugin's own -> the store's, once the store is read
     cluster: Cluster | None = None  # that the driver joins; None starts a Ray of its own
+    log: Logging = field(default_factory=Logging)  # the trackers of --log
     terminal_width: int = 80  # for the report's tables, which the driver prints
     is_terminal: bool = False
 

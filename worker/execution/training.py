@@ -95,7 +95,7 @@ def _train_from(start: Start | None, run: Run, heartbeat: Heartbeat, data: Data)
         checkpoint = trainer.checkpoint()
         reached = Start(checkpoint or trainer.progress(), dict(watch.milestones), dict(files), start.origin)
         dump = partial(dump_tensors, reached.as_checkpoint()) if checkpoint else None
-        heartbeat.report(dump, **_status(trainer, reached))
+        heartbeat.report(dump, reached.trainer["losses"], **_status(trainer, reached))
         return reached
 
     if trainer.losses:

@@ -18,6 +18,7 @@ from gensweep.format import layout
 from gensweep.worker.store.store import Result, Row, Store, is_imported, parse_object, parse_rows_of
 
 T = TypeVar("T")
+_WHILE_TRAINING = {layout.CHECKPOINT, layout.LOSSES}
 
 
 class Superseded(Exception):
@@ -63,6 +64,10 @@ class Attempt:
     def write_checkpoint(self, content: bytes) -> None:
         self.store.write(self._file(layout.CHECKPOINT), content)
 
+    def write_losses(self, losses: list[float], saved: int) -> None:
+        """The first `saved` are in a checkpoint. After a kill the others are trained again, and may then differ."""
+        self.store.write_json(self._file(layout.LOSSES), {"losses": losses, "saved": saved})
+
     def commit(self, result: Result) -> None:
         self.store.write_json(self._file(layout.SEAL), result)
         attempts, owner = self.check_ownership(), result["runs"][0]["attempt"]
@@ -71,7 +76,7 @@ class Attempt:
                 self._set_aside_result(row["attempt"])
         self.store.publish(self.run_id, result)
         for name, kinds in attempts.items():
-            for kind in kinds & ({layout.CHECKPOINT} if name == self.name else {layout.CHECKPOINT, layout.SEAL}):
+            for kind in kinds & (_WHILE_TRAINING if name == self.name else {*_WHILE_TRAINING, layout.SEAL}):
                 self.store.delete(layout.attempt_file(self.run_id, name, kind))
             if name != owner:
                 for path in self._files_of_weights(name):

@@ -1,4 +1,4 @@
-"""A thread beside a run that writes its status, checkpoints and snapshots, so training never waits for the store."""
+"""A thread beside a run that writes its status, losses, checkpoints and snapshots, so training never waits."""
 
 import threading
 import time
@@ -17,6 +17,7 @@ from gensweep.worker.store.lease import stop_requested
 BEAT_SECONDS = 2.0
 STOPPING_PATIENCE = 5.0  # seconds; someone is waiting for the run to end
 MOST_UNWRITTEN = 8  # snapshots that wait in memory; with more, training waits for the store after all
+LOSSES_A_SECOND = 1000  # on average: the whole curve is written each time, so a long one is written less often
 T = TypeVar("T")
 
 
@@ -42,10 +43,12 @@ class Heartbeat:
     def __init__(self, attempt: Attempt, checkpoint_every: float, patience: float) -> None:
         self.attempt, self.checkpoint_every, self.patience = attempt, checkpoint_every, patience
         self._progress: dict[str, Any] = {}
-        self._offered: Callable[[], bytes] | None = None
-        self._saved: Callable[[], bytes] | None = None
+        self._offered: tuple[Callable[[], bytes], int] | None = None  # a checkpoint, and its epoch
+        self._saved: tuple[Callable[[], bytes], int] | None = None
         self._unwritten: deque[tuple[str, Callable[[], bytes]]] = deque()
         self._saved_at = time.monotonic()
+        self._losses: list[float] = []
+        self._losses_written, self._losses_due = (0, 0), 0.0
         self._ending: Exception | None = None
         self._saving, self._left = threading.RLock(), threading.Event()
         self._thread = threading.Thread(target=self._keep_beating, daemon=True)
@@ -75,10 +78,14 @@ class Heartbeat:
             min(self.patience, STOPPING_PATIENCE) if isinstance(error, Stopped | KeyboardInterrupt) else self.patience
         )
 
-    def report(self, checkpoint: Callable[[], bytes] | None = None, **progress: Any) -> None:
+    def report(
+        self, checkpoint: Callable[[], bytes] | None = None, losses: list[float] | None = None, **progress: Any
+    ) -> None:
         """Note how far the run is, and raise if it must not go on. `checkpoint` is called when one is due."""
         self._progress = self._progress | progress
-        self._offered = checkpoint or self._offered
+        self._losses = losses or self._losses
+        if checkpoint:
+            self._offered = checkpoint, len(self._losses)
         if self._ending:
             raise self._ending
 
@@ -93,8 +100,17 @@ class Heartbeat:
             offered = self._offered
             self._write_files()
             if offered and offered is not self._saved:
-                self.attempt.write_checkpoint(offered())
+                self.attempt.write_checkpoint(offered[0]())
                 self._saved, self._saved_at = offered, time.monotonic()
+            self._write_losses()
+
+    def _write_losses(self) -> None:
+        with self._saving:
+            losses, saved = self._losses, self._saved[1] if self._saved else 0
+            if (len(losses), saved) != self._losses_written:
+                self.attempt.write_losses(losses, saved)
+                self._losses_written = len(losses), saved
+                self._losses_due = time.monotonic() + len(losses) / LOSSES_A_SECOND
 
     def _write_files(self) -> None:
         with self._saving:
@@ -119,6 +135,8 @@ class Heartbeat:
         stopping = stop_requested(self.attempt.store, self.attempt.status["launch"])
         if stopping or time.monotonic() - self._saved_at >= self.checkpoint_every:
             self.save()
+        elif time.monotonic() >= self._losses_due:
+            self._write_losses()
         self.attempt.write_status(**self._progress, state="stopped" if stopping else "running")
         if stopping:
             raise Stopped

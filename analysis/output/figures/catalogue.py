@@ -31,6 +31,7 @@ from gensweep.analysis.output.tables.scores import taken_beyond
 from gensweep.analysis.sources.cells import level
 from gensweep.analysis.study import Group, Study, describe_loss_gaps
 from gensweep.analysis.study.schema import is_enough
+from gensweep.format.states import NO_RESULT
 
 # How many measures a figure has on the page, and in each further file.
 ROWS, PANELS = (24, 60), (12, 24)
@@ -135,7 +136,9 @@ def _curves(study: Study, group: Group, stem: str) -> Iterator[Plot]:
     if len(losses):
         runs = runs[runs["run_id"].isin(losses["run_id"])]
         hparams = runs.reindex(columns=group.raw_hparams.columns).map(level)
-        yield Plot(f"curves-{stem}", f"{group.name}: training loss", partial(curves, runs["run_id"], losses), hparams)
+        unfinished = runs.index[runs["state"].isin(NO_RESULT)] if "state" in runs else runs.index[:0]
+        title = f"{group.name}: training loss" + (f" (dashed: {len(unfinished)} unfinished)" if len(unfinished) else "")
+        yield Plot(f"curves-{stem}", title, partial(curves, runs["run_id"], losses, unfinished), hparams)
 
 
 def _through_time(study: Study, findings: Findings, group: Group, stem: str) -> Iterator[Plot]:

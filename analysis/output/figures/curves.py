@@ -11,8 +11,8 @@ from gensweep.analysis.sources.curves import thinned
 _NAME = "mean batch loss"
 
 
-def curves(run_ids: pd.Series, losses: pd.DataFrame) -> ReportFigure:
-    """`losses` has `run_id`, `epoch` and `loss`, with a finite loss for each of `run_ids`."""
+def curves(run_ids: pd.Series, losses: pd.DataFrame, unfinished: pd.Index) -> ReportFigure:
+    """`losses` has `run_id`, `epoch` and `loss`, with a finite loss for each of `run_ids`. `unfinished` are rows."""
     by_id = thinned(losses)
     paths = {row: by_id[run_id] for row, run_id in zip(run_ids.index, run_ids, strict=True)}
     epochs, values = np.concatenate(list(paths.values())).T
@@ -25,5 +25,5 @@ def curves(run_ids: pd.Series, losses: pd.DataFrame) -> ReportFigure:
         set_scale(axes.yaxis, _NAME, 10**low, 10**high, log=True)
     else:
         fit(axes.yaxis, _NAME, values)
-    plot_runs(figure, axes, paths)
+    plot_runs(figure, axes, paths, dashed=unfinished)
     return figure

@@ -25,6 +25,7 @@ Record = dict[str, Any]
 
 _DATA_FILE = re.compile(rf"({layout.RUN_ID})\.parquet")
 _STATUS_FILE = re.compile(rf"({layout.RUN_ID})/{layout.ATTEMPT_NAME}\.{re.escape(layout.STATUS)}")
+_LOSSES_FILE = re.compile(rf"({layout.RUN_ID})/{layout.ATTEMPT_NAME}\.{re.escape(layout.LOSSES)}")
 _CURVE = pa.schema(map(layout.SCHEMAS["curves"].field, ["run_id", "epoch", "loss"]))
 _COLUMNS = {
     "runs": {"run_id", "group", "state", "settings", "gap"},
@@ -159,6 +160,23 @@ def read_curves(store: Location, run_ids: Collection[str]) -> tuple[pd.DataFrame
         found = dict(zip(run_ids, pool.map(read, run_ids), strict=True))
     curves = pa.concat_tables([_CURVE.empty_table(), *(table for table in found.values() if table is not None)])
     return curves.to_pandas(), [run_id for run_id, table in found.items() if table is None]
+
+
+def read_losses_so_far(store: Location, run_ids: Collection[str], saved_only: bool = False) -> dict[str, list[float]]:
+    """Of those runs without a result that have begun. `saved_only` leaves out the epochs that a kill would undo."""
+    names = (store / layout.ATTEMPTS).files() if run_ids else []
+    latest = {match[1]: name for name in names if (match := _LOSSES_FILE.fullmatch(name))}  # sorted: the last wins
+
+    def read(run_id: str) -> list[float]:
+        try:
+            written = json.loads(verified((store / layout.ATTEMPTS / latest[run_id]).read()))
+            return list(map(float, written["losses"][: written["saved"] if saved_only else None]))
+        except (OSError, ValueError, LookupError, TypeError):
+            return []  # the run has just ended, or its next beat writes the file anew
+
+    begun = [run_id for run_id in run_ids if run_id in latest]
+    with _readers(store) as pool:
+        return dict(zip(begun, pool.map(read, begun), strict=True))
 
 
 def read_progress(store: Location, run_ids: Collection[str]) -> dict[str, Record]:

@@ -6,11 +6,12 @@ from itertools import chain
 
 import pandas as pd
 
+from gensweep.analysis.sources.curves import with_unfinished
 from gensweep.analysis.sources.location import Location
 from gensweep.analysis.sources.roles import is_named_like_a_seed
 from gensweep.analysis.sources.source import STANDARD_ERROR, Source
 from gensweep.analysis.sources.store.contents import read_contents
-from gensweep.analysis.sources.store.files import Record
+from gensweep.analysis.sources.store.files import Record, read_losses_so_far
 from gensweep.analysis.sources.store.measures import MeasureColumns, complete_columns, missing_values, noise_curves
 from gensweep.analysis.sources.store.remarks import remarks, versions
 from gensweep.analysis.sources.store.settings import seed_columns, setting_column, spelt_out
@@ -67,7 +68,7 @@ def read_stores(stores: Sequence[Location], all_runs: bool) -> Source:
         ],
         is_store=True,
         provenance=_provenance(stores, manifest, list(results.values())),
-        curves=contents.curves,
+        curves=with_unfinished(contents.curves, [read_losses_so_far(store, progress.keys()) for store in stores]),
         noise_curves=noise_curves(taken, columns),
         measure_settings=columns.settings,
         traits=columns.traits(contents.records.traits),
