@@ -13,8 +13,9 @@ from gensweep.orchestrator.costs.disk import disk_bytes
 from gensweep.orchestrator.costs.measuring import PASSES_AN_EPOCH, passes, trainings
 from gensweep.orchestrator.costs.memory import run_bytes, without_smaller
 from gensweep.orchestrator.costs.probe import probe
-from gensweep.orchestrator.costs.runtime import Timing, estimate, timings
+from gensweep.orchestrator.costs.runtime import can_converge, estimate
 from gensweep.orchestrator.costs.sizes import epoch_work, size_of
+from gensweep.orchestrator.costs.timings import Timing, timings
 from gensweep.orchestrator.jobs.plan import Plan
 from gensweep.orchestrator.view.wording import counted, duration
 from gensweep.worker.config import Options, Run, RunConfig
@@ -57,7 +58,9 @@ def _time(plan: Plan, with_probe: bool) -> Iterator[str]:
     seconds = estimate(plan.remainders, timed, partial(epoch_work, data=plan.job.options.data))
     yield f"Time: {duration(seconds.least)} to {duration(seconds.most)} of one device, {epochs}."
     yield f"Basis: {basis}."
-    if not seconds.lengths_are_known:
+    ended = {timing.run.group for timing in timed if timing.epochs}
+    open_ended = {left.run.group for left in plan.remainders if left.to_train and can_converge(left.run.config)}
+    if not seconds.lengths_are_known or open_ended - ended:
         yield "In groups where no run has ended yet, the range goes from one epoch a run to all of them."
 
 

@@ -4,7 +4,8 @@ import json
 from collections.abc import Iterable
 from functools import lru_cache
 
-from gensweep.worker.config import MeasureRequest
+from gensweep.worker.config import THESIS_MEASURES, MeasureRequest
+from gensweep.worker.measures import MEASURES
 from gensweep.worker.measures.choosing import built_in
 
 OWN_PASSES = 3  # a guess at the cost of a user's measure
@@ -14,6 +15,11 @@ PASSES_AN_EPOCH = 3
 def passes(measures: Iterable[MeasureRequest]) -> dict[str, float]:
     """By measure, when they are taken together. Work that several share counts once, for the costliest of them."""
     return _passes(tuple(measures))
+
+
+def measuring_work(measures: Iterable[MeasureRequest]) -> float:
+    """As a multiple of the thesis's seven."""
+    return sum(passes(measures).values()) / sum(MEASURES[name].passes for name in THESIS_MEASURES)
 
 
 def trainings(measures: Iterable[MeasureRequest]) -> int:

@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from statistics import median
 
-from gensweep.orchestrator.costs.runtime import Timing
 from gensweep.orchestrator.costs.sizes import epoch_work, trained_on
+from gensweep.orchestrator.costs.timings import Timing
 from gensweep.worker.config import Run
 from gensweep.worker.data.cache import describe
 from gensweep.worker.data.info import DatasetInfo

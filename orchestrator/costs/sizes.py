@@ -19,9 +19,9 @@ from gensweep.worker.networks import NETWORKS, architecture, build_network, coun
 
 T = TypeVar("T")
 
-_NO_BEARING = (*SEEDS, "lr", "weight_decay", "stop_on", "milestone", "max_epochs")
+NO_BEARING = (*SEEDS, "lr", "weight_decay", "stop_on", "milestone", "max_epochs")  # on what an epoch costs
 # Equal for runs whose epochs cost the same. A large sweep has few such values.
-size_of = attrgetter(*(field.name for field in fields(RunConfig) if field.name not in _NO_BEARING))
+size_of = attrgetter(*(field.name for field in fields(RunConfig) if field.name not in NO_BEARING))
 
 
 def _cached_by_size(function: Callable[[RunConfig, str | None], T]) -> Callable[..., T]:

@@ -1,12 +1,12 @@
 """Follow a job in its store, and say what changes."""
 
+import time
 from collections.abc import Iterator
 
 from gensweep.errors import StoreError
-from gensweep.orchestrator.costs.remainder import remainder
-from gensweep.orchestrator.costs.runtime import can_converge, estimate, timings
-from gensweep.orchestrator.costs.sizes import epoch_work
+from gensweep.orchestrator.costs.runtime import can_converge
 from gensweep.orchestrator.jobs.plan import Plan, states_of
+from gensweep.orchestrator.view.time_left import TimeLeft
 from gensweep.orchestrator.view.wording import counted, duration, label, progress
 from gensweep.worker.imported import ImportedRun
 from gensweep.worker.store.survey import RunState
@@ -15,17 +15,13 @@ from gensweep.worker.store.survey import RunState
 class Progress:
     def __init__(self, plan: Plan) -> None:
         self.job = job = plan.job
-        self.states, self._origin_states = dict(plan.states), plan.origin_states
+        self.states = dict(plan.states)
         self._runs = job.runs | {run.run_id: run for run in plan.missing}  # with their origins
         self.unfinished = [run_id for run_id, run in job.runs.items() if not self.states[run_id].completes(run)]
         self._watched = self.unfinished
         self._damaged = job.store.damaged()
         self._said: set[tuple[str, str]] = set()
-        # Now, because this builds networks and loads data: beside a run, that would draw from its random numbers.
-        needed = {run.config.dataset_spec for run in plan.missing}
-        runs = [run for run in self._runs.values() if run.config.dataset_spec in needed and not job.is_imported]
-        self._work = {run.config: epoch_work(run.config, job.options.data) for run in runs}
-        self._comparable = runs
+        self._time_left = TimeLeft(plan)
 
     @property
     def running(self) -> list[str]:
@@ -60,10 +56,8 @@ class Progress:
         total, running, failed = len(self.job.runs), len(self.running), len(self.failed)
         done = "done" if self.job.options.may_train else "measured"
         line = f"{total - len(self.unfinished):,} of {counted(total, 'run')} {done}, {running} running, {failed} failed"
-        states = self._origin_states | self.states
-        if running and (timed := timings(self._comparable, states)):
-            left = estimate((remainder(self._runs[i], states) for i in self.unfinished), timed, self._work.__getitem__)
-            line += f"; {'about' if left.lengths_are_known else 'up to'} {duration(left.likely / running)} left"
+        if left := self._time_left.look(self.states, self.unfinished, time.monotonic()):
+            line += f"; {'up to' if left.is_upper_bound else 'about'} {duration(left.seconds)} left"
         return line
 
     def running_lines(self) -> list[str]:

@@ -10,8 +10,9 @@ from gensweep.orchestrator.costs.disk import disk_bytes
 from gensweep.orchestrator.costs.measuring import OWN_PASSES, passes
 from gensweep.orchestrator.costs.memory import run_bytes, without_smaller
 from gensweep.orchestrator.costs.remainder import remainder
-from gensweep.orchestrator.costs.runtime import SNAPSHOT_EPOCHS, Timing, estimate, timings
+from gensweep.orchestrator.costs.runtime import SNAPSHOT_EPOCHS, estimate
 from gensweep.orchestrator.costs.sizes import epoch_work
+from gensweep.orchestrator.costs.timings import Timing, timings
 from gensweep.orchestrator.sweep import load_sweep
 from gensweep.worker.config import THESIS_MEASURES, MeasureRequest, Origin, Run, RunConfig
 from gensweep.worker.measures import MeasureConfig, requests
