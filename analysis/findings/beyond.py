@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.stats import rankdata
 
+from gensweep.analysis.findings.conditional import bin_caveat
 from gensweep.analysis.findings.estimates import Estimates
 from gensweep.analysis.findings.sample import GroupArrays, Sample
 from gensweep.analysis.statistics.counts import UndefinedStatistic, crossed
@@ -32,6 +33,8 @@ def add_partial_rho(row: Estimates, arrays: GroupArrays, values: np.ndarray) -> 
         ranked = rankdata(np.column_stack([sample.gap, sample.columns[0]]), axis=0)
         others = np.column_stack([rankdata(_columns(sample, arrays.beyond), axis=0), of_seeds])
         rho = row.values["partial_rho"] = partial_rho(effects, ranked, others)
+        if sample.within_bins:
+            row.remark("partial_rho", bin_caveat(sample.within_bins))
         if sample.runs < np.count_nonzero(~np.isnan(values)):
             row.remark("partial_rho", f"from the {sample.runs} runs that have a value in the --beyond columns")
         with row.attempt("partial_rho", "not tested, as "):

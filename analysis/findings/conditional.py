@@ -1,6 +1,8 @@
 """NCMI and granulated τ given each hyper-parameter: observed, under shuffles and in resamples."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
@@ -45,6 +47,27 @@ def ncmi_given(sample: Sample, shuffled: np.ndarray, hparam: str, as_published: 
     return Draws(values, ncmi_of(counts, totals(cells, sample.weights, len(sizes))))
 
 
+def held_fixed(sample: Sample, hparam: str) -> tuple[np.ndarray, list[str]]:
+    """A code for the setting of all the other hyper-parameters, and those that it fixes only to within a bin.
+
+    Their own values serve if most runs then still have a partner, as along an axis that is crossed with the draws.
+    By bins, a measure that only follows a drawn learning rate would seem to know the effect of the width.
+    """
+    others = {name: cells for name, cells in sample.cells.items() if name != hparam}
+    by_bins, binned = crossed(sample.whole, *others.values()), [name for name in sample.within_bins if name in others]
+    if not binned:
+        return by_bins, []
+    exact = crossed(by_bins, *(sample.within_bins[name] for name in binned))
+    has_partner = np.bincount(exact)[exact] > np.bincount(alike := crossed(exact, sample.cells[hparam]))[alike]
+    return (exact, []) if 2 * has_partner.sum() > sample.runs else (by_bins, binned)
+
+
+def bin_caveat(names: Collection[str]) -> str:
+    """Within a bin the hyper-parameter still varies."""
+    bins = "its bins" if len(names) == 1 else "their bins"
+    return f"a measure can score just by following {' or '.join(names)} within {bins}"
+
+
 def granulated_taus(
     sample: Sample, shuffled: np.ndarray
 ) -> tuple[dict[str, Draws | UndefinedStatistic], dict[str, int]]:
@@ -56,14 +79,19 @@ def granulated_taus(
             counts.append(sample.resampled(sample.columns[0], sample.gap, cells))
         return [part for each in counts for part in agreement_and_pairs(each)]
 
-    alike = crossed(sample.whole, *sample.cells.values())
-    first = np.unique(alike, return_index=True)[1]
-    repeats = tally(alike) if len(first) < sample.runs and sample.cells else None  # pairs that differ in nothing
+    @cache
+    def alike_in_all(exact: tuple[str, ...]) -> tuple[np.ndarray, list[np.ndarray] | None]:
+        """A run of each set that differs in nothing, and the tally of the pairs within those sets."""
+        alike = crossed(sample.whole, *sample.cells.values(), *(sample.within_bins[name] for name in exact))
+        first = np.unique(alike, return_index=True)[1]
+        return first, tally(alike) if len(first) < sample.runs else None
+
     found: dict[str, Draws | UndefinedStatistic] = {}
     pairs = dict.fromkeys(sample.cells, 0)
     for hparam in sample.cells:
-        settings = crossed(sample.whole, *(cells for name, cells in sample.cells.items() if name != hparam))
-        if settings.max() == alike.max():
+        settings, by_bins = held_fixed(sample, hparam)
+        first, repeats = alike_in_all(tuple(name for name in sample.within_bins if name not in (hparam, *by_bins)))
+        if settings.max() + 1 == len(first):
             found[hparam] = UndefinedStatistic("no two runs differ in it alone")
             continue
         sums = tally(settings)

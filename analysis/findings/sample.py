@@ -22,7 +22,7 @@ class GroupArrays:
 
     gap: np.ndarray
     cells: dict[str, np.ndarray]
-    settings: list[np.ndarray]  # the hyper-parameters before binning
+    settings: list[np.ndarray]  # the same hyper-parameters before binning
     configurations: np.ndarray
     test_examples: np.ndarray | None
     seed: int = SEED
@@ -40,11 +40,7 @@ class GroupArrays:
             configurations=group.configurations.to_numpy(int),
             test_examples=None if group.test_examples is None else group.test_examples.to_numpy(float),
             gap_is_loss=group.gap_is_loss,
-            binned=[
-                pd.to_numeric(values, errors="coerce").to_numpy(float)
-                for name, values in group.raw_hparams.items()
-                if values.nunique(dropna=False) > group.hparams[name].nunique(dropna=False)
-            ],
+            binned=[pd.to_numeric(group.raw_hparams[name], errors="coerce").to_numpy(float) for name in group.binned],
             beyond=[values.to_numpy(float) for _, values in group.beyond.items()],
             seeds=[codes.to_numpy(int) for _, codes in group.seeds.items()],
         )
@@ -88,6 +84,13 @@ class Sample:
         self.whole = np.zeros(self.runs, dtype=int)
         cells = {name: ranks(values[self.rows]) for name, values in arrays.cells.items()}
         self.cells = {name: values for name, values in cells.items() if values.any()}
+
+    @cached_property
+    def within_bins(self) -> dict[str, np.ndarray]:
+        """The values themselves, as ranks, of each hyper-parameter that varies within one of its cells."""
+        settings = dict(zip(self.arrays.cells, self.arrays.settings, strict=False))
+        values = {name: ranks(settings[name][self.rows]) for name in self.cells if name in settings}
+        return {name: each for name, each in values.items() if each.max() > self.cells[name].max()}
 
     @property
     def can_resample(self) -> bool:

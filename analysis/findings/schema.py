@@ -77,6 +77,7 @@ BY_HPARAM: Columns = {
     "pairs": ("int", "how many such pairs there are"),
     "reason": ("str", "as in the statistics"),
     **_corrected("ncmi", "granulated_tau"),
+    "matched_by_bins": ("bool", "whether those pairs agree in some other hyper-parameter only to within its bin"),
 }
 
 BASELINES: Columns = {

@@ -1,11 +1,19 @@
 """Every statistic of one measure in one group."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 import numpy as np
 
-from gensweep.analysis.findings.conditional import LEAST_CELL, Draws, are_small, granulated_taus, ncmi_given
+from gensweep.analysis.findings.conditional import (
+    LEAST_CELL,
+    Draws,
+    are_small,
+    bin_caveat,
+    granulated_taus,
+    held_fixed,
+    ncmi_given,
+)
 from gensweep.analysis.findings.estimates import Estimates
 from gensweep.analysis.findings.sample import LARGE, LEAST_UNITS, GroupArrays, Sample
 from gensweep.analysis.statistics.counts import UndefinedStatistic, crossed, ranks
@@ -25,7 +33,7 @@ def score(
     sample = Sample(arrays, values)
     row = Estimates(runs=sample.runs, configurations=sample.configurations, hparams=",".join(sample.cells))
     row.values |= {"runs_tse_ema": 0, "environments": 0}
-    parts = {name: Estimates(hparam=name, runs=sample.runs, pairs=0) for name in sample.cells}
+    parts = {name: Estimates(hparam=name, runs=sample.runs, pairs=0, matched_by_bins=False) for name in sample.cells}
     try:
         sample.require_order(sample.columns[0], sample.gap)
     except UndefinedStatistic as why:
@@ -64,6 +72,7 @@ def _against_gap(row: Estimates, parts: dict[str, Estimates], sample: Sample, te
     if "ncmi_min_low" in row.values:  # whichever is truly the least, its own lower end holds
         row.values["ncmi_min_low"] = min(part.values.get("ncmi_low", part.values["ncmi"]) for part in parts.values())
     _ncmi_caveats(row, parts, sample)
+    _bin_caveats(row, parts, sample)
 
 
 def _ncmi_caveats(row: Estimates, parts: dict[str, Estimates], sample: Sample) -> None:
@@ -84,6 +93,21 @@ def _ncmi_caveats(row: Estimates, parts: dict[str, Estimates], sample: Sample) -
     if "ncmi_min" in row.values:
         for caveat, names in affected.items():
             row.remark("ncmi", caveat.format(", ".join(names)))
+
+
+def _bin_caveats(row: Estimates, parts: dict[str, Estimates], sample: Sample) -> None:
+    def remark(on: Estimates, statistic: str, topic: str, names: Collection[str]) -> None:
+        if names and statistic in on.values:
+            on.remark(topic, bin_caveat(names))
+
+    by_bins = {name: held_fixed(sample, name)[1] for name in parts}
+    for name, part in parts.items():
+        part.values["matched_by_bins"] = bool(by_bins[name])
+        remark(part, "ncmi", "ncmi", [name] if name in sample.within_bins else [])
+        remark(part, "granulated_tau", "granulated_tau", by_bins[name])
+    remark(row, "ncmi_min", "ncmi", sample.within_bins)
+    loose = [name for name in sample.within_bins if any(name in each for each in by_bins.values())]
+    remark(row, "granulated_tau", "granulated_tau", loose)
 
 
 def _over_hparams(
@@ -114,11 +138,26 @@ def _sign_error(row: Estimates, sample: Sample) -> None:
         raise UndefinedStatistic("it needs a gap between accuracies from 0 to 1")
     settings = [values[rows] for values in arrays.settings]
     configurations = ranks(arrays.configurations[rows])
+    along = _with_environments(dict(zip(arrays.cells, settings, strict=False)), sample)
+    if sample.cells and not along:
+        raise UndefinedStatistic("no two configurations differ in one hyper-parameter alone")
     errors = sign_errors(sample.columns[0], arrays.gap[rows], arrays.test_examples[rows], configurations, settings)
     if not len(errors):
         raise UndefinedStatistic(f"no environment has {LEAST_EFFECTIVE_PAIRS} effective pairs of runs")
     found = {"mean": errors.mean(), "p90": np.quantile(errors, 0.9), "max": errors.max()}
     row.values |= {f"sign_error_{name}": float(value) for name, value in found.items()} | {"environments": len(errors)}
+    if others := [name for name in sample.cells if name not in along]:
+        row.remark("sign_error", f"says nothing of {' or '.join(others)}, in which alone no two configurations differ")
+
+
+def _with_environments(settings: dict[str, np.ndarray], sample: Sample) -> list[str]:
+    """The hyper-parameters in which alone some two runs differ. Axes that are drawn together have no such runs."""
+
+    def count(but: str | None) -> int:
+        return crossed(sample.whole, *(ranks(values) for name, values in settings.items() if name != but)).max()
+
+    every = count(None)
+    return [name for name in settings if count(name) < every]
 
 
 def remark_on_draws(row: Estimates, sample: Sample, as_published: bool = False) -> None:

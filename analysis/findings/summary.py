@@ -11,7 +11,7 @@ from gensweep.analysis.findings.recommendation import beyond_what, most_reliable
 from gensweep.analysis.findings.schema import Findings
 from gensweep.analysis.findings.weak_spots import describe_wrong_sign
 from gensweep.analysis.study import Study
-from gensweep.analysis.study.schema import is_enough
+from gensweep.analysis.study.schema import in_group, is_enough
 from gensweep.analysis.wording import counted, listed
 
 
@@ -31,6 +31,7 @@ def summarise(findings: Findings, study: Study) -> list[str]:
     return [
         *answer,
         *study.warnings,
+        *_bins(findings.rivals, study),
         *summarise_capacity(findings.capacity_tests),
         *summarise_onsets(findings.onsets, findings.trajectories, sizes, study.options.gap),
         *details,
@@ -54,6 +55,19 @@ def _nothing_to_use(scored: pd.DataFrame, findings: Findings, study: Study) -> I
         best = rivals.iloc[-1]
         where = f" in {best.group}" if len(study.groups) > 1 else ""
         yield f"Together the hyper-parameters reach τ = {best.tau_hparams:.2f}{where}, so there may be more to find."
+
+
+def _bins(rivals: pd.DataFrame, study: Study) -> Iterator[str]:
+    """On a grid a hyper-parameter's own least NCMI is 0. What a binned one gets is the yardstick for the measures."""
+    binned = [(group.name, name) for group in study.groups for name in group.binned]
+    rows = rivals[rivals.set_index(["group", "measure"]).index.isin(binned)].dropna(subset="ncmi_min")
+    if len(rows):
+        names, top = rows.measure.unique(), rows.loc[rows.ncmi_min.idxmax()]
+        yield (
+            f"{listed(names)} {'is' if len(names) == 1 else 'are'} binned, and a measure can beat chance in NCMI just "
+            f"by following a setting within its bins: {top.measure} itself has a least NCMI of {top.ncmi_min:.2f}"
+            f"{in_group(top.group, study.groups)}. Only the test of partial ρ shows whether a measure knows more."
+        )
 
 
 def _wrong_sign(chosen: pd.DataFrame, findings: Findings) -> Iterator[str]:
@@ -114,6 +128,8 @@ def _adding(scored: pd.DataFrame, chosen: pd.DataFrame, study: Study) -> Iterato
             )
     if len(adding):
         yield "A measure can seem to add to the hyper-parameters just by following an interaction between them."
+        if any(group.binned for group in study.groups):
+            yield "So can one that shares a sudden jump with the gap, within a bin of one of them."
         if "train_loss" in study.runs and not study.options.beyond:
             yield "It can also do so by spotting unfinished runs; --beyond train_loss allows for that."
 

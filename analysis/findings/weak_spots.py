@@ -25,6 +25,9 @@ def mark_wrong_signs(statistics: list[Row], by_hparam: list[Row]) -> None:
 
 
 def _contradicts(part: Row | pd.Series, tau: float) -> bool:
+    """Pairs that are matched by bins cannot say which of the hyper-parameters has the wrong sign."""
+    if part["matched_by_bins"]:
+        return False
     return bool(is_beyond_chance(part["granulated_tau_p_adjusted"]) and part["granulated_tau"] * tau < 0)
 
 

@@ -8,30 +8,11 @@ import pandas as pd
 from gensweep.analysis.sources.cells import label, level, numbers
 from gensweep.analysis.wording import first_few
 
-_FEWEST_IN_A_BIN = 4  # distinct values
-_MOST_BINS = 5
-
 
 def raw_values(levels: pd.DataFrame) -> pd.DataFrame:
     """Floats, with NaN for an empty cell, in a column that has only numbers; text in any other."""
     columns = {name: numbers(cells) if _are_numbers(cells) else cells.map(_spelt) for name, cells in levels.items()}
     return pd.DataFrame(columns, index=levels.index)
-
-
-def drawn_at_random(levels: pd.DataFrame) -> list[str]:
-    """The hyper-parameters whose numbers mostly occur in one setting only, which no grid's do."""
-    # Seeds repeat a drawn value, so they count once. With one axis alone that would make any grid look drawn.
-    settings = levels.drop_duplicates() if (levels.nunique() > 1).sum() > 1 else levels
-    counts = {str(name): _numbers_among(cells).value_counts() for name, cells in settings.items()}
-    return [name for name, n in counts.items() if len(n) >= 2 * _FEWEST_IN_A_BIN and 2 * (n == 1).sum() > n.sum()]
-
-
-def quantile_bins(cells: pd.Series) -> pd.Series:
-    """Each number replaced by its bin's label. Bins hold equally many distinct values, and their labels sort."""
-    values = np.unique(_numbers_among(cells))
-    bins = np.array_split(values, min(_MOST_BINS, len(values) // _FEWEST_IN_A_BIN))
-    labels = {value: f"Q{n} ({part[0]:.3g} to {part[-1]:.3g})" for n, part in enumerate(bins, 1) for value in part}
-    return cells.map(lambda cell: labels.get(cell, cell))
 
 
 def codes_of(cells: pd.DataFrame) -> pd.Series:
@@ -99,12 +80,12 @@ def configurations(
     return codes, notes
 
 
-def _numbers_among(cells: pd.Series) -> pd.Series:
+def numbers_among(cells: pd.Series) -> pd.Series:
     return pd.Series([cell for cell in cells if isinstance(cell, float)], dtype=float)
 
 
 def _are_numbers(cells: pd.Series) -> bool:
-    return not any(isinstance(cell, str) and cell for cell in cells) and len(_numbers_among(cells)) > 0
+    return not any(isinstance(cell, str) and cell for cell in cells) and len(numbers_among(cells)) > 0
 
 
 def _spelt(cell: float | str) -> str:

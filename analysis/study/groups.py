@@ -10,17 +10,16 @@ from gensweep.analysis.sources.columns import variants
 from gensweep.analysis.sources.source import Source
 from gensweep.analysis.statistics import restore_ties
 from gensweep.analysis.study.beyond import beyond_values
+from gensweep.analysis.study.bins import describe_bins, quantile_bins, to_bin
 from gensweep.analysis.study.columns import test_sizes
 from gensweep.analysis.study.counting import CountedRuns
-from gensweep.analysis.study.design import configurations, drawn_at_random, quantile_bins, raw_values, seed_codes
+from gensweep.analysis.study.design import configurations, raw_values, seed_codes
 from gensweep.analysis.study.loss_gaps import has_loss_gap
-from gensweep.analysis.study.notes import binned
 from gensweep.analysis.study.schema import Group, Trajectories
 from gensweep.analysis.study.trajectories import (
     of_runs,
     without_an_end,
 )
-from gensweep.format.states import IMPORTED
 
 
 @dataclass(frozen=True)
@@ -50,13 +49,11 @@ def make_groups(
     """The groups, and what had to be assumed about their design."""
     runs, gap = counted.runs, counted.gap
     is_sweeps_gap = list(counted.operands) == ["gap"] and bool(source.is_store or source.axes)
-    # A sweep's axes are grids, however many values they have. Imported networks may come from a random search.
-    on_grid = source.settings if source.is_store and IMPORTED not in set(runs.get("state", [])) else []
     groups, assumptions = [], []
     for name, used in counted.counting.items():
         gap_is_loss = has_loss_gap(name, runs.loc[used], gap[used], is_sweeps_gap)
         cells = pd.DataFrame({hparam: levels(runs.loc[used, hparam]) for hparam in hparams[name]}, index=used)
-        bins = {hparam: quantile_bins(cells[hparam]) for hparam in drawn_at_random(cells) if hparam not in on_grid}
+        bins = {hparam: quantile_bins(cells[hparam]) for hparam in to_bin(cells, runs.loc[used], source)}
         codes, assumed = configurations(runs.loc[used], hparams[name], source.settings, source.seeds, source.is_store)
         in_time = of_runs(values.trajectories, used)
         unscored = list(without_an_end(values.trajectories, in_time))
@@ -78,5 +75,5 @@ def make_groups(
                 beyond=values.beyond.loc[used],
             )
         )
-        assumptions += [*assumed, *(binned(cells[hparam], bins[hparam]) for hparam in bins)]
-    return groups, assumptions
+        assumptions += assumed
+    return groups, [*assumptions, *describe_bins(groups)]

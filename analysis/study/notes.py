@@ -17,11 +17,6 @@ from gensweep.analysis.wording import counted, first_few
 _MOST_NAMES = 40
 
 
-def binned(before: pd.Series, after: pd.Series) -> str:
-    bins = after[after.astype(object) != before].nunique()
-    return f"Binned by quantile within its group, as few runs share a value: {before.name}, into {bins} bins."
-
-
 def columns_taken(source: Source, options: ReportOptions, groups: list[Group], operands: list[str]) -> Iterable[str]:
     """What each column of a table was taken for."""
     filled = [str(name) for name, cells in source.runs.items() if any(map(label, cells))]

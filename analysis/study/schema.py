@@ -90,6 +90,12 @@ class Group:
     trajectories: Trajectories
     beyond: pd.DataFrame  # the columns of --beyond as floats, NaN where empty; none by default
 
+    @property
+    def binned(self) -> list[str]:
+        """The hyper-parameters whose cells are bins."""
+        cells, values = (each.nunique(dropna=False) for each in (self.hparams, self.raw_hparams))
+        return [str(name) for name in self.hparams if values[name] > cells[name]]
+
 
 @dataclass(frozen=True)
 class Study:

@@ -19,3 +19,7 @@ LATER_SETTINGS: dict[str, Any] = {
 
 # Runs that differ only in these are repeats of one configuration. The last two are `seed` unless they are given.
 SEEDS = ("seed", "data_seed", "order_seed")
+
+# Among a group's `axes` in store.json, "sampled:lr" says that the axis lr is no grid, so the report bins its values.
+# It names no setting, and readers pass over such entries.
+SAMPLED = "sampled:"

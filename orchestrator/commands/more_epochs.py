@@ -25,6 +25,9 @@ def offer_more_epochs(job: Job, states: Mapping[str, RunState]) -> Iterator[str]
     if not missed:
         return
     yield f"{counted(len(missed), 'run')} missed {'its' if len(missed) == 1 else 'their'} milestone."
+    if "max_epochs" in job.sweep.excluded_by:  # --set would change which runs it leaves out
+        yield "To give them more epochs, raise max_epochs in the sweep's file, both where it is set and in `exclude`."
+        return
     raised = _raised(job.sweep.runs, missed)
     if all(raised[run.config.max_epochs] == run.config.max_epochs for run in missed):
         return
@@ -46,11 +49,12 @@ def offer_more_epochs(job: Job, states: Mapping[str, RunState]) -> Iterator[str]
 
 def _raised(runs: Sequence[Run], missed: Sequence[Run]) -> dict[int, int]:
     """Each max_epochs of the sweep -> its new value. --set holds for every group, and must lower none."""
-    by_group: dict[str, set[int]] = defaultdict(set)
+    by_others: dict[tuple[str, str], set[int]] = defaultdict(set)
     for run in runs:
-        by_group[run.group].add(run.config.max_epochs)
-    present = set.union(*by_group.values())
-    if all(values == present for values in by_group.values()):  # one value, or an axis that stays one
+        by_others[run.group, replace(run.config, max_epochs=1).run_id].add(run.config.max_epochs)
+    present = set.union(*by_others.values())
+    # One value, or an axis that stays one. As an axis, sampled or listed values would be crossed with every run.
+    if all(values == present for values in by_others.values()):
         return {value: min(2 * value, MOST_EPOCHS) for value in present}
     doubled = min(2 * max(run.config.max_epochs for run in missed), MOST_EPOCHS)
     return dict.fromkeys(present, max(doubled, *present))

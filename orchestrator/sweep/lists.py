@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from gensweep.orchestrator.plugins.arguments import default_of, takes
+from gensweep.orchestrator.sweep.axes import Axis, Grid, plugins_of
 from gensweep.orchestrator.sweep.document import Node
-from gensweep.orchestrator.sweep.grid import Axis, Grid, plugins_of
 from gensweep.orchestrator.sweep.settings import read_axis, read_value
 from gensweep.worker.plugins import Plugin
 
@@ -26,10 +26,14 @@ class OwnList:
     may_be_axis: bool  # under `grid:` or in --set
 
 
+def may_be_axis(value: object) -> bool:
+    return isinstance(value, Axis) or (isinstance(value, OwnList) and value.may_be_axis)
+
+
 def with_lists_read(grid: Grid, of_all_groups: Plugins) -> Grid:
     plugins = list(plugins_of(grid))
     return {
-        key: _read(key, value, _defaults(key, plugins) or _defaults(key, of_all_groups))
+        key: _read(key, value, defaults_of(key, plugins) or defaults_of(key, of_all_groups))
         if isinstance(value, OwnList)
         else value
         for key, value in grid.items()
@@ -40,7 +44,7 @@ def axes_that_may_be_lists(grid: Grid, of_all_groups: Plugins) -> Iterator[str]:
     """A note for each axis of plain values whose setting has a list for its default."""
     for key, written in grid.items():
         if isinstance(written, OwnList) and written.may_be_axis:
-            value, defaults = read_value(key, written.node), _defaults(key, list(plugins_of(grid)) or of_all_groups)
+            value, defaults = read_value(key, written.node), defaults_of(key, list(plugins_of(grid)) or of_all_groups)
             if _is_always_axis(key, value) and any(map(_depth, defaults)):
                 listed = json.dumps(value)
                 yield f"{key}={listed} is an axis, with a run for each item; for one list, write [{listed}]."
@@ -51,7 +55,7 @@ def _is_always_axis(key: str, value: object) -> bool:
     return _depth(value) == 1 and not key.startswith("optimizer.")
 
 
-def _defaults(key: str, plugins: Plugins) -> list[Any]:
+def defaults_of(key: str, plugins: Plugins) -> list[Any]:
     """One for each plugin that takes the setting."""
     slot, _, name = key.partition(".")
     found = [

@@ -1,17 +1,20 @@
-"""Finds a sweep, and lays its sections over one another: base, grid, group, then --set."""
+"""Finds a sweep, and reads its sections and --set."""
 
 import os
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from gensweep.errors import InputError
 from gensweep.orchestrator.plugins.arguments import keys, takes
-from gensweep.orchestrator.plugins.interference import interferences
+from gensweep.orchestrator.sweep.axes import Axis, Grid, plugins_of
+from gensweep.orchestrator.sweep.distributions import KINDS, read_distribution, read_samples
 from gensweep.orchestrator.sweep.document import Node, parse, quoted, unknown_key
-from gensweep.orchestrator.sweep.grid import Axis, Grid, Sweep, expand, plugins_of
-from gensweep.orchestrator.sweep.lists import AXIS_UNDER_GRID, OwnList, axes_that_may_be_lists, with_lists_read
+from gensweep.orchestrator.sweep.exclusions import read_exclusions
+from gensweep.orchestrator.sweep.grid import MAX_RUNS, Sweep
+from gensweep.orchestrator.sweep.layers import Layer, Layers, Samples, make_sweep, overlay
+from gensweep.orchestrator.sweep.listed import read_listed
+from gensweep.orchestrator.sweep.lists import AXIS_UNDER_GRID, OwnList, with_lists_read
 from gensweep.orchestrator.sweep.settings import SETTINGS, Keys, is_own, read_axis, read_value, shapes_weights
 from gensweep.orchestrator.sweep.times import TIME_KEYS, read_times
 from gensweep.worker.plugins import Plugin
@@ -19,7 +22,8 @@ from gensweep.worker.plugins import Plugin
 MAX_BYTES = 1_000_000
 
 _BUILTIN = Path(__file__).parent / "builtin"
-_SECTIONS = ("name", "base", "grid", "groups", "seeds")
+_BESIDE_GRID = ("samples", "runs", "exclude")  # at the top level, or in a group
+_SECTIONS = ("name", "base", "grid", "groups", "seeds", *_BESIDE_GRID)
 _KEYS = [*SETTINGS, *TIME_KEYS]
 _LISTS = ("measures", *TIME_KEYS)  # for which a list is one value
 _NOT_IN_NAMES = '/\\:*?"<>|,'
@@ -33,17 +37,14 @@ def load_sweep(source: str, overrides: Sequence[str] = ()) -> Sweep:
     sections = _sections(parse(_read(path, source, list(builtin)), source, folder=path.parent))
     changes = _overrides(overrides)
     name = _sweep_name(changes.pop("name", sections.get("name")), path, source)
+    samples = _samples(changes.pop("samples", None))
 
-    shared = _shared(sections)
-    last = dict(_change(key, node) for key, node in changes.items())
-    groups = {group: _group(group, node) for group, node in _entries(sections.get("groups")).items()} or {"all": {}}
-    grids = {group: _overlay(shared, own, last) for group, own in groups.items()}
-    _check_own_keys(_written(sections) | changes, grids.values())
-    plugins = [found for grid in grids.values() for found in plugins_of(grid)]
-    read = {group: with_lists_read(grid, plugins) for group, grid in grids.items()}
-    notes = [note for group in grids for note in axes_that_may_be_lists(grids[group], plugins)]
-    sweep = expand(name, read, source)
-    return replace(sweep, notes=(*dict.fromkeys(notes), *interferences(sweep.plugins)))
+    base, shared = _shared(sections)
+    last = Layer(dict(_change(key, node) for key, node in changes.items()), samples)
+    groups = {group: _group(group, node) for group, node in _entries(sections.get("groups")).items()}
+    layers = Layers(base, _layer(shared, sections), groups or {"all": Layer({})}, last)
+    _check_own_keys(_written(sections) | changes, layers.grids())
+    return make_sweep(name, layers, source)
 
 
 def measure_grid(measures: tuple[str | Plugin, ...], overrides: Sequence[str]) -> Grid:
@@ -52,7 +53,7 @@ def measure_grid(measures: tuple[str | Plugin, ...], overrides: Sequence[str]) -
     for key, node in changes.items():
         if key in TIME_KEYS:
             raise node.error("`measure` takes its times from --at, as in --at 1,2 or --at snapshots.")
-        if shapes_weights(key, measures) or key in ("name", "seeds", "measures"):
+        if shapes_weights(key, measures) or key in ("name", "seeds", "samples", "measures"):
             raise node.error("only a measure's settings can change once the runs are trained; leave this out.")
     grid = {"measures": measures, **dict(_change(key, node) for key, node in changes.items())}
     _check_own_keys(changes, [grid])
@@ -63,15 +64,18 @@ def _written(sections: dict[str, Node]) -> dict[str, Node]:
     """Every key of a setting, at one of its places."""
     groups = list(_entries(sections.get("groups")).values())
     mappings = [sections.get("base"), sections.get("grid"), *groups, *(group.entries().get("grid") for group in groups)]
+    for section in (sections, *(group.entries() for group in groups)):
+        lists = [section[key] for key in ("runs", "exclude") if key in section and section[key].is_list]
+        mappings += [item for each in lists for item in each.items()]
     return {key: node for mapping in mappings for key, node in _entries(mapping).items()}
 
 
 def _check_own_keys(written: dict[str, Node], grids: Iterable[Grid]) -> None:
-    plugins = [found for grid in grids for found in plugins_of(grid)]
+    plugins = {found: None for grid in grids for found in plugins_of(grid)}
     for key, node in written.items():
         slot, _, name = key.partition(".")
         if is_own(key) and not any(its_slot == slot and takes(plugin, slot, name) for its_slot, plugin in plugins):
-            if slot == "optimizer" and slot not in dict(plugins):
+            if slot == "optimizer" and all(its_slot != slot for its_slot, _ in plugins):
                 raise node.error(
                     f"there is no key {quoted(key)} for a built-in optimiser; name torch's, as in torch.optim:Adam."
                 )
@@ -108,43 +112,54 @@ def _entries(node: Node | None, allowed: Sequence[str] | None = None) -> dict[st
     return node.entries(allowed) if node else {}
 
 
-def _shared(sections: dict[str, Node]) -> Grid:
+def _shared(sections: dict[str, Node]) -> tuple[Grid, Grid]:
+    """`base`, and `base` with `grid` and `seeds` over it."""
+    for section in ("base", "grid"):
+        _refuse_misplaced(sections.get(section))
     base, grid = (_entries(sections.get(section), Keys(_KEYS)) for section in ("base", "grid"))
-    shared = _overlay(_fixed(base), _axes(grid))
+    fixed = _fixed(base)
+    shared = overlay(fixed, _axes(grid))
     if "seeds" in sections:
         if other := (base | grid).get("seed"):
             raise other.error(f"`seeds` on line {sections['seeds'].line} sets this too; keep one of the two.")
         shared["seed"] = Axis(read_axis("seed", sections["seeds"]))
-    return shared
+    return fixed, shared
 
 
-def _overlay(*layers: Grid) -> dict[str, Any]:
-    """Later layers win. An axis stands where its setting first became one, so that runs come in the order written."""
-    grid: dict[str, Any] = {}
-    for layer in layers:
-        for key, value in layer.items():
-            earlier = grid.get(key)
-            if not (isinstance(earlier, Axis) or (isinstance(earlier, OwnList) and earlier.may_be_axis)):
-                grid.pop(key, None)
-            grid[key] = value
-    return grid
+def _refuse_misplaced(section: Node | None) -> None:
+    for key, node in _entries(section).items():
+        if key in _BESIDE_GRID:
+            raise node.error(f"{key} is no setting; move it to the top level, or into a group, beside `grid:`.")
 
 
-def _group(name: str, node: Node) -> Grid:
+def _layer(grid: Grid, entries: dict[str, Node]) -> Layer:
+    samples, listed, exclusions = map(entries.get, _BESIDE_GRID)
+    return Layer(grid, _samples(samples), read_listed(listed), read_exclusions(exclusions))
+
+
+def _samples(node: Node | None) -> Samples | None:
+    return Samples(read_samples(node, MAX_RUNS), node) if node else None
+
+
+def _group(name: str, node: Node) -> Layer:
     if not _is_safe(name):
         raise node.error(f"{quoted(name)} cannot name a group; in at most 100 bytes, {_NAME_RULE}.")
-    fixed = node.entries(Keys([*_KEYS, "grid"]))
+    fixed = node.entries(Keys([*_KEYS, "grid", *_BESIDE_GRID]))
+    beside = {key: fixed.pop(key) for key in _BESIDE_GRID if key in fixed}
+    _refuse_misplaced(fixed.get("grid"))
     grid = _entries(fixed.pop("grid", None), Keys(_KEYS))
     for key in grid:
         if key in fixed:
             raise grid[key].error(f"this group also fixes {key}, on line {fixed[key].line}; keep one of the two.")
-    return _fixed(fixed) | _axes(grid)
+    return _layer(_fixed(fixed) | _axes(grid), beside)
 
 
 def _fixed(entries: dict[str, Node]) -> dict[str, Any]:
     for key, node in entries.items():
         if node.is_list and key not in _LISTS and not is_own(key):
             raise node.error(f"{AXIS_UNDER_GRID}, or give a single value.")
+        if node.is_mapping and key not in _LISTS and not node.entries().keys().isdisjoint(KINDS):
+            raise node.error("a distribution is an axis; move it under `grid:`, or give a single value.")
     return {
         key: OwnList(node, may_be_axis=False) if node.is_list and is_own(key) else _value(key, node)
         for key, node in entries.items()
@@ -162,11 +177,13 @@ def _axes(entries: dict[str, Node]) -> dict[str, Any]:
 def _axis(key: str, node: Node) -> Axis | OwnList:
     if key in TIME_KEYS:
         raise node.error(f"{key} cannot be an axis, since it changes no run; move it under `base:`, or into a group.")
+    if node.is_mapping:
+        return read_distribution(key, node)
     return OwnList(node, may_be_axis=True) if node.is_list and is_own(key) else Axis(read_axis(key, node))
 
 
 def _overrides(overrides: Sequence[str]) -> dict[str, Node]:
-    known = Keys([*_KEYS, "name", "seeds"])
+    known = Keys([*_KEYS, "name", "seeds", "samples"])
     changes: dict[str, Node] = {}
     for override in overrides:
         key, equals, text = (part.strip() for part in override.partition("="))
@@ -184,7 +201,7 @@ def _overrides(overrides: Sequence[str]) -> dict[str, Node]:
 def _change(key: str, node: Node) -> tuple[str, Any]:
     if key == "seeds":
         return "seed", Axis(read_axis("seed", node))
-    if node.is_list and key not in _LISTS:
+    if (node.is_list or node.is_mapping) and key not in _LISTS:
         return key, _axis(key, node)
     return key, _value(key, node)
 

@@ -13,6 +13,7 @@ from gensweep.orchestrator.jobs.job import make_job
 from gensweep.worker.store.survey import RunState
 
 BASE = "base: {dataset: digits, model: mlp, width: 2, depth: 1, batch_size: 256, measures: [sotl], max_epochs: 2}\n"
+LISTED = "runs: [{lr: 0.1}, {lr: 0.2, max_epochs: 3}]"
 DIFFERING = "groups: {a: {}, b: {lr: 0.1, max_epochs: 3}, c: {lr: 0.2, max_epochs: 50, milestone: 0}}"
 
 
@@ -45,6 +46,7 @@ def _in_its_folder(tmp_path, monkeypatch):
         (DIFFERING, ["s.yaml"], [], [], [("a", 0.01, 50), ("b", 0.1, 50), ("c", 0.2, 50)]),
         (DIFFERING.replace("50", "4"), ["s.yaml", "--only", "max_epochs=3"], [], ["max_epochs=3"], [("b", 0.1, 6)]),
         ("", ["s.yaml", "--set", "max_epochs=6e5"], ["max_epochs=6e5"], [], [("all", 0.01, 1_000_000)]),
+        (LISTED, ["s.yaml"], [], [], [("all", 0.1, 6), ("all", 0.2, 6)]),
     ],
 )
 def test_the_command_raises_every_run_that_was_chosen(tmp_path, capsys, text, words, changes, only, runs):
@@ -84,3 +86,16 @@ def test_the_printed_command_trains_what_was_said(lab):
     assert len(lab.epochs_begun()) - before == 6
     assert sorted(pd.read_parquet(lab.folder / "it's here" / "runs").epochs) == [1, 1, 2, 2, 4, 4]
     assert output.endswith("--set max_epochs=8\n") and output.splitlines()[-1].count("--set") == 1
+
+
+def test_more_epochs_keep_the_draws_of_the_other_axes(tmp_path):
+    text = "grid: {max_epochs: {uniform: [2, 9]}, momentum: {uniform: [0, 0.9]}, width: {uniform: [2, 9]}}\nsamples: 4"
+    *_, command = offered(tmp_path, text, ["s.yaml"])
+    before, after = (make_job("s.yaml", changes=changes).selected for changes in ([], shlex.split(command)[-1:]))
+    longest = 2 * max(run.config.max_epochs for run in before)
+    assert [run.config for run in after] == [replace(run.config, max_epochs=longest) for run in before]
+
+
+def test_no_command_is_offered_that_would_undo_an_exclusion(tmp_path):
+    lines = offered(tmp_path, "grid: {max_epochs: [2, 3], lr: [1, 2]}\nexclude: [{max_epochs: 3, lr: 2}]", ["s.yaml"])
+    assert "in `exclude`" in lines[-1] and "--set" not in " ".join(lines)

@@ -38,3 +38,11 @@ def test_too_few_seeds_take_one_line(plan, lab):
 
 def test_a_capacity_test_needs_no_large_grid(plan):
     assert "Warning" not in plan("--set", "random_labels=[0,1]", "--set", "lr=0.1")
+
+
+def test_a_sampled_sweep_is_told_to_raise_samples_and_what_a_sign_error_takes(plan):
+    rate, momentum = "lr={log_uniform: [0.01, 0.3]}", "momentum={uniform: [0, 0.9]}"
+    said = plan("--set", rate, "--set", "samples=4", *SEEDS)
+    assert "only 8 configurations" in said and "Raising `samples`" in said and "sign error" not in said
+    said = plan("--set", rate, "--set", momentum, "--set", "width=4", "--set", "samples=32", *SEEDS)
+    assert "Warning" not in said and "no robust sign error: that takes configurations that differ in one" in said

@@ -37,7 +37,10 @@ def test_the_table_gives_the_default_and_range(field):
         assert values == ", ".join(f"{SIGNS[name]} {bound}" for name, bound in field.metadata.items())
 
 
-def test_the_example_has_the_runs_that_the_page_counts(tmp_path):
+def test_the_examples_have_the_runs_that_the_page_counts(tmp_path):
     path = tmp_path / "example.yaml"
-    path.write_text(re.search(r"```yaml\n(.*?)```", PAGE, re.DOTALL)[1], encoding="utf-8")
-    assert f"= {len(load_sweep(str(path)).runs)} runs" in PAGE
+    examples = re.findall(r"```yaml\n([^`]*)```\n\nThat is .*? = (\d+) runs", PAGE)
+    assert len(examples) == 4
+    for text, count in examples:
+        path.write_text(text, encoding="utf-8")
+        assert len(load_sweep(str(path)).runs) == int(count)
