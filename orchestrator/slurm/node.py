@@ -23,6 +23,7 @@ from gensweep.orchestrator.slurm.queue import this_job
 RAY = [sys.executable, "-m", "gensweep.orchestrator.slurm.ray_start"]
 # Ray's defaults for these are fixed, and so clash with another Ray's on the node. 0 is any free port.
 PORTS = ("min-worker-port", "max-worker-port", "dashboard-agent-listen-port")
+RAYS = "r"  # Ray opens its folder to everyone, so that lies within our private one
 
 
 def main(head: str | None = None) -> None:
@@ -32,7 +33,8 @@ def main(head: str | None = None) -> None:
     keep_to_slurms_gpus()
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     folder = _private_folder()
-    record, log = folder / "ray_current_cluster", folder / "start.log"  # `ray start` writes the first once it is up
+    record = folder / RAYS / "ray_current_cluster"  # `ray start` writes it once it is up
+    log = folder / "start.log"
     try:
         ray = _start_ray(head, folder, log)
         address = ""
@@ -55,13 +57,14 @@ def _set_when_input_closes(event: threading.Event) -> None:
 
 def _private_folder() -> Path:
     usual = tempfile.gettempdir()
-    return Path(tempfile.mkdtemp(prefix="gs-", dir=usual if fits_sockets(Path(usual, "gs-12345678")) else "/tmp"))
+    return Path(tempfile.mkdtemp(prefix="gs-", dir=usual if fits_sockets(Path(usual, "gs-12345678", RAYS)) else "/tmp"))
 
 
 def _start_ray(head: str | None, folder: Path, log: Path) -> subprocess.Popen[bytes]:
     flags = [f"--address={head}"] if head else ["--head", "--port=0", "--include-dashboard=false", "--no-monitor"]
     flags += [f"--{port}=0" for port in PORTS]
-    flags += [f"--num-cpus={usable_cores()}", f"--object-store-memory={OBJECT_STORE_BYTES}", f"--temp-dir={folder}"]
+    flags += [f"--temp-dir={folder / RAYS}", f"--object-store-memory={OBJECT_STORE_BYTES}"]
+    flags += [f"--num-cpus={usable_cores()}"]
     flags += [f"--num-gpus={len(list(filter(None, os.environ['CUDA_VISIBLE_DEVICES'].split(','))))}", "--block"]
     with log.open("wb") as file:
         return subprocess.Popen([*RAY, *flags], stdin=subprocess.DEVNULL, stdout=file, stderr=file, cwd=folder)

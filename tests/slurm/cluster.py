@@ -6,6 +6,7 @@ import secrets
 import shlex
 import socket
 import subprocess
+from pathlib import Path
 
 import psutil
 
@@ -47,18 +48,18 @@ PartitionName=gracious Nodes=ALL PreemptMode=CANCEL GraceTime=120
 PartitionName=urgent Nodes=ALL PriorityTier=2 PreemptMode=OFF
 """
 _NODE = "NodeName={name} NodeAddr={address} CPUs=2 RealMemory=64000 Gres=gpu:2"
-# The first process of a node. Only its TMPDIR and /dev/shm are its own; all else is shared.
+# The first process of a node. Only /dev/shm is its own; all other files are shared.
 _BOOT = """
-hostname "$1" && mount -t tmpfs tmpfs /dev/shm && mount -t tmpfs tmpfs "$2" && ip link set lo up && echo up
+hostname "$1" && mount -t tmpfs tmpfs /dev/shm && ip link set lo up && echo up
 sleep infinity & wait
 """
 
 
 class Slurm:
     def __init__(self, folder):
-        self.folder, self.scratch, self._inits = folder / "slurm", folder / "tmp", {}
-        for path in (self.folder / "state", self.scratch):
-            path.mkdir(parents=True)
+        self.folder, self._inits = folder / "slurm", {}
+        self.scratch = Path("/dev/shm")  # the nodes' TMPDIR: each has its own, and it is short enough for Ray's sockets
+        (self.folder / "state").mkdir(parents=True)
         os.environ["SLURM_CONF"] = str(self.folder / "slurm.conf")
 
     def start(self):
@@ -92,7 +93,7 @@ class Slurm:
 
     def _boot(self, name, address):
         words = ["unshare", *NAMESPACES, "--mount-proc", "--kill-child", "bash", "-c", _BOOT, "boot", name]
-        unshare = subprocess.Popen([*words, str(self.scratch)], stdout=subprocess.PIPE)
+        unshare = subprocess.Popen(words, stdout=subprocess.PIPE)
         assert unshare.stdout.readline() == b"up\n"
         self._inits[name] = psutil.Process(unshare.pid).children()[0].pid
         shell(f"ip link add {name} type veth peer name eth0 netns {self._inits[name]}")

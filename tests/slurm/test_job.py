@@ -9,7 +9,7 @@ import pytest
 
 from tests.orchestrator.lab import results, until
 from tests.slurm.cluster import NODES, shell
-from tests.slurm.jobs import Submission
+from tests.slurm.jobs import WHOLE_NODES, Submission
 
 NEVER = ["--checkpoint-every", 100_000]  # so that only a stop saves
 # With all of Ray's usual ports, but without the dashboard's process, which asks for addresses beyond the namespaces.
@@ -56,6 +56,14 @@ def test_it_keeps_to_its_share_of_nodes_on_which_another_ray_and_another_job_run
     assert not any(slurm.on(node, f"find {slurm.scratch} -name 'gs-*'") for node in NODES)
     slurm.on("node1", shlex.join(["kill", "-9", *(line.split()[0] for line in theirs)]))
     neighbour.wait()
+
+
+@pytest.mark.parametrize(("resources", "gpus"), [(WHOLE_NODES, 4), ("--gpus=3 --cpus-per-task=2 --mem=8G", 3)])
+def test_it_uses_every_gpu_that_it_was_given(lab, resources, gpus):
+    lab.hold(1)
+    job = submit(lab, resources=resources)
+    job.says(f": {gpus} GPUs on 2 nodes")
+    job.holds(lab, 3)
 
 
 def test_a_job_without_gpus_uses_none_and_on_one_node_listens_on_loopback_only(lab, slurm, unbroken):
