@@ -66,11 +66,16 @@ def _unescaped(text: str) -> str:
 
 
 def is_logged_sweep(export: pd.DataFrame) -> bool:
-    return all(f"tags.{tag}" in export for tag in (RUN_ID, SWEEP, STATE, LISTINGS))
+    return LISTINGS in export or f"tags.{LISTINGS}" in export
 
 
 def read_logged_sweep(export: pd.DataFrame, name: str, notes: list[str]) -> Source:
     """With the rows, groups and columns that the store's own report has."""
+    if lacking := [column for tag in (RUN_ID, SWEEP, STATE, LISTINGS) if (column := f"tags.{tag}") not in export]:
+        raise AnalysisError(  # as any other table, it would mix the runs of earlier sweeps in
+            f"{name} has runs that gensweep logged, but no column {lacking[0]!r}; export them with all columns, by "
+            "`mlflow experiments csv` or mlflow.search_runs."
+        )
     listings = {row: _listings(cell, row, name) for row, cell in export[f"tags.{LISTINGS}"].items()}
     current = export.loc[[row for row, found in listings.items() if found]]
     if not len(current):

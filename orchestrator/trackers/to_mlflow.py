@@ -81,11 +81,11 @@ class Tracker:
             raise MlflowException(f"{found.name!r} was deleted; restore it, or set MLFLOW_EXPERIMENT_NAME to another")
         return found.experiment_id
 
-    def _fetch_runs(self, runs: dict[str, _Logged]) -> Iterator[None]:
+    def _fetch_runs(self, runs: dict[str, _Logged], condition: str = "") -> Iterator[None]:
         token, doubles = None, []
         while True:
             page = self._client.search_runs(
-                [self._experiment], max_results=200, page_token=token, order_by=["start_time"]
+                [self._experiment], condition, max_results=200, page_token=token, order_by=["start_time"]
             )
             for run in map(_Logged.of, page):
                 if run.tags.get(logged.SWEEP) == self._sweep and logged.RUN_ID in run.tags:
@@ -93,7 +93,7 @@ class Tracker:
             yield
             if not (token := page.token):
                 break
-        for double in doubles:  # made by a request that was given up on, and arrived late
+        for double in doubles:  # made by an overlapping shard, or by a request that was given up on and arrived late
             self._client.delete_run(double)
 
     def _send(self, entry: Entry, runs: dict[str, _Logged], listing_tags: dict[str, str]) -> Iterator[None]:
@@ -103,8 +103,7 @@ class Tracker:
             run = None
         if not run:
             tags = {logged.RUN_ID: entry.run_id, logged.SWEEP: self._sweep, logged.STATE: "pending"} | listing_tags
-            created = self._client.create_run(self._experiment, tags=tags, run_name=entry.name)
-            run = runs[entry.run_id] = _Logged(created.info.run_id, created.info.status, tags, losses={})
+            run = runs[entry.run_id] = self._create(entry, tags)
         params = {mlflow_name(name): str(value) for name, value in entry.settings.items()}
         for names in _batches([name for name in params if name not in run.params], MOST_PARAMS):
             self._client.log_batch(run.id, params=[Param(name, params[name]) for name in names], synchronous=True)
@@ -123,10 +122,22 @@ class Tracker:
             run.losses = None  # a sweep's curves need not all stay in memory
         yield
 
+    def _create(self, entry: Entry, tags: dict[str, str]) -> _Logged:
+        """If another shard has made this run too, the first counts."""
+        created = _Logged.of(self._client.create_run(self._experiment, tags=tags, run_name=entry.name))
+        found: dict[str, _Logged] = {}
+        list(self._fetch_runs(found, f"tags.`{logged.RUN_ID}` = '{entry.run_id}'"))
+        run = found.get(entry.run_id, created)
+        run.losses = self._fetch_curve(run)
+        return run
+
+    def _fetch_curve(self, run: _Logged) -> dict[int, float]:
+        return {point.step: point.value for point in self._client.get_metric_history(run.id, CURVE)}
+
     def _has_another_curve(self, run: _Logged, entry: Entry) -> bool:
         """As after training anew on another device. Points beyond an unfinished run's last may yet come out equal."""
         if run.losses is None:
-            run.losses = {point.step: point.value for point in self._client.get_metric_history(run.id, CURVE)}
+            run.losses = self._fetch_curve(run)
         if entry.has_result and max(run.losses, default=0) > len(entry.losses):
             return True
         return any(repr(run.losses.get(epoch, loss)) != repr(loss) for epoch, loss in enumerate(entry.losses, 1))

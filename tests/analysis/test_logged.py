@@ -1,5 +1,4 @@
 import json
-import os
 
 import pandas as pd
 import pytest
@@ -24,14 +23,20 @@ def test_a_name_stays_readable_in_mlflow(column, spelt):
     assert (mlflow_name(column), column_name(spelt)) == (spelt, column)
 
 
+@pytest.fixture(scope="module")
+def check_in_mlflow():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
+        from mlflow.utils.validation import _validate_metric_name
+
+        yield _validate_metric_name
+
+
 @settings(deadline=None)
 @given(st.lists(st.sampled_from([*'ab2é_=,[]@:/ "{😀', " at ", " and ", "_/20_", "_standard_error"]), max_size=8))
-def test_mlflow_takes_any_name_and_it_is_read_back(pieces):
-    os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
-    from mlflow.utils.validation import _validate_metric_name
-
+def test_mlflow_takes_any_name_and_it_is_read_back(check_in_mlflow, pieces):
     column = "m" + "".join(pieces)
-    _validate_metric_name(mlflow_name(column))
+    check_in_mlflow(mlflow_name(column))
     assert column_name(mlflow_name(column)) == column
 
 
@@ -77,6 +82,8 @@ def test_an_export_says_what_it_lacks_and_mixes(caplog):
         (pd.concat([export(), export()]), "repeats an earlier row's run"),
         (export().assign(**{"tags.gensweep.listings": "[[1"}), "is damaged; export again"),
         (export().assign(**{"tags.gensweep.listings": "[]"}), "only runs of earlier sweeps"),
+        (export().drop(columns="tags.gensweep.state"), "no column 'tags.gensweep.state'"),
+        (export().rename(columns=lambda name: name.partition(".")[2]), "mlflow experiments csv"),
     ],
 )
 def test_an_export_that_would_mislead_is_refused(runs, message):

@@ -13,10 +13,12 @@ import gensweep
 from gensweep.orchestrator.trackers.choice import EXTRAS
 from tests.orchestrator.lab import ROOT, is_alive, results, until
 from tests.orchestrator.trackers import (
+    export_from_mlflow,
     free_port,
     mlflow_runs,
     mlflow_server,
     own_trackers,  # noqa: F401
+    reported_taus,
     stored_curves,
     tensorboard_runs,
     wandb_runs,
@@ -54,13 +56,15 @@ def test_an_export_from_an_mlflow_server_gives_the_stores_statistics(lab):
     (lab.folder / "tiny.yaml").write_text(AWKWARD)
     port = free_port()
     uri = lab.environment["MLFLOW_TRACKING_URI"] = f"http://127.0.0.1:{port}"
-    earlier = ("--set", "max_epochs=3", "--only", "lr=0.01")
-    output = lab.run("train", "tiny.yaml", *earlier, "--log", "mlflow")
-    assert "Cannot log to mlflow" in output and "the same command sends the rest" in output
-    assert "1 of 1 run done" in output
+    lab.hold(2)
+    earlier = lab.start("train", "tiny.yaml", "--set", "max_epochs=3", "--only", "lr=0.01", "--log", "mlflow")
+    lab.held()
+    earlier.says("Cannot log to mlflow")
 
     with mlflow_server(lab.folder, port):
-        assert "1 done, 0 to go" in lab.run("train", "tiny.yaml", *earlier, "--log", "mlflow")
+        earlier.says("Logging to mlflow works again.")
+        lab.release()
+        assert "1 of 1 run done" in earlier.ends()
         assert len(mlflow_runs(uri)) == 1
         output = lab.run("launch", "tiny.yaml", "--log", "mlflow")
         assert f"Logging to mlflow: experiment 'tiny' at {uri}." in output and "Not all was sent" not in output
@@ -80,11 +84,8 @@ def test_an_export_from_an_mlflow_server_gives_the_stores_statistics(lab):
     assert [run.data.tags["group"] for run in runs.values()].count("rates, wide & [é]") == 1
 
     assert "Not covered: 1 run of earlier sweeps" in lab.run("report", "export.csv")
-    of_export, of_store = (
-        pd.read_csv(folder / "report/statistics.csv").set_index(["group", "measure"]).tau_gap.sort_index()
-        for folder in (lab.folder, lab.store)
-    )
-    pd.testing.assert_series_equal(of_export, of_store, check_exact=True)
+    of_export = reported_taus(lab.folder / "report")
+    pd.testing.assert_series_equal(of_export, reported_taus(lab.store / "report"), check_exact=True)
     assert len(of_export) == 10 and ("rates", "tse_ema[ema_gamma=0.9]") in of_export
     wide = stored[(stored.lr == 0.02) & (stored.epochs == 4)]
     margins = pd.read_parquet(lab.store / "measures").query("measure == 'margin'").set_index("run_id").value
@@ -94,6 +95,20 @@ def test_an_export_from_an_mlflow_server_gives_the_stores_statistics(lab):
     frame.to_csv(lab.folder / "frame.csv")
     assert_same_findings(gensweep.evaluate(frame), expected)
     assert_same_findings(gensweep.evaluate(gensweep.load(lab.folder / "frame.csv")), expected)
+
+
+def test_shards_that_run_at_once_log_one_sweep(lab):
+    """The third has every run, and none finds a database when it starts."""
+    (lab.folder / "tiny.yaml").write_text(AWKWARD)
+    lab.hold(1)
+    shards = [lab.start("train", "tiny.yaml", "--shard", part, "--log", "mlflow") for part in ("0/2", "1/2", "0/1")]
+    for shard in shards:
+        shard.says("Logging to mlflow")
+    lab.release()
+    assert not any("Not all was sent" in shard.ends() for shard in shards)
+    assert mlflow_runs(f"sqlite:///{lab.folder}/mlflow.db").keys() == stored_curves(lab.store).keys()
+    exported = gensweep.load(export_from_mlflow(lab.folder, "tiny"))
+    assert_same_findings(gensweep.evaluate(exported), gensweep.evaluate(gensweep.load(lab.store)))
 
 
 def test_a_killed_run_continues_its_curve_in_every_tracker(lab, unbroken):
@@ -180,6 +195,7 @@ def test_a_tracker_that_hangs_holds_up_neither_a_stop_nor_the_end(lab, silent_se
     lab.release()
     output = lab.run("train", "tiny.yaml", "--log", "mlflow", "--log", "tensorboard")
     assert "mlflow has not answered" in output and "3 of 3 runs done" in output and "secret" not in output
+    assert "Not all was sent to mlflow" in output and "Not all was sent to tensorboard" not in output
     assert results(lab.store) == unbroken
     assert len(tensorboard_runs(lab.store / "tensorboard")) == 3
 
