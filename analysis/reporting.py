@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from pyarrow.fs import FileType
 from rich.console import Console
 
 from gensweep.analysis.findings import examine
@@ -27,7 +28,7 @@ def write_report(
     """
     origins = [locate(address) for address in ([source] if isinstance(source, str) else source)]
     found = read_sources(origins, options.all_runs)
-    origin, is_one_store = origins[0], found.is_store and len(origins) == 1
+    origin, is_one_store = origins[0], len(origins) == 1 and found.is_store and origins[0].kind() == FileType.Directory
     study = make_study(found, options)
     comparison = compare(study) if options.against else None  # first, as it may refuse
     folder = locate(out) if out else origin / "report" if is_one_store else locate("report")

@@ -12,12 +12,14 @@ from gensweep.analysis.sources.cells import is_missing, label
 from gensweep.analysis.sources.source import STANDARD_ERROR, Source
 from gensweep.analysis.sources.store.settings import seed_columns
 from gensweep.analysis.wording import counted, first_few
+from gensweep.traits import Traits
 
 CURVE = "train/loss"
 MEASURES = "measures/"  # before a measure's name, which may be that of an outcome
 # The tags of an MLflow run.
 RUN_ID, SWEEP, STORE, STATE = "gensweep.run_id", "gensweep.sweep", "gensweep.store", "gensweep.state"
 LISTINGS, SWEEP_SIZE = "gensweep.listings", "gensweep.sweep_size"
+TRAITS = "gensweep.traits"  # as JSON, by column: what the user's own measures declare
 
 _LONGEST_NAME = 220  # MLflow takes 250 characters, with MEASURES and STANDARD_ERROR
 _PARTS = re.compile(r"([^\[@]+)(?:\[(.+)\])?(?:@([^\]]+))?")
@@ -98,8 +100,9 @@ def read_logged_sweep(export: pd.DataFrame, name: str, notes: list[str]) -> Sour
         measures=[column for column in measures if not column.endswith(STANDARD_ERROR)],
         heading=f"Table {name}: {counted(len(current), 'run')} of {named}, from MLflow.",
         notes=[*notes, *_coverage(export, current, len(runs))],
-        is_store=False,
-        provenance={"source": name},
+        is_store=True,  # a copy of one: its design is known, and a run that groups share is one run
+        provenance={"MLflow export": name},
+        traits=_traits(current, name),
         settings=[column for column in settings if column not in seeds],
         seeds=seeds,
     )
@@ -111,6 +114,14 @@ def _listings(cell: Any, row: object, name: str) -> list[Listing]:
         return [Listing(int(place), str(group), list(map(str, axes))) for place, group, axes in found]
     except (ValueError, TypeError) as error:
         raise AnalysisError(f"Row {row} of column 'tags.{LISTINGS}' in {name} is damaged; export again.") from error
+
+
+def _traits(export: pd.DataFrame, name: str) -> dict[str, Traits | None]:
+    try:
+        found = [json.loads(label(cell)) for cell in export.get(f"tags.{TRAITS}", []) if not is_missing(cell)]
+        return {column: Traits(*fields) if fields else None for each in found for column, fields in each.items()}
+    except (ValueError, TypeError, AttributeError) as error:
+        raise AnalysisError(f"Column 'tags.{TRAITS}' in {name} is damaged; export again.") from error
 
 
 def _columns(export: pd.DataFrame, prefix: str) -> dict[str, pd.Series]:

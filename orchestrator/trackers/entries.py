@@ -5,7 +5,7 @@ import json
 import math
 from collections import defaultdict
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from pyarrow.fs import FileType
@@ -15,8 +15,10 @@ from gensweep.analysis.sources.location import Location
 from gensweep.analysis.sources.logged import MEASURES, Listing
 from gensweep.analysis.sources.source import STANDARD_ERROR, Source
 from gensweep.analysis.sources.store.files import read_losses_so_far, read_manifest
+from gensweep.analysis.sources.traits import traits_of_column
 from gensweep.format.layout import MANIFEST
 from gensweep.format.states import RESULTS
+from gensweep.traits import Traits
 
 MOST_AXES_IN_A_NAME = 6
 
@@ -29,6 +31,7 @@ class Entry:
     settings: dict[str, Any]
     values: dict[str, float]  # the outcomes, and the measures under MEASURES; none is null
     losses: list[float]  # only those that training will not take back, since a tracker cannot; NaN if not finite
+    traits: dict[str, Traits | None] = field(default_factory=dict)  # where a measure's name does not tell them
 
     @property
     def has_result(self) -> bool:
@@ -78,6 +81,7 @@ def read_entries(store: Location, sweep: str, run_ids: Collection[str]) -> list[
     losses = {str(run_id): curve.tolist() for run_id, curve in curves.groupby("run_id")["loss"]}
     losses |= read_losses_so_far(store, unfinished.intersection(run_ids), saved_only=True)
     settings, names = [*source.settings, *source.seeds], _value_names(source)
+    traits = {name: each for name, each in source.traits.items() if each != traits_of_column(name)}
 
     def filled(entry: Entry) -> Entry:
         row = by_id[entry.run_id]
@@ -86,6 +90,7 @@ def read_entries(store: Location, sweep: str, run_ids: Collection[str]) -> list[
             settings={name: row[name] for name in (*settings, "checkpoint") if row.get(name) is not None},
             values={name: float(row[column]) for column, name in names.items() if _is_number(row[column])},
             losses=[loss if math.isfinite(loss) else math.nan for loss in losses.get(entry.run_id, [])],
+            traits={name: traits[name] for name in source.measures if name in traits},
         )
 
     return [filled(entry) if entry.run_id in run_ids else entry for entry in entries]

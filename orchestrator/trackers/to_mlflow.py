@@ -114,7 +114,8 @@ class Tracker:
             run.losses.update(new)
         yield from self._send_values(run, {mlflow_name(name): value for name, value in entry.values.items()})
         # The state comes after the values, so that an export does not count a run that is half sent.
-        self._set_tags(run, {logged.STATE: entry.state, logged.STORE: self._store, CURVE_DIGEST: curve})
+        tags = {logged.STATE: entry.state, logged.STORE: self._store, logged.TRAITS: json.dumps(entry.traits)}
+        self._set_tags(run, tags | {CURVE_DIGEST: curve})
         if run.status != (status := STATUSES.get(entry.state, "FINISHED")):
             (self._client.update_run if status == "RUNNING" else self._client.set_terminated)(run.id, status)
             run.status = status

@@ -70,6 +70,12 @@ def test_sweeps_that_share_an_experiment_are_scored_apart():
     ]
 
 
+def test_a_run_that_two_groups_share_counts_once_where_they_are_joined():
+    runs = export().assign(**{"params.model": "mlp"})
+    runs.loc[0, "tags.gensweep.listings"] = json.dumps([[1, "rates", ["lr"]], [5, "other", ["lr"]]])
+    assert gensweep.evaluate(runs, group="model").statistics.runs.tolist() == [4]
+
+
 def test_an_export_says_what_it_lacks_and_mixes(caplog):
     gensweep.evaluate(pd.concat([export()[:2], export(store="there")[2:]]))
     assert "not begun or not logged: 2 runs of the sweep" in caplog.text
@@ -82,6 +88,7 @@ def test_an_export_says_what_it_lacks_and_mixes(caplog):
         (pd.concat([export(), export()]), "repeats an earlier row's run"),
         (export().assign(**{"tags.gensweep.listings": "[[1"}), "is damaged; export again"),
         (export().assign(**{"tags.gensweep.listings": "[]"}), "only runs of earlier sweeps"),
+        (export().assign(**{"tags.gensweep.traits": "[1]"}), "is damaged; export again"),
         (export().drop(columns="tags.gensweep.state"), "no column 'tags.gensweep.state'"),
         (export().rename(columns=lambda name: name.partition(".")[2]), "mlflow experiments csv"),
     ],

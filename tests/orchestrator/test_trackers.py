@@ -31,12 +31,25 @@ ALL = ("--log", "mlflow", "--log", "tensorboard", "--log", "wandb")
 AWKWARD = """\
 name: tiny
 base: {dataset: digits, model: mlp, init: he, width: 4, depth: 1, batch_size: 256, milestone: 0, max_epochs: 4,
-       measures: [sotl, tse_ema, margin, parameters], snapshots: [1, 2, loss=2.1], measure_at: snapshots}
+       measures: [sotl, tse_ema, margin, parameters, own.py:peek], snapshots: [1, 2, loss=2.1], measure_at: snapshots}
 grid: {ema_gamma: [0.9, 0.99]}
 groups:
   rates: {grid: {lr: [0.01, 0.02, 0.04, 0.08, 1.0e+20]}}
   wide & [é]: {lr: 0.02, grid: {width: [2, 4, 8, 16], seed: [0, 1]}}
 """
+OWN_MEASURE = """\
+import gensweep
+
+@gensweep.declare(direction="falls", sees_test_set=True)
+def peek(run):
+    return sum(weight.abs().sum().item() for weight in run.network().parameters())
+"""
+
+
+@pytest.fixture
+def awkward(lab):
+    (lab.folder / "tiny.yaml").write_text(AWKWARD)
+    (lab.folder / "own.py").write_text(OWN_MEASURE)
 
 
 def as_float32(curve):
@@ -50,10 +63,9 @@ def assert_same_findings(found, expected):
         pd.testing.assert_frame_equal(first, second, atol=1e-9)
 
 
-def test_an_export_from_an_mlflow_server_gives_the_stores_statistics(lab):
+def test_an_export_from_an_mlflow_server_gives_the_stores_statistics(lab, awkward):
     import mlflow
 
-    (lab.folder / "tiny.yaml").write_text(AWKWARD)
     port = free_port()
     uri = lab.environment["MLFLOW_TRACKING_URI"] = f"http://127.0.0.1:{port}"
     lab.hold(2)
@@ -83,10 +95,11 @@ def test_an_export_from_an_mlflow_server_gives_the_stores_statistics(lab):
         assert ("gap" not in run.data.metrics) if row.state == "diverged" else run.curve == curves[run_id]
     assert [run.data.tags["group"] for run in runs.values()].count("rates, wide & [é]") == 1
 
-    assert "Not covered: 1 run of earlier sweeps" in lab.run("report", "export.csv")
+    output = lab.run("report", "export.csv")
+    assert "Not covered: 1 run of earlier sweeps" in output and "peek [test]" in output
     of_export = reported_taus(lab.folder / "report")
     pd.testing.assert_series_equal(of_export, reported_taus(lab.store / "report"), check_exact=True)
-    assert len(of_export) == 10 and ("rates", "tse_ema[ema_gamma=0.9]") in of_export
+    assert len(of_export) == 12 and ("rates", "tse_ema[ema_gamma=0.9]") in of_export
     wide = stored[(stored.lr == 0.02) & (stored.epochs == 4)]
     margins = pd.read_parquet(lab.store / "measures").query("measure == 'margin'").set_index("run_id").value
     assert of_export["wide & [é]", "margin"] == pytest.approx(kendalltau(margins[wide.index], wide.gap).statistic)
@@ -97,9 +110,8 @@ def test_an_export_from_an_mlflow_server_gives_the_stores_statistics(lab):
     assert_same_findings(gensweep.evaluate(gensweep.load(lab.folder / "frame.csv")), expected)
 
 
-def test_shards_that_run_at_once_log_one_sweep(lab):
+def test_shards_that_run_at_once_log_one_sweep(lab, awkward):
     """The third has every run, and none finds a database when it starts."""
-    (lab.folder / "tiny.yaml").write_text(AWKWARD)
     lab.hold(1)
     shards = [lab.start("train", "tiny.yaml", "--shard", part, "--log", "mlflow") for part in ("0/2", "1/2", "0/1")]
     for shard in shards:
@@ -108,7 +120,8 @@ def test_shards_that_run_at_once_log_one_sweep(lab):
     assert not any("Not all was sent" in shard.ends() for shard in shards)
     assert mlflow_runs(f"sqlite:///{lab.folder}/mlflow.db").keys() == stored_curves(lab.store).keys()
     exported = gensweep.load(export_from_mlflow(lab.folder, "tiny"))
-    assert_same_findings(gensweep.evaluate(exported), gensweep.evaluate(gensweep.load(lab.store)))
+    for options in ({}, {"group": "model"}):
+        assert_same_findings(*(gensweep.evaluate(runs, **options) for runs in (exported, gensweep.load(lab.store))))
 
 
 def test_a_killed_run_continues_its_curve_in_every_tracker(lab, unbroken):
