@@ -88,7 +88,8 @@ def test_at_the_time_limit_or_on_preemption_the_runs_save_and_the_job_runs_again
         shell(f"scontrol update JobId={job.id} EndTime=now+70")
     else:
         shell("sbatch --partition=urgent --nodes=2 --exclusive --output=/dev/null --wrap true")
-    job.says("Stopped with 0 of 3 runs done")
+    job.says("requeue")
+    assert "Stopped with 0 of 3 runs done" in job.output
     lab.release()
     assert job.ends().count("resumed after epoch 5") == 3
     assert job.each("RestartCnt") == ["1"]
