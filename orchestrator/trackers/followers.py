@@ -9,6 +9,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from tempfile import TemporaryDirectory
 
 from gensweep.errors import StoreError
 from gensweep.orchestrator.cluster.identity import ROOT
@@ -73,13 +74,14 @@ class _Follower:
     def __init__(self, name: str, job: Job, say: Callable[[str], None]) -> None:
         self.name, self._say, self._finishing = name, say, threading.Event()
         path = os.pathsep.join(filter(None, [str(ROOT.parent), os.environ.get("PYTHONPATH")]))
+        self._scratch = TemporaryDirectory(ignore_cleanup_errors=True)  # a follower exits without tidying up
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-m", "gensweep.orchestrator.trackers", name],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
             cwd=os.path.expanduser(job.log.folder),
-            env=SETTINGS | dict(os.environ) | {"PYTHONPATH": path},
+            env=SETTINGS | dict(os.environ) | {"PYTHONPATH": path, "TMPDIR": self._scratch.name},
             encoding="utf-8",
             start_new_session=True,  # so that Ctrl-C does not reach it, and its own children end with it
         )
@@ -101,6 +103,7 @@ class _Follower:
         self._relay.join(1)
         if self._process.wait():
             self._say(f"Not all was sent to {self.name}; the same command sends the rest.")
+        self._scratch.cleanup()
 
     def _ask(self, request: str) -> None:
         with suppress(OSError):

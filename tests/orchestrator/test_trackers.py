@@ -141,7 +141,10 @@ def test_a_killed_run_continues_its_curve_in_every_tracker(lab, unbroken):
     until(lambda: not any(map(is_alive, followers)))
 
     lab.release()
+    (scratch := lab.folder / "scratch").mkdir()
+    lab.environment["TMPDIR"] = str(scratch)
     assert "Not all was sent" not in lab.run("train", "tiny.yaml", *ALL)
+    assert not list(scratch.rglob("*wandb*"))
     assert results(lab.store) == unbroken
     curves, values = stored_curves(lab.store), pd.read_parquet(lab.store / "measures").dropna(subset="value")
     in_mlflow, in_board, in_wandb = mlflow_runs(uri), tensorboard_runs(boards), wandb_runs(lab.folder / "wandb")
