@@ -31,8 +31,8 @@ from gensweep.orchestrator.cli.flags import (
     SweepName,
 )
 from gensweep.orchestrator.cluster.records import find_cluster
+from gensweep.orchestrator.jobs.trackers import choose_trackers
 from gensweep.orchestrator.slurm.allocation import keep_to_allocation
-from gensweep.orchestrator.trackers.choice import choose_trackers
 from gensweep.worker.config import Options
 
 

@@ -11,9 +11,9 @@ from typing import Any
 from gensweep.errors import InputError
 from gensweep.format.snapshots import FINAL, Snapshot
 from gensweep.orchestrator.cluster.records import Cluster
+from gensweep.orchestrator.jobs.trackers import Logging
 from gensweep.orchestrator.plugins.adoption import StoredDigests, renamed
 from gensweep.orchestrator.sweep import Sweep, load_sweep, select
-from gensweep.orchestrator.trackers.choice import Logging
 from gensweep.worker.config import MeasureRequest, Options, Run
 from gensweep.worker.files import absolute
 from gensweep.worker.imported import ImportedRun

@@ -14,7 +14,7 @@ from tempfile import TemporaryDirectory
 from gensweep.errors import StoreError
 from gensweep.orchestrator.cluster.identity import ROOT
 from gensweep.orchestrator.jobs.job import Job
-from gensweep.orchestrator.trackers.choice import require_extras
+from gensweep.orchestrator.jobs.trackers import require_extras
 from gensweep.worker.store.lease import stop_requested
 
 STOPPING_SECONDS = 3  # for a last pass, when someone is waiting for the command to end

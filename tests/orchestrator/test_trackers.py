@@ -10,7 +10,7 @@ import pytest
 from scipy.stats import kendalltau
 
 import gensweep
-from gensweep.orchestrator.trackers.choice import EXTRAS
+from gensweep.orchestrator.jobs.trackers import EXTRAS
 from tests.orchestrator.lab import ROOT, is_alive, results, until
 from tests.orchestrator.trackers import (
     export_from_mlflow,
