@@ -63,7 +63,7 @@ def digest_of(value: Any) -> str:
 
 
 def read_entries(store: Location, sweep: str, run_ids: Collection[str]) -> list[Entry]:
-    """The whole sweep, with numbers for `run_ids` alone. Nothing, until the launch has written it into store.json."""
+    """The whole sweep, with losses for `run_ids` alone. Nothing, until the launch has written it into store.json."""
     if (store / MANIFEST).kind() != FileType.File or read_manifest(store)["name"] != sweep:
         return []
     source = read_source(store)
@@ -93,7 +93,7 @@ def read_entries(store: Location, sweep: str, run_ids: Collection[str]) -> list[
             traits={name: traits[name] for name in source.measures if name in traits},
         )
 
-    return [filled(entry) if entry.run_id in run_ids else entry for entry in entries]
+    return list(map(filled, entries))
 
 
 def _value_names(source: Source) -> dict[str, str]:

@@ -19,6 +19,7 @@ from mlflow.exceptions import MlflowException
 from gensweep.analysis.sources import logged
 from gensweep.analysis.sources.location import Location
 from gensweep.analysis.sources.logged import CURVE, mlflow_name
+from gensweep.format.states import RESULTS
 from gensweep.orchestrator.trackers.entries import Entry, digest_of
 from gensweep.worker.files import Folder
 
@@ -69,6 +70,13 @@ class Tracker:
         for entry in entries:
             if entry.state != "unreadable" and (entry.has_begun or entry.run_id in self._runs):
                 yield from self._send(entry, self._runs, _listing_tags(entry, len(listed)))
+        # A second setting of a measure renames its column for every run, and an export must not have both names.
+        for entry in others:
+            if entry.has_result and (sent := self._runs.get(entry.run_id)) and self._is_result_from_here(sent):
+                yield from self._send_values(sent, entry)
+
+    def _is_result_from_here(self, run: _Logged) -> bool:
+        return run.tags.get(logged.STATE) in RESULTS and run.tags.get(logged.STORE) == self._store
 
     def _find_experiment(self) -> str:
         if not (found := self._client.get_experiment_by_name(self._experiment_name)):
@@ -112,10 +120,9 @@ class Tracker:
             new = [(epoch, loss) for epoch, loss in enumerate(entry.losses, 1) if epoch not in run.losses]
             yield from self._log(run, [(CURVE, loss, epoch) for epoch, loss in new])
             run.losses.update(new)
-        yield from self._send_values(run, {mlflow_name(name): value for name, value in entry.values.items()})
+        yield from self._send_values(run, entry)
         # The state comes after the values, so that an export does not count a run that is half sent.
-        tags = {logged.STATE: entry.state, logged.STORE: self._store, logged.TRAITS: json.dumps(entry.traits)}
-        self._set_tags(run, tags | {CURVE_DIGEST: curve})
+        self._set_tags(run, {logged.STATE: entry.state, logged.STORE: self._store, CURVE_DIGEST: curve})
         if run.status != (status := STATUSES.get(entry.state, "FINISHED")):
             (self._client.update_run if status == "RUNNING" else self._client.set_terminated)(run.id, status)
             run.status = status
@@ -143,14 +150,16 @@ class Tracker:
             return True
         return any(repr(run.losses.get(epoch, loss)) != repr(loss) for epoch, loss in enumerate(entry.losses, 1))
 
-    def _send_values(self, run: _Logged, values: dict[str, float]) -> Iterator[None]:
+    def _send_values(self, run: _Logged, entry: Entry) -> Iterator[None]:
         """MLflow cannot forget a metric, so one that the store has dropped or renamed becomes NaN."""
+        values = {mlflow_name(name): value for name, value in entry.values.items()}
         gone = [name for name in run.metrics if name not in values and name != CURVE and not name.startswith("system/")]
         changed = {name: value for name, value in values.items() if run.metrics.get(name) != value}
         yield from self._log(
             run, [(name, value, 0) for name, value in (dict.fromkeys(gone, math.nan) | changed).items()]
         )
         run.metrics = values
+        self._set_tags(run, {logged.TRAITS: json.dumps(entry.traits)})
 
     def _log(self, run: _Logged, points: list[tuple[str, float, int]]) -> Iterator[None]:
         now = time.time_ns() // 10**6

@@ -188,6 +188,16 @@ def test_the_trackers_follow_what_the_store_takes_back(finished):
         assert not {"measures/sotl", "measures/tse_ema"} & {*metrics, *in_board[run_id], *in_wandb[run_id]["summary"]}
 
 
+def test_a_second_setting_for_some_runs_renames_the_column_of_all_in_an_export(finished):
+    finished.run("train", "tiny.yaml", "--log", "mlflow")
+    second = ("tse_ema", "--set", "ema_gamma=0.5", "--only", "lr=0.01,0.02")
+    finished.run("measure", finished.store, *second, "--no-ray", "--log", "mlflow")
+    finished.run("report", export_from_mlflow(finished.folder, "tiny"))
+    of_export, of_store = (reported_taus(folder / "report") for folder in (finished.folder, finished.store))
+    assert ("all", "tse_ema[ema_gamma=0.95]") in of_store
+    pd.testing.assert_series_equal(of_export, of_store, check_exact=True)
+
+
 @pytest.fixture
 def silent_server(lab):
     """It takes requests, and never answers."""
