@@ -1,5 +1,6 @@
 """Measures that only some of a group's runs have. Those are seldom a fair sample: they are often the fastest."""
 
+import json
 import shlex
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -10,7 +11,7 @@ from gensweep.analysis.sources.cells import label
 from gensweep.analysis.sources.source import Source
 from gensweep.analysis.study.schema import Group, in_group, is_enough
 from gensweep.analysis.wording import counted, first_few
-from gensweep.format.versions import CODE
+from gensweep.format.versions import CODE, VERSION
 
 
 def describe_coverage(source: Source, groups: Sequence[Group], measures: list[str]) -> Iterator[str]:
@@ -89,7 +90,20 @@ def _command(source: Source, columns: list[str], at: str) -> str:
     store = source.provenance.get("source", "STORE") if source.is_store else "STORE"
     files = {name: "FILE.py:" if CODE in source.measure_settings.get(name, {}) else "" for name in columns}
     measures = dict.fromkeys(file + name.partition("[")[0] for name, file in files.items())
-    return f"`{shlex.join(['gensweep', 'measure', store, *measures, '--at', at])}`"
+    return f"`{shlex.join(['gensweep', 'measure', store, *measures, *_settings(source, columns), '--at', at])}`"
+
+
+def _settings(source: Source, columns: list[str]) -> Iterator[str]:
+    """As flags. Without them `measure` would take the defaults, and make another column."""
+    values: dict[str, dict[str, None]] = defaultdict(dict)
+    for name in columns:
+        settings = source.measure_settings.get(name, {})
+        prefix = f"{name.partition('[')[0]}." if CODE in settings else ""
+        for key in sorted(settings.keys() - {CODE, VERSION}):
+            values[prefix + key][json.dumps(settings[key])] = None
+    for key, found in values.items():
+        listed = ",".join(found)
+        yield from ("--set", f"{key}={listed}" if len(found) == 1 else f"{key}=[{listed}]")
 
 
 def _alike(facts: dict) -> dict:

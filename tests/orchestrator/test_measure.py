@@ -7,6 +7,7 @@ import shutil
 import pandas as pd
 import pytest
 
+import gensweep
 from gensweep.errors import InputError
 from gensweep.orchestrator.commands.list_measures import markdown
 from gensweep.orchestrator.commands.measure import make_measure_job, with_finished_runs
@@ -40,6 +41,21 @@ def test_measuring_afterwards_gives_what_training_does_and_changes_nothing_else(
     chosen = ["--set", "measures=[all,mine.py:last_loss]", "--set", "last_loss.scale=[1,2]"]
     lab.run("train", "tiny.yaml", *chosen, "--store", "at-once")
     assert results(lab.store) == results(lab.folder / "at-once")
+
+
+@pytest.mark.slow
+def test_the_command_that_the_report_gives_completes_measures_under_their_settings(finished):
+    lab, settings = finished, ["ema_gamma=0.5", "last_loss.scale=[1e-5,2]", "noise_draws=3"]
+    (lab.folder / "mine.py").write_text(MEASURE)
+    names = ["tse_ema", "pac_bayes_sharpness", "mine.py:last_loss"]
+    changes = [word for each in settings for word in ("--set", each)]
+    lab.run("measure", lab.store, *names, *changes, "--only", "lr=0.01,0.02", "--no-ray")
+    before = pd.read_csv(lab.store / "report/runs.csv")
+    [advice] = [line for line in gensweep.evaluate(gensweep.load(lab.store)).summary if "completes it" in line]
+    lab.run(*shlex.split(advice.split("`")[1].replace("FILE.py", "mine.py"))[1:], "--no-ray")
+    after = pd.read_csv(lab.store / "report/runs.csv")
+    assert list(after) == list(before)
+    assert before.filter(like="[").isna().any().sum() >= 4 and after.filter(like="[").notna().all(axis=None)
 
 
 @pytest.mark.parametrize(
