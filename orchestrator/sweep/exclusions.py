@@ -75,7 +75,9 @@ def check_used(exclusion: Exclusion, unsettled: Collection[str]) -> Iterator[str
         problem += f" with {unused[0][0]}={as_lists(unused[0][1])}"
     if exclusion.values.keys().isdisjoint(unsettled):
         raise exclusion.node.error(f"{problem}; correct its values, or remove it.")
-    yield str(exclusion.node.error(f"{problem}."))
+    has_list = any(len(values) > 1 for values in exclusion.values.values())
+    hint = "; a list means exactly its values, not a range" if has_list else ""
+    yield str(exclusion.node.error(f"{problem}{hint}."))
 
 
 def _read_values(key: str, node: Node) -> tuple[Any, ...]:

@@ -99,7 +99,7 @@ def _axes(group: Group, runs: Sequence[Run]) -> list[str]:
         written = {key: None for grid in group.grids for key in grid if key not in SEEDS}
         listed = [key for key in written if any(grid.get(key) != first.get(key) for grid in others)]
         varying, scattered = varying_keys(listed, [run.config for run in runs])
-        sampled += [key for key in scattered if key not in sampled]
+        sampled += [key for key in scattered if key not in keys]
         keys += [key for key in varying if key not in keys]
     return keys + [SAMPLED + key for key in sampled]
 

@@ -45,6 +45,10 @@ def test_listed_values_that_seldom_recur_are_to_be_binned(load):
     assert sweep.axes == {"all": ["lr", "width", "sampled:lr"]}
 
 
+def test_a_listed_run_does_not_get_an_axis_of_the_grid_binned(load):
+    assert load("grid: {lr: [1, 2, 3, 4, 5, 6, 7, 8]}\nruns: [{lr: 9}]").axes == {"all": ["lr"]}
+
+
 def test_listed_runs_are_added_to_a_grid_and_not_crossed_with_it(load):
     sweep = load(GRID + "runs: [{lr: 0.1, width: 4}, {lr: 0.5, dropout: 0.2}]")
     assert rows(sweep, "lr", "width") == [*CORNERS, (0.5, 8)]
@@ -120,6 +124,7 @@ def test_exclude_knows_plugins_their_lists_and_their_defaults(load):
 def test_an_entry_that_set_or_the_draws_leave_unused_gets_a_note(load):
     assert "matches no combination" in load(GRID + "exclude: [{lr: 0.1, width: 4}]", "lr=0.2").notes[0]
     assert "matches no combination" in load("grid: {lr: {uniform: [1, 2]}}\nsamples: 2\nexclude: [{lr: 1}]").notes[0]
+    assert "not a range" in load("grid: {lr: {uniform: [1, 2]}}\nsamples: 2\nexclude: [{lr: [1, 2]}]").notes[0]
 
 
 @pytest.mark.parametrize(
