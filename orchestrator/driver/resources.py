@@ -85,7 +85,7 @@ class Resources:
         elif not nodes and self.autoscaler.exists:
             self._wait_for(f"the autoscaler to start a node with a {unit}; {self._its_log}")
         elif not nodes and self._is_foreign:
-            self._wait_for(f"a node with a {unit}: if this Ray has an autoscaler, `ray status` shows what it is doing")
+            self._wait_for(f"a node with a {unit} to join; if this Ray has an autoscaler, `ray status` shows its work")
         elif not nodes:
             self._wait_for(f"a node with a {unit} to join: there is none left")
         elif Placement.placed():
