@@ -1,10 +1,11 @@
 """slurm.sbatch: a sweep as one job."""
 
 import re
-import shlex
 import subprocess
 import sys
+from contextlib import suppress
 
+import psutil
 import pytest
 
 from tests.orchestrator.lab import results, until
@@ -29,10 +30,20 @@ def rays_on(slurm, node):
     return slurm.on(node, "ps -ww -C raylet,gcs_server -o pid=,args= || true").splitlines()
 
 
-def test_it_keeps_to_its_share_of_nodes_on_which_another_ray_and_another_job_run(lab, slurm, unbroken):
+@pytest.fixture
+def neighbour(lab, slurm):
+    """Another's Ray on node1. Its agents would outlive it, and go on listening."""
     environment = lab.environment | {"RAY_AUTH_MODE": "disabled"}
-    neighbour = subprocess.Popen([*slurm.words_on("node1"), sys.executable, "-c", NEIGHBOUR], env=environment)
+    ray = psutil.Popen([*slurm.words_on("node1"), sys.executable, "-c", NEIGHBOUR], env=environment)
     until(lambda: slurm.on("node1", f"cat {slurm.scratch}/ray/ray_current_cluster || true"))
+    yield
+    for process in ray.children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
+    ray.wait()
+
+
+def test_it_keeps_to_its_share_of_nodes_on_which_another_ray_and_another_job_run(lab, slurm, neighbour, unbroken):
     theirs = rays_on(slurm, "node1")
     shell("sbatch --nodes=2 --gres=gpu:1 --output=/dev/null --wrap 'sleep 3600'")  # it gets GPU 0
     lab.hold(3)
@@ -45,7 +56,8 @@ def test_it_keeps_to_its_share_of_nodes_on_which_another_ray_and_another_job_run
         assert slurm.on(node, f"stat -c %a {slurm.scratch}/gs-*") == "700\n"
     address = re.search(r"Ray cluster at (\S+): 2 GPUs on 2 nodes", job.output)[1]
     for settings in ({"RAY_AUTH_MODE": "disabled"}, {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": "wrong"}):
-        asked = subprocess.run(["ray", "status", "--address", address], env=environment | settings, capture_output=True)
+        words = ["ray", "status", "--address", address]
+        asked = subprocess.run(words, env=lab.environment | settings, capture_output=True)
         assert asked.returncode and b"AuthenticationError" in asked.stderr
 
     lab.release()
@@ -54,8 +66,6 @@ def test_it_keeps_to_its_share_of_nodes_on_which_another_ray_and_another_job_run
     assert {row["host"] for row in lab.status()} == set(NODES)
     assert (rays_on(slurm, "node1"), rays_on(slurm, "node2")) == (theirs, [])
     assert not any(slurm.on(node, f"find {slurm.scratch} -name 'gs-*'") for node in NODES)
-    slurm.on("node1", shlex.join(["kill", "-9", *(line.split()[0] for line in theirs)]))
-    neighbour.wait()
 
 
 @pytest.mark.parametrize(("resources", "gpus"), [(WHOLE_NODES, 4), ("--gpus=3 --cpus-per-task=2 --mem=8G", 3)])
