@@ -102,6 +102,7 @@ class RunConfig:
     bias: bool = False  # built-in networks only
     data_seed: int | None = _bounded(None, ge=0, lt=2**63)  # None is `seed`
     order_seed: int | None = _bounded(None, ge=0, lt=2**63)  # None is `seed`
+    input_scale: float = _bounded(1.0, ge=0.001, le=1000)  # the standard deviation that images are standardised to
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "own", as_tuples(self.own))  # JSON gives lists back

@@ -15,6 +15,7 @@ LATER_SETTINGS: dict[str, Any] = {
     "warmup_epochs": 0.0,
     "sam_rho": None,  # no such run used SAM
     "bias": False,
+    "input_scale": 1.0,
 }
 
 # Runs that differ only in these are repeats of one configuration. The last two are `seed` unless they are given.

@@ -54,16 +54,16 @@ class ImageExamples(Examples):
         return torch.where(inside[..., None], pixels, self.black)
 
 
-def to_device(images: Images | Tensors, device: torch.device) -> tuple[ImageExamples, ImageExamples]:
-    """The training and the test set, both standardised per channel by the training set."""
+def to_device(images: Images | Tensors, device: torch.device, scale: float = 1) -> tuple[ImageExamples, ImageExamples]:
+    """The training and the test set. Each channel of the training set gets mean 0 and standard deviation `scale`."""
     tensors = images.tensors() if isinstance(images, Images) else images
-    moments = _moments(with_channels(tensors.train.inputs))
+    means, deviations = _moments(with_channels(tensors.train.inputs))
 
     def standardised(split: Split) -> ImageExamples:
         # As floats they take four times the room, so what will be streamed must not pass through the device.
         room = RESIDENT_SHARE * torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else math.inf
         place = device if 4 * split.inputs.numel() <= room else torch.device("cpu")
-        mean, deviation = (torch.tensor(x, dtype=torch.float32, device=place) for x in moments)
+        mean, deviation = (torch.tensor(x, dtype=torch.float32, device=place) for x in (means, deviations / scale))
         values = with_channels(split.inputs).to(place).float().contiguous().sub_(mean).div_(deviation)
         return ImageExamples(values, split.narrowed().targets.to(place), black=-mean / deviation).placed_on(device)
 

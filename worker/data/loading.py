@@ -17,7 +17,7 @@ from gensweep.worker.run_loss import loss_of
 from gensweep.worker.task import Task
 
 # The last run's data, for the next one in this process. It holds no loss, which the next run may not share.
-_on_device: dict[tuple[str, torch.device, bool], tuple[Examples, Examples]] = {}
+_on_device: dict[tuple[str, torch.device, bool, float], tuple[Examples, Examples]] = {}
 
 
 class Data(NamedTuple):
@@ -35,9 +35,9 @@ def load_data(config: RunConfig, options: Options, device: torch.device, as_is: 
     """
     tensors, fingerprint = tensors_for(config.dataset_spec, options)
     info = describe(config.dataset_spec, options.data, as_is)
-    if (key := (fingerprint, device, as_is)) not in _on_device:
+    if (key := (fingerprint, device, as_is, config.input_scale)) not in _on_device:
         _on_device.clear()
-        _on_device[key] = _placed(tensors, device, as_is)
+        _on_device[key] = _placed(tensors, device, as_is, config.input_scale)
     train, test = (replace(examples, task=task_of(config, info)) for examples in _on_device[key])
     return Data(training_set(config, train, info.classes), test, info, fingerprint)
 
@@ -46,8 +46,8 @@ def task_of(config: RunConfig, info: DatasetInfo) -> Task:
     return Task(loss_of(config), info.has_classes)
 
 
-def _placed(tensors: Tensors, device: torch.device, as_is: bool) -> tuple[Examples, Examples]:
+def _placed(tensors: Tensors, device: torch.device, as_is: bool, scale: float) -> tuple[Examples, Examples]:
     if are_images(tensors.train.inputs) and not as_is:
-        return to_device(tensors, device)
+        return to_device(tensors, device, scale)
     train, test = (Examples(*(split if as_is else split.narrowed())) for split in (tensors.train, tensors.test))
     return train.placed_on(device), test.placed_on(device)

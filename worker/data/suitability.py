@@ -35,6 +35,8 @@ def _for_inputs(config: RunConfig, info: DatasetInfo) -> str | None:
     if config.transforms_images:
         setting = "views" if config.views > 1 else "augment"
         return f"`{setting}` crops and flips {IMAGES}, but {found}; leave it out, or augment in an `objective`."
+    if config.input_scale != 1:
+        return f"`input_scale` scales {IMAGES}, but {found}; set it to 1, and scale them in the data set's function."
     if config.arguments("model"):
         return None
     if config.model not in FULLY_CONNECTED:

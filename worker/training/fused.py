@@ -9,6 +9,8 @@ from gensweep.worker.data.examples import Examples
 from gensweep.worker.data.images import ImageExamples
 from gensweep.worker.networks.mlp import MLP
 
+Layer = tuple[Tensor, Tensor | None]  # a weight, and its bias
+
 
 def can_fuse(config: RunConfig, network: nn.Module, examples: Examples) -> bool:
     """Whether `fused_update` is this run's step."""
@@ -20,30 +22,42 @@ def can_fuse(config: RunConfig, network: nn.Module, examples: Examples) -> bool:
 
 
 def _is_plain_mlp(network: nn.Module) -> bool:
-    """Linear layers without biases and ReLUs, with no hook that the fused step would skip."""
+    """Linear layers and ReLUs, with no hook that the fused step would skip."""
     if type(network) is not MLP or network.dropout:
         return False
     if any(module._forward_pre_hooks or module._forward_hooks for module in network.modules()):
         return False
-    return all(
-        type(layer) is nn.Linear and layer.bias is None and layer.weight.requires_grad for layer in network.layers
-    )
+    is_all_trained = all(weight.requires_grad for weight in network.parameters())
+    return is_all_trained and all(type(layer) is nn.Linear for layer in network.layers)
+
+
+def layers_of(network: nn.Module) -> list[Layer]:
+    linear = (module for module in network.modules() if isinstance(module, nn.Linear))
+    return [(layer.weight.detach(), None if layer.bias is None else layer.bias.detach()) for layer in linear]
 
 
 @torch.inference_mode()
-def fused_update(weights: list[Tensor], lr: float, kept: float, inputs: Tensor, labels: Tensor) -> Tensor:
+def fused_update(layers: list[Layer], lr: float, kept: float, inputs: Tensor, labels: Tensor) -> Tensor:
     """Each gradient δᵀa is added to its weights as it is multiplied, and never stored."""
     activations = [inputs.permute(0, 1, 3, 4, 2).flatten(1)]
-    for weight in weights[:-1]:
-        activations.append(F.linear(activations[-1], weight).relu_())
-    log_probabilities = F.linear(activations[-1], weights[-1]).log_softmax(1)
+    for layer in layers[:-1]:
+        activations.append(F.linear(activations[-1], *layer).relu_())
+    log_probabilities = F.linear(activations[-1], *layers[-1]).log_softmax(1)
     loss = F.nll_loss(log_probabilities, labels)
     # e⁻⁵⁰ is lost in rounding anyway, and what is much smaller is subnormal, which a CPU multiplies very slowly.
     delta = log_probabilities.clamp_min_(-50).exp_().scatter_(1, labels[:, None], -1.0, reduce="add")
     step = -lr / len(labels)
-    for weight, activation in zip(weights[:0:-1], activations[:0:-1], strict=True):
-        below = torch.ops.aten.threshold_backward.default(delta @ weight, activation, 0)
+    ones = delta.new_ones(len(labels))  # a bias is the weight of an input that is always 1
+
+    def descend(layer: Layer, delta: Tensor, activation: Tensor) -> None:
+        weight, bias = layer
         weight.addmm_(delta.T, activation, beta=kept, alpha=step)
+        if bias is not None:
+            bias.addmv_(delta.T, ones, beta=kept, alpha=step)
+
+    for layer, activation in zip(layers[:0:-1], activations[:0:-1], strict=True):
+        below = torch.ops.aten.threshold_backward.default(delta @ layer[0], activation, 0)
+        descend(layer, delta, activation)
         delta = below
-    weights[0].addmm_(delta.T, activations[0], beta=kept, alpha=step)
+    descend(layers[0], delta, activations[0])
     return loss

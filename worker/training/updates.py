@@ -12,7 +12,7 @@ from gensweep.worker.data.examples import Examples
 from gensweep.worker.inputs import Inputs, Network, copy_of
 from gensweep.worker.networks import NETWORKS, trainable
 from gensweep.worker.task import Task
-from gensweep.worker.training.fused import can_fuse, fused_update
+from gensweep.worker.training.fused import can_fuse, fused_update, layers_of
 from gensweep.worker.training.objective import Objective, batch_loss, user_objective
 from gensweep.worker.training.optimizers import OPTIMIZERS, Gradients, Optimizer, reaches_every_weight
 from gensweep.worker.training.sam import SharpnessAware
@@ -29,7 +29,7 @@ def make_update(config: RunConfig, network: nn.Module, examples: Examples) -> tu
     weights = trainable(network)
     optimizer = OPTIMIZERS[config.optimizer]([weight.detach() for weight in weights], config, len(examples))
     if can_fuse(config, network, examples):
-        return optimizer, partial(fused_update, optimizer.weights, config.lr, 1 - config.lr * config.weight_decay)
+        return optimizer, partial(fused_update, layers_of(network), config.lr, 1 - config.lr * config.weight_decay)
     differentiate = partial(torch.autograd.grad, materialize_grads=True) if reaches_every_weight(config) else _backward
     sam = SharpnessAware(network, optimizer.weights, config.sam_rho) if config.optimizer == "sam" else None
 
