@@ -30,6 +30,13 @@ def opening_lines(plan: Plan) -> str:
     lines = [f"{name}: {counted(len(job.runs), 'run')}, {done}. Store: {job.store.location}"]
     if job.options.may_train and (lost := sum(state.lacks_weights for state in plan.states.values())):
         lines.append(f"The weights of {counted(lost, 'finished run')} are gone, and are made anew by training again.")
+    if plan.replaced:
+        lines.append(
+            f"This store was started with {counted(plan.replaced, '`mlp` run')} without biases. The thesis sweep now "
+            "gives that group biases, as the thesis does, and trains it from the start. The old runs stay in the "
+            "store, and `gensweep report --all-runs` includes them. To resume the old sweep instead, stop this one "
+            f"and run:\n  {job.command} --set bias=false"
+        )
     return "\n".join([*lines, *_reuse(plan)])
 
 

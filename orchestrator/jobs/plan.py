@@ -9,6 +9,7 @@ from gensweep.errors import InputError
 from gensweep.orchestrator.costs.remainder import Remainder, remainder
 from gensweep.orchestrator.costs.runtime import most_work
 from gensweep.orchestrator.jobs.job import Job
+from gensweep.orchestrator.jobs.old_thesis import replaced_runs
 from gensweep.orchestrator.jobs.origins import with_origins
 from gensweep.worker.config import DatasetSpec, Options, Run
 from gensweep.worker.data.cache import describe, load_images
@@ -43,6 +44,7 @@ class Plan:
     recorded: frozenset[tuple[str, str]]  # the store's (data set, fingerprint) pairs
     # For a run that starts over, though a stored one differs from it only in when it stops: why, as a clause.
     obstacles: dict[str, str] = field(default_factory=dict)
+    replaced: int = 0  # runs of the store that an earlier `thesis` sweep had, and this one has not
 
     @property
     def datasets(self) -> list[DatasetSpec]:
@@ -144,7 +146,7 @@ def make_plan(job: Job, is_dry: bool = False) -> Plan:
         _check_and_sort(job, missing, states)
     if not job.options.may_train:  # or a measure that fails on a few runs would stop early on those every time
         missing.sort(key=lambda run: states[run.run_id].attempt.get("updated", 0) * states[run.run_id].has_failed)
-    return Plan(job, states, missing, frozenset(recorded), obstacles)
+    return Plan(job, states, missing, frozenset(recorded), obstacles, replaced_runs(job, manifest.get("runs", [])))
 
 
 def _check_and_sort(job: Job, missing: list[Run], states: Mapping[str, RunState]) -> None:

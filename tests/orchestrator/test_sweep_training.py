@@ -72,11 +72,13 @@ def ids(sweep):
     }.items(),
 )
 def test_the_built_in_sweeps_have_the_run_ids_that_the_first_release_gave_them(name, digest):
-    assert hashlib.sha256(" ".join(ids(load_sweep(name))).encode()).hexdigest()[:16] == digest
+    as_it_was = ["bias=false"] if name == "thesis" else []
+    assert hashlib.sha256(" ".join(ids(load_sweep(name, as_it_was))).encode()).hexdigest()[:16] == digest
 
 
 def test_defaults_and_seeds_that_repeat_the_seed_make_no_new_run(sweep):
     spelt = "loss: cross_entropy, objective: null, label_smoothing: 0, warmup_epochs: 0, bias: false, sam_rho: 0.3"
+    spelt += ", input_scale: 1"
     plain = ids(sweep("base: {seed: 3, train_size: 50}"))
     assert ids(sweep(f"base: {{seed: 3, train_size: 50, data_seed: 3, order_seed: 3, {spelt}}}")) == plain
     assert ids(sweep("base: {data_seed: 1}")) == [RunConfig().run_id]

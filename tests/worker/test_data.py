@@ -5,8 +5,9 @@ import pytest
 import torch
 from scipy import stats
 
-from gensweep.worker.config import RunConfig
+from gensweep.worker.config import Options, RunConfig
 from gensweep.worker.data.images import to_device
+from gensweep.worker.data.loading import load_data
 from gensweep.worker.inputs import averaged_outputs
 from gensweep.worker.seeds import generator
 from tests.worker import obvious
@@ -22,6 +23,17 @@ def test_both_sets_are_standardised_per_channel_by_the_training_set():
         torch.testing.assert_close(inputs, obvious.inputs(pixels, images.train_images))
         assert batch_labels.tolist() == labels.tolist()
     assert images.fingerprint() == random_images(20, SHAPE).fingerprint()  # the source is left as it was
+
+
+def test_input_scale_multiplies_both_sets_and_their_padding_also_after_a_run_without_it():
+    def loaded(scale):
+        return load_data(RunConfig(dataset="digits", input_scale=scale), Options("store", "launch"), CPU)
+
+    plain, scaled = loaded(1), loaded(1.24)
+    assert scaled.train.inputs.std().item() == pytest.approx(1.24, rel=1e-4)
+    torch.testing.assert_close(scaled.test.inputs, 1.24 * plain.test.inputs)
+    torch.testing.assert_close(scaled.train.black, 1.24 * plain.train.black)
+    assert scaled.fingerprint == plain.fingerprint
 
 
 def test_a_constant_channel_becomes_zeros():

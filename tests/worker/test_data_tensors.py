@@ -214,6 +214,7 @@ UNSUITABLE = {
     "set `loss: mse`": run_on(features),
     "`augment` crops and flips": run_on(labelled_features, augment=True),
     "`views` crops and flips": run_on(keywords, Bag, views=2),
+    "`input_scale` scales uint8 images": run_on(labelled_features, input_scale=2),
     "`random_labels` needs": run_on(features, loss="mse", random_labels=0.1),
     "`confusion_size` needs": run_on(next_tokens, bigram, confusion_size=2),
     "`stop_on: error` needs": run_on(images_with_numbers, loss="mse", stop_on="error"),

@@ -96,7 +96,8 @@ METHODS = {
     "sam, batch norm": (mlp(**SAM, model="resnet", sam_rho=0.2), PLAIN),
     "sam, dropout": (mlp(**SAM, dropout=0.3), PLAIN),
     "sam, mixup": (own(mlp(**SAM), objective=mixup), given(mixup)),
-    "bias": (mlp(bias=True), PLAIN),
+    "bias": (mlp(bias=True, weight_decay=0.1), PLAIN),
+    "bias, momentum": (mlp(bias=True, momentum=0.5), PLAIN),
 }
 every_method = pytest.mark.parametrize("method", METHODS)
 
@@ -273,7 +274,7 @@ def test_only_a_plain_mlp_under_plain_sgd_takes_the_fused_step():
         return can_fuse(config, build_network(config, CPU), examples_for(config))
 
     assert is_fused(mlp()) and is_fused(mlp(model="shallow", weight_decay=0.1, augment=True))
-    assert [method for method, (config, _) in METHODS.items() if is_fused(config)] == []
+    assert [method for method, (config, _) in METHODS.items() if is_fused(config)] == ["bias"]
 
 
 def broken(*arguments):
