@@ -7,16 +7,17 @@ from gensweep.worker.measures import FAMILIES, MEASURES
 from gensweep.worker.measures.registry import Measure
 
 LEGEND = (
-    "`traits`: it is meant to rise, or fall, as the gap grows; `log` is a logarithm.",
-    "`needs`, beside the network: `labels` are the training examples with their targets, and `inputs` those without; "
-    "`test data`; `first weights`, before training; the weights after `epoch 1`; each epoch's `losses`; `retraining`.",
-    "`survives`: the changes that leave its value as it is, at its default settings. `rescaling` multiplies one layer "
-    "of a ReLU network by c and divides the next by c; `logit scale` multiplies the last layer by c. Neither changes "
-    "an answer, or the gap in accuracy.",
-    "`passes` is the rough cost of a measure by itself, in forward passes over CIFAR-10; an epoch is about three.",
-    "A `version` rises when a measure's numbers are corrected; `1, 2` is 1 on built-in networks, and 2 on your own.",
-    "A heading names all the measures under it, `cheap` those that each cost under one pass, and `all` every one that "
-    "needs no retraining.",
+    "`traits` says whether the measure is meant to rise or fall as the gap grows. `log` marks a logarithm.",
+    "`needs` is what it uses besides the network: the training examples with their `labels`, or only their `inputs`; "
+    "`test data`; the `first weights`, before training; the weights after `epoch 1`; each epoch's `losses`; the run's "
+    "`milestone`; or `retraining`.",
+    "`survives` lists the changes to a network that leave the value unchanged, at the default settings. `rescaling` "
+    "multiplies one layer of a ReLU network by c and divides the next by c; `logit scale` multiplies the last layer by "
+    "c. Neither changes a prediction, or the gap in accuracy.",
+    "`passes` is the rough cost of the measure alone, in forward passes over CIFAR-10. An epoch costs about three.",
+    "`version` goes up when a measure's numbers are corrected. `1, 2` means 1 on built-in networks, and 2 on your own.",
+    "To select several measures, give a family's name, `cheap` for those that cost under one pass, or `all` for every "
+    "one that needs no retraining.",
 )
 
 

@@ -62,6 +62,14 @@ def test_runs_of_another_study_are_never_matched(change, cause):
         compared(PUBLISHED.assign(**change))
 
 
+@pytest.mark.parametrize(("settings", "is_noted"), [({}, True), ({"bias": False}, True), ({"bias": True}, False)])
+def test_an_mlp_without_biases_is_matched_with_a_note(tmp_path, settings, is_noted):
+    store = Store(tmp_path, {"mlp": ["lr"]})
+    store.add(1, 0.2, 1.0, group="mlp", lr=0.01, width=16, depth=4, dataset="cifar10", model="mlp", **settings)
+    comparison = compare(make_study(read_source(locate(str(tmp_path))), ReportOptions()))
+    assert len(comparison.runs) == 1 and any("bias: true" in note for note in comparison.notes) == is_noted
+
+
 def test_only_a_measure_with_the_thesis_settings_is_compared(tmp_path):
     store = Store(tmp_path, {"control": ["lr"]})
     store.add(1, 0.2, 1.0, lr=0.01, width=16, depth=4, dataset="cifar10", augment=False)
