@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
+from gensweep.full_install import explain_missing_library
+
 if TYPE_CHECKING:
     import pandas as pd
     from torch import Tensor, nn
@@ -53,6 +55,7 @@ def measure(
         >>> table = gensweep.measure(model, (inputs, labels), ["margin", "*_sharpness"])
         >>> table.loc["margin", "value"]
     """
-    from gensweep.worker.library.table import measure_model
+    with explain_missing_library():
+        from gensweep.worker.library.table import measure_model
 
     return measure_model(model, train, names, test, loss, initial, losses, seed, retrain, settings)

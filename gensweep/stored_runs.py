@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from gensweep.errors import InputError
+from gensweep.full_install import explain_missing_library
 
 if TYPE_CHECKING:
     import torch
@@ -44,7 +45,8 @@ def load_run(
     Raises:
         InputError: if the store has no such run or lacks its weights, or the code or the data is not the run's.
     """
-    from gensweep.orchestrator.jobs.open_run import open_run
+    with explain_missing_library():
+        from gensweep.orchestrator.jobs.open_run import open_run
 
     places = list(code) if isinstance(code, Iterable) and not isinstance(code, str) else [code] if code else []
     if not all(isinstance(place, str | os.PathLike) for place in places):

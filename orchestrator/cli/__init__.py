@@ -6,6 +6,7 @@ import typer
 
 from gensweep.analysis.cli import report
 from gensweep.errors import InputError, StoreError
+from gensweep.full_install import explain_missing_library
 from gensweep.orchestrator.cli import launches, measures, stores, sweeps
 from gensweep.worker.debugger import quit_as_interrupt
 
@@ -32,7 +33,8 @@ app.command(hidden=True)(stores.pack)
 
 def main(arguments: list[str] | None = None) -> None:
     try:
-        with quit_as_interrupt():  # in the user's code, as it is imported or checked
+        # The debugger may be quit in the user's code, as that is imported or checked.
+        with quit_as_interrupt(), explain_missing_library():
             app(arguments, prog_name="gensweep")
     except KeyboardInterrupt:
         sys.exit(130)

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from gensweep.errors import InputError
+from gensweep.full_install import require_ray
 from gensweep.orchestrator.cli.flags import (
     Address,
     AllowCpu,
@@ -98,6 +99,8 @@ def measure(
         raise typer.Exit(remote.send(job, cluster, "table" if dry_run else None))
     if drop:
         raise typer.Exit(drop_measures(job, dry_run))
+    if not (no_ray or dry_run):
+        require_ray()
     job = make_room(job, dry_run) if redo else with_finished_runs(job)
     if dry_run:
         raise typer.Exit(show_plan(job, "table"))

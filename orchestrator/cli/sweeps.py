@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from gensweep.errors import InputError
+from gensweep.full_install import require_ray
 from gensweep.orchestrator.cli.flags import (
     Address,
     AllowCpu,
@@ -78,6 +79,7 @@ def launch(
     job = for_store(job)
     if output:
         raise typer.Exit(show_plan(job, output))
+    require_ray()
     raise typer.Exit(launch_in_slurm(job) if slurm else launch_here(job, cluster))
 
 
