@@ -1,54 +1,73 @@
-"""A real wheel, in an environment of its own, far from the checkout."""
+"""A real wheel, git URL and clone, each in an environment of its own, far from the checkout."""
 
 import json
 import os
 import shutil
-import subprocess
-import sys
-import sysconfig
-import venv
 import zipfile
 from pathlib import Path
 
 import pytest
 
 from gensweep.orchestrator.cluster.identity import code_here
+from tests.installing import PACKAGES, ROOT, build_wheel, copy_checkout, install, run
 
-ROOT = Path(__file__).resolve().parents[1]
 STORES = ROOT / "tests/orchestrator/stores"
-PACKAGES = ("analysis", "orchestrator", "worker")
-OFFLINE = ["--quiet", "--no-deps", "--no-index", "--no-cache-dir", "--disable-pip-version-check"]
-
-
-def run(*words, folder):
-    environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
-    ended = subprocess.run(words, cwd=folder, env=environment, capture_output=True, text=True, timeout=600)
-    assert ended.returncode == 0, ended.stdout + ended.stderr
-    return ended.stdout
 
 
 @pytest.fixture(scope="module")
 def wheel(tmp_path_factory):
-    """Built from a copy, since setuptools writes beside the source, and packs what an earlier build left there."""
-    folder = tmp_path_factory.mktemp("wheel")
-    for name in ("gensweep", *PACKAGES, "scripts", "tests", "examples"):
-        shutil.copytree(ROOT / name, folder / name, symlinks=True, ignore=shutil.ignore_patterns("__pycache__"))
-    for name in ("pyproject.toml", "README.md"):
-        shutil.copy(ROOT / name, folder)
-    run(sys.executable, "-m", "pip", "wheel", *OFFLINE, "--no-build-isolation", ".", folder=folder)
-    [built] = folder.glob("*.whl")
-    return built
+    return build_wheel(tmp_path_factory.mktemp("wheel"))
 
 
 @pytest.fixture(scope="module")
 def programs(wheel, tmp_path_factory):
-    """The new environment borrows this one's libraries. It does not read their .pth files, which lead to a checkout."""
-    folder = tmp_path_factory.mktemp("installed")
-    venv.create(folder, symlinks=True)
-    [packages] = folder.glob("lib/*/site-packages")
-    (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
-    run(folder / "bin/python", "-m", "pip", "install", *OFFLINE, "--ignore-installed", wheel, folder=folder)
-    return folder / "bin"
+    return install(wheel, folder=tmp_path_factory.mktemp("installed"))
+
+
+@pytest.fixture(scope="module")
+def repository(tmp_path_factory):
+    """With the working tree committed, so that what .gitignore hides is missing, as from anyone's clone."""
+    folder = copy_checkout(tmp_path_factory.mktemp("repository"))
+    author = ["-c", "user.name=test", "-c", "user.email=test@localhost"]
+    for words in (["init"], ["add", "."], [*author, "commit", "--message", "all"]):
+        run("git", *words, folder=folder)
+    return folder
+
+
+def files_of(programs, folder):
+    """The package that this environment imports: its folder, and its files' contents."""
+    root = Path(run(programs / "python", "-c", "import gensweep; print(*gensweep.__path__)", folder=folder).strip())
+    files = [Path(within, name) for within, _, names in os.walk(root, followlinks=True) for name in names]
+    return root, {file.relative_to(root): file.read_bytes() for file in files if file.suffix != ".pyc"}
+
+
+def train_one_run_of_the_demo(programs, folder):
+    plan = json.loads(run(programs / "gensweep", "launch", "demo", "--dry-run", "--json", folder=folder))
+    run(programs / "gensweep", "train", "demo", "--only", f"run_id={plan[0]['run_id']}", folder=folder)
+    assert (folder / f"runs/demo/runs/{plan[0]['run_id']}.parquet").exists()
+    assert (folder / "runs/demo/report/report.html").exists()
+
+
+def test_the_demo_needs_nothing_from_the_checkout(programs, tmp_path):
+    train_one_run_of_the_demo(programs, tmp_path)
+
+
+def test_a_git_url_installs_the_same_files(programs, repository, tmp_path):
+    """So the demo, and the tutorial that test_tutorial.py runs from a wheel, work from it too."""
+    from_git = install(f"git+{repository.as_uri()}", folder=tmp_path / "environment")
+    root, files = files_of(from_git, tmp_path)
+    assert root.is_relative_to(from_git.parent)
+    assert files == files_of(programs, tmp_path)[1]
+    assert "launch" in run(from_git / "gensweep", "--help", folder=tmp_path)
+
+
+def test_an_editable_clone_has_the_same_files_and_works_from_the_folder_above_it(programs, repository, tmp_path):
+    run("git", "clone", repository, "gensweep", folder=tmp_path)  # a folder of this name could hide the package
+    from_clone = install("--editable", tmp_path / "gensweep", folder=tmp_path / "environment")
+    root, files = files_of(from_clone, tmp_path)
+    assert root == tmp_path / "gensweep/gensweep"
+    assert files == files_of(programs, tmp_path)[1]
+    train_one_run_of_the_demo(from_clone, tmp_path)
 
 
 def test_it_has_every_module_and_data_file_and_no_tests(wheel):
