@@ -17,6 +17,6 @@ groups:
   augmentation: {augment: true}
   logit_averaging: {views: 4, milestone: 0.25, max_epochs: 250}
   sgld: {optimizer: sgld}  # at the default temperature, 1/N
-  mlp: {model: mlp, bias: true}
+  mlp: {model: mlp, bias: true, input_scale: 1.24}  # docs/replication/readings.md has the evidence
   resnet: {model: resnet}
 seeds: [0]
