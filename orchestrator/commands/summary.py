@@ -32,10 +32,10 @@ def opening_lines(plan: Plan) -> str:
         lines.append(f"The weights of {counted(lost, 'finished run')} are gone, and are made anew by training again.")
     if plan.replaced:
         lines.append(
-            f"This store was started with {counted(plan.replaced, '`mlp` run')} without biases. The thesis sweep now "
-            "gives that group biases, as the thesis does, and trains it from the start. The old runs stay in the "
-            "store, and `gensweep report --all-runs` includes them. To resume the old sweep instead, stop this one "
-            f"and run:\n  {job.command} --set bias=false"
+            f"This store has {counted(plan.replaced, '`mlp` run')} of an earlier thesis sweep. That group now has "
+            "biases and larger inputs, which match the thesis better, so it is trained from the start. The earlier "
+            "results stay in the store, and `gensweep report --all-runs` includes them.\n"
+            "To resume the earlier sweep instead, stop this one, and launch with: --set bias=false --set input_scale=1"
         )
     return "\n".join([*lines, *_reuse(plan)])
 

@@ -46,7 +46,7 @@ class Job:
     log: Logging = field(default_factory=Logging)  # the trackers of --log
     terminal_width: int = 80  # for the report's tables, which the driver prints
     is_terminal: bool = False
-    is_built_in_thesis: bool = False  # with `bias` as that sweep has it
+    is_built_in_thesis: bool = False
 
     def __post_init__(self) -> None:
         admit(self.options.plugins)  # in whichever process the job has been sent to
@@ -95,8 +95,7 @@ def make_job(
     options = replace(options, allow_cpu=options.allow_cpu or bool(only))
     by_digest = [each for each in only if sweep.plugins and re.match(r"\s*(run_id|\w+\.code)\s*=", each)]
     selected = select(sweep, [each for each in only if each not in by_digest])  # those wait for `for_store`
-    is_thesis = source == "thesis" and not any(re.match(r"\s*bias\s*=", change) for change in changes)
-    return Job(options, this_command(), tuple(only), sweep, selected, is_built_in_thesis=is_thesis)
+    return Job(options, this_command(), tuple(only), sweep, selected, is_built_in_thesis=source == "thesis")
 
 
 def for_store(job: Job) -> Job:

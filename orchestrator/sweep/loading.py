@@ -36,8 +36,8 @@ def load_sweep(source: str, overrides: Sequence[str] = ()) -> Sweep:
     path = builtin.get(source, Path(source))
     sections = _sections(parse(_read(path, source, list(builtin)), source, folder=path.parent))
     changes = _overrides(overrides)
-    if source == "thesis" and "model" in changes:  # the biases of its `mlp` group go with the replaced network
-        changes = _overrides(["bias=false"]) | changes
+    if source == "thesis" and "model" in changes:  # these two belong to the network of its `mlp` group
+        changes = _overrides(["bias=false", "input_scale=1"]) | changes
     name = _sweep_name(changes.pop("name", sections.get("name")), path, source)
     samples = _samples(changes.pop("samples", None))
 

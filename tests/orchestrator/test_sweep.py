@@ -47,7 +47,7 @@ def test_thesis_is_the_published_grid():
         "augmentation": {"augment": True},
         "logit_averaging": {"views": 4, "milestone": 0.25, "max_epochs": 250},
         "sgld": {"optimizer": "sgld", "temperature": None},
-        "mlp": {"model": "mlp", "bias": True},
+        "mlp": {"model": "mlp", "bias": True, "input_scale": 1.24},
         "resnet": {"model": "resnet"},
     }
     control = {"dataset": "cifar10", "model": "skipinit", "optimizer": "sgd", "milestone": 0.01, "max_epochs": 400}

@@ -72,7 +72,7 @@ def ids(sweep):
     }.items(),
 )
 def test_the_built_in_sweeps_have_the_run_ids_that_the_first_release_gave_them(name, digest):
-    as_it_was = ["bias=false"] if name == "thesis" else []
+    as_it_was = ["bias=false", "input_scale=1"] if name == "thesis" else []
     assert hashlib.sha256(" ".join(ids(load_sweep(name, as_it_was))).encode()).hexdigest()[:16] == digest
 
 

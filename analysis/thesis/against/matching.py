@@ -34,7 +34,7 @@ QUANTITIES = tuple(_SCALES)
 # Under other values a measure is another quantity.
 _MEASURED_WITH = {"ema_gamma": _GAMMA, "pac_bayes_error": 0.1, "pac_bayes_target": "rise", "sensitivity_sigma": 0.01}
 _TRAINED_WITH = {"batch_size": 32, "momentum": 0, "weight_decay": 0}  # gensweep's choices: the thesis states none
-_TRAINED_WITH |= {"label_smoothing": 0, "warmup_epochs": 0, "input_scale": 1}
+_TRAINED_WITH |= {"label_smoothing": 0, "warmup_epochs": 0}
 
 
 def match(study: Study) -> tuple[pd.DataFrame, list[str]]:
@@ -122,7 +122,7 @@ def _caveats(study: Study) -> Iterable[str]:
             yield f"Some runs have another {name} than the thesis sweep's {usual}, and are matched all the same."
     mlps = [run for _, run in study.runs.drop(study.unchosen.index).iterrows() if _key(run.get("model")) == "mlp"]
     if any(_key(run.get("bias")) not in ("true", 1.0) for run in mlps):  # an older store has no such column
-        yield "Some mlp runs do not have `bias: true`, unlike the thesis's, and are matched all the same."
+        yield "Some mlp runs do not have `bias: true`, unlike the thesis sweep's, and are matched all the same."
     yield (
         "The appendix's scales were inferred from its numbers, and that of the gradient variances is unknown, so trust "
         "τ over the ratio."
