@@ -65,7 +65,7 @@ def judge_capacity(study: Study) -> Iterator[dict[str, Any]]:
             yield row | {"passes": passes, "evidence": evidence}
 
 
-def summarise_capacity(results: pd.DataFrame) -> Iterator[str]:
+def summarise_capacity(results: pd.DataFrame, most_names: int = 30) -> Iterator[str]:
     for (group, test), rows in results.groupby(["group", "test"], sort=False):
         judged = rows.dropna(subset="passes")
         heading = f"The {test} test in {group}" if results.group.nunique() > 1 else f"The {test} test"
@@ -73,7 +73,7 @@ def summarise_capacity(results: pd.DataFrame) -> Iterator[str]:
             yield f"{heading} cannot be judged: {rows.evidence.iloc[0]}."
         else:
             passed = judged.measure[judged.passes]
-            yield f"{heading} is passed by {len(passed)} of {len(judged)}: {first_few(passed, 30) or 'none'}."
+            yield f"{heading} is passed by {len(passed)} of {len(judged)}: {first_few(passed, most_names) or 'none'}."
 
 
 def _design(runs: pd.DataFrame, test: str, axis: str) -> pd.DataFrame:

@@ -6,6 +6,7 @@ from gensweep.analysis.findings.beyond import all_hparams
 from gensweep.analysis.findings.leaders import compare
 from gensweep.analysis.findings.sample import GroupArrays
 from gensweep.analysis.findings.schema import Findings, remarks
+from gensweep.analysis.findings.small_groups import set_aside, without
 from gensweep.analysis.statistics.uncertainty import LEVEL
 from gensweep.analysis.study import Study
 from gensweep.analysis.study.schema import is_enough
@@ -19,9 +20,9 @@ def most_reliable(statistics: pd.DataFrame, study: Study) -> pd.DataFrame:
 
     A measure that sees the test set is never chosen, and one that few runs have only if there is no other.
     """
-    usable = statistics[~statistics.measure.isin(study.held_out)]
+    usable = without(statistics[~statistics.measure.isin(study.held_out)], set_aside(statistics, study))
     real = usable[usable.beats_chance]
-    complete = real[_most_runs_have(real, study)]
+    complete = real[most_runs_have(real, study)]
     real = complete if len(complete) else real
 
     def merit(rows: pd.DataFrame) -> tuple[int, float]:
@@ -33,9 +34,8 @@ def most_reliable(statistics: pd.DataFrame, study: Study) -> pd.DataFrame:
 
 def recommend(rows: pd.DataFrame, findings: Findings, study: Study) -> list[str]:
     """`rows` are those of `most_reliable`."""
-    scored = findings.statistics.dropna(subset="tau_gap")
     rows = rows.join(findings.ceilings.set_index("group").ceiling, on="group")
-    sentences = [_which(rows, scored, study), _how_good(rows, findings, study), f"{_what_it_adds(rows)}."]
+    sentences = [which_to_use(rows, findings, study), _how_good(rows, findings, study), f"{what_it_adds(rows)}."]
     return [*sentences, rival] if (rival := _against_all_hparams(rows, study)) else sentences
 
 
@@ -52,21 +52,25 @@ def with_interval(row: pd.Series, name: str) -> str:
     return f"{row[name]:z.2f}" + (f" (95% interval {low:z.2f} to {high:z.2f})" if pd.notna(low) else "")
 
 
-def _which(rows: pd.DataFrame, scored: pd.DataFrame, study: Study) -> str:
+def which_to_use(rows: pd.DataFrame, findings: Findings, study: Study) -> str:
+    small = set_aside(findings.statistics, study)
+    scored = without(findings.statistics, small).dropna(subset="tau_gap")
     measure, groups = rows.measure.iloc[0], scored.group.nunique()
     usable = scored[~scored.measure.isin(study.held_out)]
-    is_complete = _most_runs_have(usable, study)
+    is_complete = most_runs_have(usable, study)
     conditions = []
     if usable.measure.nunique() < scored.measure.nunique():
         conditions.append("need no test set")
-    if (usable.beats_chance & ~is_complete).any() and _most_runs_have(rows, study).all():
+    if (usable.beats_chance & ~is_complete).any() and most_runs_have(rows, study).all():
         conditions.append("most runs have")
         usable = usable[is_complete]
     count = usable.measure.nunique()
     among = counted(count, "measure") + (f" that {' and that '.join(conditions)}" if conditions else "")
     way = f"{'rises' if rows.tau_gap.iloc[0] > 0 else 'falls'} as {target(study)} grows"
     if groups == 1:
-        return f"Use {measure}: it {f'is the best of the {among}' if count > 1 else 'beats chance'}, and it {way}."
+        merit = f"is the best of the {among}" if count > 1 else "beats chance"
+        where = f"in {rows.group.iloc[0]} " if small else ""
+        return f"Use {measure}: {where}it {merit}, and it {way}.{_unsettled(rows.iloc[0], findings.next_runs)}"
     where = f"{len(rows)} of the {groups} groups ({listed(rows.group)})"
     if len(rows) == groups:
         where = "both groups" if groups == 2 else f"all {groups} groups"
@@ -77,7 +81,14 @@ def _which(rows: pd.DataFrame, scored: pd.DataFrame, study: Study) -> str:
     return f"Use {measure}{best}: it {way}, beyond chance in {where}."
 
 
-def _most_runs_have(rows: pd.DataFrame, study: Study) -> pd.Series:
+def _unsettled(row: pd.Series, next_runs: pd.DataFrame) -> str:
+    """To follow the recommendation, since other seeds may well put the runner-up first."""
+    open_leads = next_runs[next_runs.advice.isin(["run_more", "too_close"])]
+    others = open_leads.other[(open_leads.group == row.group) & (open_leads.best == row.measure)]
+    return f" But {others.iloc[0]} may be as good." if len(others) else ""
+
+
+def most_runs_have(rows: pd.DataFrame, study: Study) -> pd.Series:
     sizes = {group.name: len(group.gap) for group in study.groups}
     return pd.Series([is_enough(row.runs, sizes[row.group]) for row in rows.itertuples()], rows.index, bool)
 
@@ -111,7 +122,7 @@ def _why_no_ceiling(row: pd.Series) -> str:
     return reasons["ceiling"]
 
 
-def _what_it_adds(rows: pd.DataFrame) -> str:
+def what_it_adds(rows: pd.DataFrame) -> str:
     first, tested, adding = rows.iloc[0], rows.dropna(subset="partial_rho_p"), rows[rows.adds_to_hparams]
     if f",{first.measure}," in f",{first.beyond},":
         return "It is named in --beyond, so the question is whether another measure adds to it"

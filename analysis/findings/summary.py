@@ -9,6 +9,7 @@ from gensweep.analysis.findings.capacity_tests import summarise_capacity
 from gensweep.analysis.findings.onsets import summarise_onsets
 from gensweep.analysis.findings.recommendation import beyond_what, most_reliable, recommend, target
 from gensweep.analysis.findings.schema import Findings
+from gensweep.analysis.findings.small_groups import describe_small, set_aside, without
 from gensweep.analysis.findings.weak_spots import describe_wrong_sign
 from gensweep.analysis.study import Study
 from gensweep.analysis.study.schema import in_group, is_enough
@@ -16,32 +17,34 @@ from gensweep.analysis.wording import counted, listed
 
 
 def summarise(findings: Findings, study: Study) -> list[str]:
-    scored = findings.statistics.dropna(subset="tau_gap")
-    chosen = most_reliable(scored, study)
+    small = set_aside(findings.statistics, study)
+    scored = without(findings.statistics, small).dropna(subset="tau_gap")
+    chosen = most_reliable(findings.statistics, study)
     answer: list[str] = []
     details: list[str] = []
     if len(chosen):
         answer = recommend(chosen, findings, study)
         details = [*_wrong_sign(chosen, findings), *_others(chosen, scored, study), *_leads(chosen, findings)]
     elif len(scored):
-        answer = list(_nothing_to_use(scored, findings, study))
+        answer = list(nothing_to_use(scored, findings, study))
     elif len(findings.statistics) or findings.onsets.empty:
         answer = ["No measure could be scored: that takes two runs that differ in it and in the gap."]
     sizes = {group.name: len(group.gap) for group in study.groups}
     return [
         *answer,
         *study.warnings,
+        *([describe_small(small, study)] if small else []),
         *_bins(findings.rivals, study),
         *summarise_capacity(findings.capacity_tests),
         *summarise_onsets(findings.onsets, findings.trajectories, sizes, study.options.gap),
         *details,
         *_adding(scored, chosen, study),
-        *_noise(findings.ceilings),
+        *_noise(without(findings.ceilings, small)),
         *_against_direction(scored, study),
     ]
 
 
-def _nothing_to_use(scored: pd.DataFrame, findings: Findings, study: Study) -> Iterator[str]:
+def nothing_to_use(scored: pd.DataFrame, findings: Findings, study: Study) -> Iterator[str]:
     if scored.beats_chance.any():
         names = listed(_strongest(scored[scored.beats_chance]).measure.unique())
         yield f"Only measures that seem to see the test set beat chance, and they cannot stand in for it: {names}."

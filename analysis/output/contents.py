@@ -8,7 +8,7 @@ from gensweep.analysis.findings.onsets import earliest_first
 from gensweep.analysis.output.appendix import Appendix
 from gensweep.analysis.output.conclusions import conclusions, near_copies, wrong_signs
 from gensweep.analysis.output.families import Family, by_family
-from gensweep.analysis.output.figures.catalogue import catalogue
+from gensweep.analysis.output.figures.catalogue import catalogue, followed_groups
 from gensweep.analysis.output.figures.heat_map import TITLES
 from gensweep.analysis.output.figures.plot import Plot
 from gensweep.analysis.output.folder import file_stems
@@ -79,7 +79,7 @@ def gather(study: Study, findings: Findings, appendix: Appendix) -> Contents:
     stems = file_stems(group.name for group in study.groups)
     plots = catalogue(study, findings)
     stem_of = {group.name: stem for group, stem in zip(study.groups, stems, strict=True)}
-    followed = [group for group in study.groups if group.trajectories.snapshots]
+    followed = followed_groups(study, findings)
     return Contents(
         capacity=[_capacity(study, findings, plots, each, stem_of[each.group.name]) for each in experiments(study)],
         heat_maps={name: plots.get(f"heat-map-{name}") for name in TITLES},

@@ -33,14 +33,19 @@ _BEST_FEW = 8  # of a group's measures are shown, if they are too many to show a
 _MOST_FOOTNOTES = 2  # a group
 
 
+def spaced_names(study: Study) -> set[str]:
+    """The names in which a line must not be broken."""
+    names = [*study.runs.columns, *(group.name for group in study.groups)]
+    names += [each.name for group in study.groups for each in group.trajectories.measures]
+    return {str(name) for name in names if " " in str(name)}
+
+
 class _Screen:
     """Prints `Text`, since rich would read a name as markup, and breaks lines itself, since rich would break a name."""
 
     def __init__(self, console: Console, study: Study) -> None:
         self.console = console
-        names = [*study.runs.columns, *(group.name for group in study.groups)]
-        names += [each.name for group in study.groups for each in group.trajectories.measures]
-        self.spaced_names = {str(name) for name in names if " " in str(name)}
+        self.spaced_names = spaced_names(study)
 
     def print(self, line: Text) -> None:
         self.console.print(line, soft_wrap=True)
@@ -58,6 +63,11 @@ class _Screen:
     def table(self, table: Table) -> None:
         for line in laid_out(table, self.console.width):
             self.print(line)
+
+
+def show_notes(study: Study, console: Console) -> None:
+    """What a sweep's last screen has no room for, and must not be read without."""
+    _Screen(console, study).say([*study.notes, *(f"Warning: {warning}" for warning in study.warnings)])
 
 
 def show(study: Study, findings: Findings, appendix: Appendix, folder: Location, console: Console) -> None:

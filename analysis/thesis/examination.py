@@ -2,6 +2,9 @@
 
 from dataclasses import replace
 
+import pandas as pd
+
+from gensweep.analysis.data import THESIS_GROUPS
 from gensweep.analysis.findings import Findings
 from gensweep.analysis.findings.sample import GroupArrays
 from gensweep.analysis.findings.schema import VERDICTS, frame
@@ -18,7 +21,7 @@ def with_thesis(study: Study, findings: Findings) -> Findings:
     pairs = list(zip(study.groups, arrays, strict=True))
     statistics = with_tau_tse_ema(findings.statistics, pairs, are_rivals=False)
     verdicts = frame([row for pair in pairs for row in judge(*pair)], VERDICTS)
-    said = list(summarise_verdicts(verdicts)) if study.shows_thesis else []
+    said = list(summarise_verdicts(verdicts)) if _tells_verdicts(study, verdicts) else []
     if study.options.thesis_tables and verdicts.empty:
         said.append("The thesis's verdicts are left out: they need the measure tse_ema, which these runs lack.")
     return replace(
@@ -34,3 +37,9 @@ def with_thesis(study: Study, findings: Findings) -> Findings:
         ],
         summary=[*findings.summary, *said],
     )
+
+
+def _tells_verdicts(study: Study, verdicts: pd.DataFrame) -> bool:
+    """Unless they are asked for, the findings leave them out where no group of the thesis is large enough for one."""
+    is_asked = study.options.thesis_tables or study.options.against == "thesis"
+    return is_asked or (study.has_thesis_groups and verdicts.holds[verdicts.group.isin(THESIS_GROUPS)].notna().any())

@@ -67,7 +67,7 @@ def _follow(plan: Plan, is_running: Callable[[], bool], was_stopped_unready: Cal
         return end["exit_status"]
     shutil.rmtree(channel.folder, ignore_errors=True)
     console.file.write(end["report"])
-    return print_summary(progress, console, end["interrupted"], end.get("report_error", ""))
+    return print_summary(progress, console, end["interrupted"], end.get("report_error", ""), end.get("screens", ()))
 
 
 def _listen(channel: Channel, view: LiveView, is_running: Callable[[], bool]) -> End | None:

@@ -50,16 +50,19 @@ def free_runs(plan: Plan) -> Iterator[Run]:
             waiting.append(run)
 
 
-def report_if_last(whole: Job, write_report: Callable[[], None], say: Callable[[str], None]) -> None:
-    """Each shard looks after its own last commit, so at least one of them finds that every run has ended."""
+def report_if_last(whole: Job, write_report: Callable[[], list[str]], say: Callable[[str], None]) -> list[str]:
+    """Each shard looks after its own last commit, so at least one of them finds that every run has ended.
+
+    That one returns what `write_report` does, the forms of the last screen.
+    """
     states = retry(partial(states_of, whole, whole.runs), whole.options.patience)
     if left := sum(not (states[i].completes(run) or states[i].has_failed) for i, run in whole.runs.items()):
         say(f"Other shards have {counted(left, 'run')} to go; the last of them writes the report.")
-        return
+        return []
     with ExitStack() as held:
         try:
             held.enter_context(hold(whole.store, new_launch(), REPORTING))
         except InputError:
             say("Another shard is writing the report.")
-        else:
-            write_report()
+            return []
+        return write_report()

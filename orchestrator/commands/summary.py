@@ -1,11 +1,13 @@
 """What `launch`, `train` and `measure` say at their start and their end."""
 
+import math
 import shlex
 import signal
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import typer
+from rich.cells import cell_len
 from rich.console import Console
 
 from gensweep.orchestrator.commands.more_epochs import offer_more_epochs
@@ -15,6 +17,7 @@ from gensweep.orchestrator.view.progress import Progress
 from gensweep.orchestrator.view.wording import counted, tally
 
 INTERRUPTED = 130
+SCREEN_LINES = 24
 
 
 def interrupt_on_signals() -> None:
@@ -59,22 +62,38 @@ def _reuse(plan: Plan) -> Iterator[str]:
             yield f"Up to {runs} will be trained again, for snapshots and to find milestones: at most {epochs} in all."
 
 
-def print_summary(progress: Progress, console: Console, interrupted: bool, report_error: str = "") -> int:
-    """Say how the job stands, and return the exit status. Only the store is believed."""
+def print_summary(
+    progress: Progress, console: Console, interrupted: bool, report_error: str = "", screens: Sequence[str] = ()
+) -> int:
+    """Say what was found and how the job stands, and return the exit status. Only the store is believed.
+
+    `screens` are the finding in ever shorter forms.
+    """
     total, unfinished = len(progress.job.runs), progress.unfinished
     done = f"{total - len(unfinished):,} of {counted(total, 'run')} done"
     if interrupted:
         console.print(f"Stopped with {done}. To resume:\n  {progress.job.command}")
         return INTERRUPTED
-    console.print("\n".join(_failures(progress)) if unfinished else f"{done}.")
+    closing = list(_failures(progress)) if unfinished else [f"{done}."]
     if progress.job.options.may_train and not unfinished and not progress.job.shard:
-        for line in offer_more_epochs(progress.job, progress.states):
-            console.print(line)
+        closing += offer_more_epochs(progress.job, progress.states)
+    console.print(on_one_screen(screens, "\n".join(closing), console.width))
     if report_error:
         again = shlex.join(["gensweep", "report", progress.job.store.location, "--out", "DIR"])
         typer.echo(f"Error: The report was not written. {report_error}", err=True)
         typer.echo(f"The results are safe in the store, and `{again}` reports them.", err=True)
     return 1 if unfinished or report_error else 0
+
+
+def on_one_screen(screens: Sequence[str], closing: str, width: int) -> str:
+    """The fullest of the screens that leaves room for the closing lines, or else the shortest, and then those lines."""
+    endings = [f"{screen}\n{closing}" for screen in screens] or [closing]
+    return next((ending for ending in endings if _height(ending, width) <= SCREEN_LINES), endings[-1])
+
+
+def _height(text: str, width: int) -> int:
+    """The terminal wraps a long path or command."""
+    return sum(max(1, math.ceil(cell_len(line) / width)) for line in text.split("\n"))
 
 
 def _failures(progress: Progress) -> Iterator[str]:

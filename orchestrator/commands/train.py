@@ -7,13 +7,13 @@ from contextlib import contextmanager
 from functools import partial
 
 from gensweep.analysis.errors import AnalysisError
-from gensweep.analysis.reporting import write_report
 from gensweep.errors import InputError, StoreError
 from gensweep.orchestrator.commands.shards import check_images, free_runs, report_if_last
 from gensweep.orchestrator.commands.summary import interrupt_on_signals, opening_lines, print_summary
 from gensweep.orchestrator.jobs.early_stop import EarlyStop
 from gensweep.orchestrator.jobs.job import Job
 from gensweep.orchestrator.jobs.plan import Plan, fingerprints_here, make_plan
+from gensweep.orchestrator.jobs.report import report_on
 from gensweep.orchestrator.jobs.shards import Shard, shard_of
 from gensweep.orchestrator.trackers.followers import Followers
 from gensweep.orchestrator.view.live import LiveView
@@ -42,7 +42,7 @@ def train_here(whole: Job, shard: Shard | None = None) -> int:
     check_fingerprints(job.store, plan.recorded, fingerprints)
     console.print(opening_lines(plan))
     console.print(f"{'Training' if job.options.may_train else 'Measuring'} in this process, on {device_name(device)}.")
-    progress, report_error = Progress(plan), ""
+    progress, report_error, screens = Progress(plan), "", []
     interrupt_on_signals()
     job.store.create()
     with hold(job.store, job.options.launch, job.shard, fingerprints), Followers(job, console.print) as followers:
@@ -55,16 +55,13 @@ def train_here(whole: Job, shard: Shard | None = None) -> int:
         except KeyboardInterrupt:
             interrupted = True
         if not interrupted:
-            report = partial(write_report, job.store.location, None, plain_console(soft_wrap=False))
+            report = partial(report_on, job, plain_console(soft_wrap=False))
             try:
-                if shard:
-                    report_if_last(whole, report, console.print)
-                else:
-                    report()
+                screens = report_if_last(whole, report, console.print) if shard else report()
             except AnalysisError as error:
                 report_error = str(error)
             followers.finish()
-    return print_summary(progress, console, interrupted, report_error)
+    return print_summary(progress, console, interrupted, report_error, screens)
 
 
 def _train_all(plan: Plan, options: Options) -> bool:

@@ -14,11 +14,11 @@ from io import StringIO
 import psutil
 
 from gensweep.analysis.errors import AnalysisError
-from gensweep.analysis.reporting import write_report
 from gensweep.errors import InputError, StoreError
 from gensweep.orchestrator.driver.channel import Channel
 from gensweep.orchestrator.driver.process import CARRY_ON
 from gensweep.orchestrator.jobs.job import Job
+from gensweep.orchestrator.jobs.report import report_on
 from gensweep.orchestrator.trackers.followers import Followers
 from gensweep.orchestrator.view.wording import plain_console
 from gensweep.worker.store.heartbeat import retry
@@ -34,15 +34,15 @@ def drive(job: Job, channel: Channel, told_to_stop: threading.Event) -> None:
         return channel.end(interrupted=True)
     with hold(job.store, job.options.launch), Followers(job, channel.say) as followers:
         interrupted = _run_until(told_to_stop, job, channel)
-        report, report_error = StringIO(), ""
+        report, report_error, screens = StringIO(), "", []
         if not interrupted:
             console = plain_console(False, file=report, width=job.terminal_width, force_terminal=job.is_terminal)
             try:
-                write_report(job.store.location, None, console)
+                screens = report_on(job, console)
             except AnalysisError as error:
                 report_error = str(error)
             followers.finish(told_to_stop.is_set)
-    channel.end(interrupted, report.getvalue(), report_error)
+    channel.end(interrupted, report.getvalue(), report_error, screens)
 
 
 def _run_until(told_to_stop: threading.Event, job: Job, channel: Channel) -> bool:

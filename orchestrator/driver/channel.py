@@ -4,7 +4,7 @@ import fcntl
 import json
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any, BinaryIO
 
@@ -41,9 +41,15 @@ class Channel:
         self._send(line=line)
 
     def end(
-        self, interrupted: bool = False, report: str = "", report_error: str = "", error: str = "", exit_status: int = 0
+        self,
+        interrupted: bool = False,
+        report: str = "",
+        report_error: str = "",
+        screens: Sequence[str] = (),
+        error: str = "",
+        exit_status: int = 0,
     ) -> None:
-        outcome = {"interrupted": interrupted, "report": report, "report_error": report_error}
+        outcome = {"interrupted": interrupted, "report": report, "report_error": report_error, "screens": screens}
         self._send(end=outcome | {"error": error, "exit_status": exit_status})
 
     def listen(self) -> Iterator[dict[str, Any] | None]:

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from rich.console import Console
 
-from gensweep.analysis.reporting import write_report
+from gensweep.analysis.reporting import write_brief_report, write_report
 from tests.analysis.stores import Store
 
 JOINT = "kl_at_sharpness_0.1"
@@ -77,3 +77,12 @@ def test_hidden_units_needs_a_test_error_that_falls(tmp_path, error_falls):
     assert (passes["norm"], passes["size"]) == ((True, False) if error_falls else (None, None))
     assert passes["margin"] is None
     assert ("the test error is not seen to fall" in said) != error_falls
+
+
+@pytest.mark.parametrize(("rates", "is_told"), [([0.1], True), ([0.1, 0.2], False)])
+def test_a_sweep_ends_with_the_result_of_a_capacity_test_only_if_it_is_nothing_else(tmp_path, rates, is_told):
+    settings = [{"random_labels": n, "train_size": size, "lr": lr} for n in (0, 1) for size in (9, 99) for lr in rates]
+    runs = [(each, 0.5, {"norm": each["train_size"] * (1 + each["random_labels"])}) for each in settings]
+    assert report(tmp_path, ["random_labels", "train_size", "lr"], runs)[0]["norm"]
+    screens = write_brief_report(str(tmp_path), Console(file=StringIO(), width=500))
+    assert ("The random-labels test is passed by" in screens[0]) == is_told

@@ -74,3 +74,14 @@ def test_a_damaged_file_is_named(store, caplog, data_set, column):
     store.file(f"{data_set}/{run_id(0)}.parquet").write_bytes(b"PAR1")
     assert gensweep.load(store.path)[column].isna().tolist() == [True, False, False]
     assert f"Unreadable, and left out: {data_set}/{run_id(0)}.parquet." in caplog.text
+
+
+@pytest.mark.parametrize(("measure_at", "is_missed"), [(["final"], False), ([2, "final"], True)])
+def test_a_run_lacks_no_snapshot_that_the_sweep_plans_only_for_others(store, caplog, measure_at, is_missed):
+    store.add(3, 0.5, 103.0, lr=4)
+    for run in store.manifest["runs"]:
+        run["measure_at"] = measure_at if run["run_id"] == run_id(3) else [2, "final"]
+    store.save()
+    gensweep.load(store.path)
+    assert ("Snapshots that others have are missing for 1 run" in caplog.text) == is_missed
+    assert ("not measured yet" in caplog.text) == is_missed

@@ -10,6 +10,7 @@ import pandas as pd
 from gensweep.analysis.findings import Findings
 from gensweep.analysis.findings.capacity_tests import JOINT, Experiment, experiments
 from gensweep.analysis.findings.onsets import earliest_first, final_gap
+from gensweep.analysis.findings.small_groups import set_aside, without
 from gensweep.analysis.output.chance import within_chance
 from gensweep.analysis.output.figures.curves import curves
 from gensweep.analysis.output.figures.experiment import against_axis, sharpness_against_kl, telling
@@ -31,6 +32,7 @@ from gensweep.analysis.output.tables.scores import taken_beyond
 from gensweep.analysis.sources.cells import level
 from gensweep.analysis.study import Group, Study, describe_loss_gaps
 from gensweep.analysis.study.schema import is_enough
+from gensweep.analysis.wording import listed
 from gensweep.format.states import NO_RESULT
 
 # How many measures a figure has on the page, and in each further file.
@@ -38,13 +40,19 @@ ROWS, PANELS = (24, 60), (12, 24)
 MOST_FOLLOWED = 9  # through training on the page; the others share one file
 
 
+def followed_groups(study: Study, findings: Findings) -> list[Group]:
+    """Those that are shown through training."""
+    small = {group.name for group in set_aside(findings.statistics, study)}
+    return [group for group in study.groups if group.trajectories.snapshots and group.name not in small]
+
+
 def catalogue(study: Study, findings: Findings) -> dict[str, Plot]:
     stems = dict(zip((group.name for group in study.groups), file_stems(g.name for g in study.groups), strict=True))
-    plots = list(_heat_maps(study, findings))
+    plots, followed = list(_heat_maps(study, findings)), {group.name for group in followed_groups(study, findings)}
     for group in study.groups:
         plots += _of_group(study, findings, group, stems[group.name])
         plots += _curves(study, group, stems[group.name])
-        if group.trajectories.snapshots:
+        if group.name in followed:
             plots += _through_time(study, findings, group, stems[group.name])
     for experiment in experiments(study):
         plots += _of_experiment(study, experiment, f"{experiment.test}-{stems[experiment.group.name]}")
@@ -85,12 +93,15 @@ def _in_parts(
 
 
 def _heat_maps(study: Study, findings: Findings) -> Iterator[Plot]:
-    statistics = _marked(findings.statistics, study)
+    small = set_aside(findings.statistics, study)
+    statistics = _marked(without(findings.statistics, small), study)
     for name, title in TITLES.items():
         if statistics[name].notna().any():
             remarks = list(describe_loss_gaps(study.groups))
             if name == "partial_rho":
                 remarks.append(f"Beyond {taken_beyond(statistics)}.")
+            if small:
+                remarks.append(f"Left out as too small to judge: {listed((group.name for group in small), 6)}.")
             draw, remark = partial(heat_map, statistics, name), " ".join(remarks)
             yield _in_parts(f"heat-map-{name}", title, draw, _best_first(statistics, name), ROWS, remark=remark)
 

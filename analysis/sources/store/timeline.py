@@ -9,7 +9,7 @@ from gensweep.analysis.sources.source import REACHED, STANDARD_ERROR
 from gensweep.analysis.sources.store.files import Record
 from gensweep.analysis.sources.store.measures import NOT_MEASURED, MeasureColumns, sentences, why_null
 from gensweep.analysis.wording import counted, first_few
-from gensweep.format.snapshots import Milestone, Snapshot, epochs_among, milestones_among
+from gensweep.format.snapshots import FINAL, Milestone, Snapshot, epochs_among, milestones_among
 
 _OUTCOMES = ("train_loss", "train_accuracy", "test_loss", "test_accuracy", "gap")
 Wanted = set[tuple[str, Snapshot]]  # measures by name, each with a time
@@ -91,7 +91,11 @@ def timeline(
         *(name + STANDARD_ERROR for name in values if name + STANDARD_ERROR in filled),
     ]
     scored = {time: measured[time].intersection(columns.scored) for time in times}
-    notes = [*_missing_snapshots(list(paths.values()), times), *_missing_values(list(paths.values()), scored)]
+    # A group that the sweep does not measure through training lacks nothing, whatever it plans for the others.
+    followed = {run["run_id"] for run in listed if set(run["measure_at"]) - {FINAL}}
+    exempt = {run["run_id"] for run in listed} - followed if followed else set()
+    expected = [path for run_id, path in paths.items() if run_id not in exempt or path.snapshots]
+    notes = [*_missing_snapshots(expected, times), *_missing_values(expected, scored)]
     return Timeline(names, cells, notes)
 
 
