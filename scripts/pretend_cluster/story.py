@@ -126,10 +126,11 @@ class Story:
         self.plan = json.loads(self.laptop.run(f"{self.demo} --dry-run --json 2>/dev/null"))
         launch = self.laptop.start(self.demo)
         lost: list[str] = []
+        midway = min(4, len(self.plan) / 3)  # only the first dozen runs train for long enough to be caught at it
 
         def kill_if_midway() -> bool:
             done = [status["host"] for status in self._statuses("demo") if status["state"] == "done"]
-            if set(done) == {"head", "worker"} and 3 * len(done) >= len(self.plan) and self._on_the_worker():
+            if set(done) == {"head", "worker"} and len(done) >= midway and self._on_the_worker():
                 with self.worker.frozen():  # so that its runs cannot end between the look and the blow
                     lost.extend(self._on_the_worker())
                     if lost:

@@ -19,6 +19,7 @@ from gensweep.orchestrator.sweep.settings import read_measure
 from gensweep.worker.config import RunConfig
 from gensweep.worker.run_loss import loss_of
 from gensweep.worker.training.schedule import share_of_lr
+from scripts.benchmark.time_left.recordings import MINIATURE
 
 ROOT = Path(__file__).parents[2]
 MANUAL = re.search(r"```python\n(.*?)```", (ROOT / "docs/sweeps.md").read_text(encoding="utf-8"), re.DOTALL)[1]
@@ -65,7 +66,6 @@ def ids(sweep):
     ("name", "digest"),
     {
         "confusion": "048d9212628ac59a",
-        "demo": "c15350cbdda6ee26",
         "hidden-units": "932a09ccdfe01c23",
         "random-labels": "c6000a9f93872982",
         "thesis": "fc98b06c614526d1",
@@ -74,6 +74,14 @@ def ids(sweep):
 def test_the_built_in_sweeps_have_the_run_ids_that_the_first_release_gave_them(name, digest):
     as_it_was = ["bias=false", "input_scale=1"] if name == "thesis" else []
     assert hashlib.sha256(" ".join(ids(load_sweep(name, as_it_was))).encode()).hexdigest()[:16] == digest
+
+
+def test_the_demos_six_groups_are_runs_of_the_first_releases_demo():
+    first = load_sweep(str(MINIATURE))
+    assert hashlib.sha256(" ".join(ids(first)).encode()).hexdigest()[:16] == "c15350cbdda6ee26"
+    kept = {(run.group, run.run_id) for run in load_sweep("demo").runs if run.group != "noisy_labels"}
+    assert kept < {(run.group, run.run_id) for run in first.runs}
+    assert {group for group, _ in kept} == {run.group for run in first.runs}
 
 
 def test_defaults_and_seeds_that_repeat_the_seed_make_no_new_run(sweep):

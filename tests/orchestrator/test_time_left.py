@@ -38,9 +38,9 @@ def assert_within(factor, recording, setting):
 @pytest.mark.parametrize(
     ("name", "setting"),
     [
-        *(("demo", setting) for setting in SETTINGS),
-        ("demo, measure transfer", "one device"),
-        ("demo, measure transfer", "two, 2 s between runs"),
+        *(("miniature", setting) for setting in SETTINGS),
+        ("miniature, measure transfer", "one device"),
+        ("miniature, measure transfer", "two, 2 s between runs"),
         ("thesis, mlp", "four"),
         ("thesis, simulated", "one device"),
         ("thesis, simulated, a cost a layer", "one device"),
@@ -52,7 +52,7 @@ def test_it_is_within_a_factor_of_two_once_a_tenth_of_the_runs_are_done(name, se
 
 @pytest.mark.parametrize("slowness", [0.05, 50])
 def test_it_learns_what_a_new_measure_costs(slowness):
-    costs, trained = RECORDINGS["demo, measure transfer"]()
+    costs, trained = RECORDINGS["miniature, measure transfer"]()
     scaled = {run: Cost(cost.epochs, *(slowness * seconds for seconds in cost[1:])) for run, cost in costs.items()}
     assert_within(2, Recording(scaled, trained), Setting())
 

@@ -1,4 +1,4 @@
-# The thesis's six groups in miniature, on scikit-learn's 8×8 digits: minutes on two cores, and nothing to download.
+# One small study, and a taste of the thesis's six groups. On scikit-learn's 8×8 digits, so nothing is downloaded.
 name: demo
 base:
   dataset: digits
@@ -8,11 +8,24 @@ base:
   flip: false  # a mirrored digit is another sign
   burn_in_steps: 100
   noise_draws: 12
+  width: 4
+  depth: 1
 grid:
   lr: [0.05, 0.1]
-  width: [3, 4]
-  depth: [1, 2]
 groups:
+  # Every network learns its training set by heart, so the gap varies widely with the data that it is given.
+  noisy_labels:
+    model: mlp
+    width: 8
+    momentum: 0.9
+    max_epochs: 300
+    grid:
+      train_size: [50, 100, 200, 400]
+      random_labels: [0, 0.1, 0.2, 0.3, 0.4]
+      lr: [0.01, 0.02, 0.04]
+    measures: [thesis, margin, path_norm, pacbayes_init, stable_rank, laplace_evidence]
+    measure_at: [12, 24, 48, final]
+  # Two runs each show that these train and are measured. Judging them takes the `thesis` sweep.
   control: {}
   augmentation: {augment: true, milestone: 0.25}
   logit_averaging: {views: 4, milestone: 0.25}

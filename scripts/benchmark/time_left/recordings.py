@@ -17,6 +17,7 @@ from gensweep.worker.networks import architecture, build_network
 from scripts.gpu_check.study import study
 
 ROOT = Path(__file__).resolve().parents[3]
+MINIATURE = Path(__file__).with_name("miniature.yaml")
 
 
 class Cost(NamedTuple):
@@ -39,8 +40,8 @@ def _recorded(name: str, runs: Iterable[Run]) -> dict[Run, Cost]:
 
 
 def _trained(name: str) -> Recording:
-    source = name if name == "demo" else str(ROOT / "examples" / name / "sweep.yaml")
-    return Recording(_recorded(name, load_sweep(source).runs))
+    source = MINIATURE if name == "miniature" else ROOT / "examples" / name / "sweep.yaml"
+    return Recording(_recorded(name, load_sweep(str(source)).runs))
 
 
 def _measured(sweep: str, family: str) -> Recording:
@@ -77,8 +78,8 @@ def _layers(config: RunConfig) -> int:
 
 
 RECORDINGS: dict[str, Callable[[], Recording]] = {
-    "demo": lambda: _trained("demo"),
-    "demo, measure transfer": lambda: _measured("demo", "transfer"),
+    "miniature": lambda: _trained("miniature"),
+    "miniature, measure transfer": lambda: _measured("miniature", "transfer"),
     "sam": lambda: _trained("sam"),
     "sam, measure capacity": lambda: _measured("sam", "capacity"),
     "thesis, mlp": _replicated,
