@@ -67,7 +67,8 @@ class _Screen:
 
 def show_notes(study: Study, console: Console) -> None:
     """What a sweep's last screen has no room for, and must not be read without."""
-    _Screen(console, study).say([*study.notes, *(f"Warning: {warning}" for warning in study.warnings)])
+    warnings = [f"Warning: {warning}" for warning in study.warnings]
+    _Screen(console, study).say([study.heading, *study.notes, *warnings])
 
 
 def show(study: Study, findings: Findings, appendix: Appendix, folder: Location, console: Console) -> None:

@@ -50,7 +50,7 @@ def test_ctrl_c_then_the_printed_command_ends_like_an_unbroken_sweep(lab, unbrok
     resumed = subprocess.run(command, shell=True, cwd=lab.folder, env=lab.environment, capture_output=True, text=True)
     assert (resumed.returncode, resumed.stderr) == (0, "")
     assert "resumed after epoch 5" in resumed.stdout
-    assert "NCMI" in resumed.stdout
+    assert "No finding. The study is too small" in resumed.stdout and "report.html" in resumed.stdout
     assert not re.search(r"INFO|WARNING|pid=|\x1b", resumed.stdout)
     assert min(e["epoch"] for e in lab.epochs_begun()[before:] if e["run_id"] == held["run_id"]) == 5
     assert results(lab.store) == unbroken
