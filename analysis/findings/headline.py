@@ -1,6 +1,5 @@
 """The findings in the fewest words: what predicts the gap, whether it adds to the hyper-parameters, and from when."""
 
-from itertools import takewhile
 from typing import NamedTuple
 
 import pandas as pd
@@ -39,19 +38,18 @@ def headline(findings: Findings, study: Study) -> Headline:
     scored = without(findings.statistics, small).dropna(subset="tau_gap")
     best, chosen = _usable(scored, study), most_reliable(scored, study)
     if small and not judged:
-        finding, more = f"No finding. {describe_small(small, study)}", ""
+        finding, more = f"No finding. {describe_small(small, study) or 'No run has a result to score.'}", ""
     elif scored.empty:
         finding, more = "No measure could be scored at the end of training.", ""
     elif best.empty:
         finding, *advice = nothing_to_use(scored, findings, study)
         more = " ".join(advice)
     elif group:
-        leaders = _leaders(best, group)
-        finding, more = _leading(leaders, len(best), scored, group, study), _beyond_hparams(leaders, group)
+        finding, more = _predicting(best, scored, group, study), _beyond_hparams(best[:_BEST_MEASURES], group)
     else:
         best = best.drop_duplicates("group")
         finding, more = which_to_use(chosen, findings, study), f"{what_it_adds(chosen)}."
-    aside = describe_small(small, study) if small and judged else ""
+    aside = describe_small(small, study) if judged else ""
     best = best[: _BEST_MEASURES if group else _BEST_GROUPS]
     return Headline(finding, best, group, more, _capacity(findings, study), _when(best, findings, study), aside)
 
@@ -64,43 +62,40 @@ def _usable(scored: pd.DataFrame, study: Study) -> pd.DataFrame:
     return rows.sort_values("tau_gap", key=lambda tau: -tau.abs(), kind="stable")
 
 
-def _leaders(best: pd.DataFrame, group: Group) -> pd.DataFrame:
-    """The first, and those after it up to one that it is clearly ahead of."""
-    arrays = GroupArrays.of(group)
-    first, *others = (group.measures[name].to_numpy(float) for name in best.measure)
-    level = takewhile(lambda other: compare(arrays, first, other)["outcome"] != "ahead", others)
-    return best[: 1 + len(list(level))]
-
-
-def _leading(leaders: pd.DataFrame, real: int, scored: pd.DataFrame, group: Group, study: Study) -> str:
-    """`real` is how many usable measures beat chance."""
+def _predicting(best: pd.DataFrame, scored: pd.DataFrame, group: Group, study: Study) -> str:
     tried = scored[~scored.measure.isin(study.held_out)]
     conditions = ["need no test set"] if len(tried) < len(scored) else []
-    if tried.beats_chance.sum() > real:
+    if tried.beats_chance.sum() > len(best):
         conditions.append("most runs have")
         tried = tried[most_runs_have(tried, study)]
-    among = counted(len(tried), "measure") + "".join(
-        f" {word} {condition}" for word, condition in zip(("that", "and that"), conditions, strict=False)
-    )
-    names = listed(leaders.measure, _MOST_NAMES)
-    runs = f"the {counted(len(group.gap), 'run')}" + (f" of {group.name}" if len(study.groups) > 1 else "")
-    if len(leaders) > 1:
-        return f"Of {among}, {names} predict the generalisation gap best. Among them, {runs} show no clear winner."
-    if real > 1:
-        return f"Of {among}, {names} predicts the generalisation gap best, and leads the next clearly in {runs}."
-    alone = f"Of {among}, only {names}" if len(tried) > 1 else names
-    return f"{alone} predicts the generalisation gap beyond chance, in {runs}."
+    among = counted(len(tried), "measure") + (f" that {' and that '.join(conditions)}" if conditions else "")
+    runs = counted(len(group.gap), "run") + (f" of {group.name}" if len(study.groups) > 1 else "")
+    claim = f"the generalisation gap beyond chance, in the {runs}."
+    if len(best) > 1:
+        return f"Of {among}, {listed(best.measure, 3)} predict {claim} {_lead(best, group)}"
+    return (f"Of {among}, only " if len(tried) > 1 else "") + f"{best.measure.iloc[0]} predicts {claim}"
 
 
-def _beyond_hparams(leaders: pd.DataFrame, group: Group) -> str:
+def _lead(best: pd.DataFrame, group: Group) -> str:
+    """Runs that share one seed share its luck, for which the interval of a lead does not allow."""
+    first, second = best.measure[:2]
+    lead = compare(GroupArrays.of(group), *(group.measures[name].to_numpy(float) for name in (first, second)))
+    if lead["outcome"] != "ahead":
+        return "There is no clear winner."
+    if (group.seeds.nunique() > 1).any():
+        return f"{first} is clearly ahead of {second}."
+    return "Naming a winner takes more than one seed."
+
+
+def _beyond_hparams(best: pd.DataFrame, group: Group) -> str:
     varying = [str(name) for name, values in group.hparams.items() if values.nunique() > 1]
     hparams = "the hyper-parameters" + (f" ({listed(varying, _MOST_NAMES)})" if varying else "")
-    if len(adding := leaders.measure[leaders.adds_to_hparams]):
+    if len(adding := best.measure[best.adds_to_hparams]):
         knows, follows = ("knows", "follows") if len(adding) == 1 else ("know", "follow")
         return f"{listed(adding, _MOST_NAMES)} {knows} more than {hparams}, or {follows} an interaction between them."
-    if leaders.partial_rho_p.isna().all():
-        return f"Whether {'it knows' if len(leaders) == 1 else 'they know'} more than {hparams} cannot be tested."
-    return f"{'It is' if len(leaders) == 1 else 'They are'} not shown to know more than {hparams}."
+    if best.partial_rho_p.isna().all():
+        return f"Whether {'it knows' if len(best) == 1 else 'these know'} more than {hparams} cannot be tested."
+    return f"{'It is' if len(best) == 1 else 'These are'} not shown to know more than {hparams}."
 
 
 def _when(best: pd.DataFrame, findings: Findings, study: Study) -> str:
@@ -112,9 +107,7 @@ def _when(best: pd.DataFrame, findings: Findings, study: Study) -> str:
         return ""
     first = earliest_first(onsets).iloc[0]
     where = f" in {first.group}" if len(study.groups) > 1 and best.group.nunique() != 1 else ""
-    names = onsets.measure[(onsets.group == first.group) & (onsets.epoch == first.epoch)]
-    predict = "predicts" if len(names) == 1 else "predict"
-    return f"{listed(names, _MOST_NAMES)} already {predict} the final gap{where} from epoch {first.epoch} on."
+    return f"{first.measure} already predicts the final gap{where} from epoch {first.epoch} on."
 
 
 def _capacity(findings: Findings, study: Study) -> str:

@@ -32,6 +32,9 @@ def without(rows: pd.DataFrame, groups: list[Group]) -> pd.DataFrame:
 
 
 def describe_small(groups: list[Group], study: Study) -> str:
+    """Of those that have runs, or else empty. The notes say what became of the others."""
+    if not (groups := [group for group in groups if len(group.gap)]):
+        return ""
     names, sizes = listed((group.name for group in groups), 6), {len(group.gap) for group in groups}
     runs = counted(max(sizes), "run")
     if len(groups) == 1:

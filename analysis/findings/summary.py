@@ -33,7 +33,7 @@ def summarise(findings: Findings, study: Study) -> list[str]:
     return [
         *answer,
         *study.warnings,
-        *([describe_small(small, study)] if small else []),
+        *filter(None, [describe_small(small, study)]),
         *_bins(findings.rivals, study),
         *summarise_capacity(findings.capacity_tests),
         *summarise_onsets(findings.onsets, findings.trajectories, sizes, study.options.gap),

@@ -27,7 +27,7 @@ def runs(group="all", rates=6, widths=5, seed=0, **measures):
 
 def evaluate(*tables):
     table = pd.concat(tables, ignore_index=True)
-    measures = list(table.columns.difference(["group", "lr", "width", "gap"]))
+    measures = list(table.columns.difference(["group", "lr", "width", "seed", "gap"]))
     return gensweep.evaluate(table, hparams=["lr", "width"], measures=measures)
 
 
@@ -52,10 +52,10 @@ def beside_tiny_groups():
     return evaluate(*tiny, runs("large", first=0.3, second=2))
 
 
-def test_a_clear_winner_is_named_with_its_tau_and_interval():
+def test_the_measures_that_predict_are_named_with_their_tau_and_interval():
     table = runs(sharp=0.3, vague=2, noise=1000)
     findings = evaluate(table)
-    assert "Of 3 measures, sharp predicts the generalisation gap best, and leads the next clearly" in said(findings)
+    assert "Of 3 measures, sharp and vague predict the generalisation gap beyond chance" in said(findings)
     assert "sharp knows more than the hyper-parameters (lr and width)" in said(findings)
     assert [row[0] for row in rows(findings)] == ["sharp", "vague", "all"] and "may be as good" not in findings.summary[
         0
@@ -66,11 +66,17 @@ def test_a_clear_winner_is_named_with_its_tau_and_interval():
     assert screens(findings)[0].endswith("runs/a b/report/report.html\nEvery table: gensweep report 'runs/a b'")
 
 
+def test_even_a_clear_lead_makes_a_winner_only_with_several_seeds():
+    first, second = (runs(seed=seed, sharp=0.3, vague=2).assign(seed=seed) for seed in (0, 1))
+    assert "Naming a winner takes more than one seed." in said(evaluate(first))
+    assert "sharp is clearly ahead of vague." in said(evaluate(first, second))
+
+
 def test_near_equal_measures_get_no_winner():
     words = said(findings := evaluate(runs(one=0.5, other=0.5, vague=2.5)))
     assert findings.summary[0].endswith(("But one may be as good.", "But other may be as good."))
-    assert "one and other predict" in words or "other and one predict" in words
-    assert "the 30 runs show no clear winner" in words
+    assert {row[0] for row in rows(findings)[:2]} == {"one", "other"}
+    assert "There is no clear winner." in words
 
 
 def test_a_measure_that_follows_a_hyper_parameter_is_not_said_to_know_more():
@@ -91,6 +97,11 @@ def test_a_study_without_a_finding_says_so_and_has_no_table():
     assert said(evaluate(runs(rates=2, widths=2, exact=0))).startswith("No finding. The study is too small to judge")
 
 
+def test_a_group_without_results_is_not_called_too_small():
+    words = said(evaluate(runs("begun", 2, 1, exact=0), runs("unbegun", exact=0).assign(gap=np.nan)))
+    assert words.startswith("No finding. begun is too small") and "unbegun" not in words
+
+
 def test_it_says_from_which_epoch_a_measure_predicts():
     assert "margin already predicts the final gap from epoch 4 on" in said(gensweep.evaluate(through_time.runs()))
 
@@ -107,7 +118,7 @@ def test_tiny_groups_stay_in_sight_but_neither_choose_nor_dilute_the_finding():
     findings = beside_tiny_groups()
     small = "tiny0, tiny1 and tiny2 are too small to judge: with 2 runs each, no measure could beat chance."
     assert findings.statistics.query("group == 'large'").beats_chance.all()
-    assert "first predicts the generalisation gap best" in said(findings) and "30 runs of large" in said(findings)
+    assert "first and second predict the generalisation gap" in said(findings) and "30 runs of large" in said(findings)
     assert findings.summary[0].startswith("Use first: in large it is the best of the 2 measures")
     assert small in said(findings) and [each for each in findings.summary if "tiny" in each] == [small]
     heat_map = findings.figures["heat-map-tau_gap"].axes[0]

@@ -38,12 +38,12 @@ def test_launch_train_and_the_last_shard_end_alike_and_only_report_and_measure_p
 
 @pytest.mark.slow
 def test_the_demo_finds_the_same_under_a_seed_that_it_was_not_designed_on(lab):
-    screen = last_screen(lab.run("train", "demo", "--set", "seeds=[5]"))
+    screen = last_screen(lab.run("train", "demo", "--set", "seeds=[7]"))
     assert len(screen) <= 24 and "72 of 72 runs done." in screen
     words = " ".join(screen)
-    finding = words.partition("the generalisation gap best")[0]
-    assert "pacbayes_init" in finding and "laplace_evidence" in finding and "no clear winner" in words
-    assert "not shown to know more than the hyper-parameters" in words and "the final gap from epoch 12 on" in words
+    names, _, rest = words.partition("predict the generalisation gap beyond chance")
+    assert "pacbayes_init" in names and "winner" in rest and "clearly ahead" not in rest
+    assert "not shown to know more than the hyper-parameters" in words and "the final gap from epoch 24 on" in words
     assert "too small to judge" in words and all(run.group in words for run in load_sweep("demo").runs)
 
     report = lab.folder / "runs/demo/report"

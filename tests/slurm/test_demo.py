@@ -12,7 +12,7 @@ def test_the_demo_gives_the_same_tables_as_a_job_that_runs_out_of_time_as_an_arr
     array = Submission(lab, "slurm-array.sbatch", "demo", "--store", "array", array="0-1")
     del lab.environment["SBATCH_GRES"]
     assert array.ends().count("36 of 36 runs done.") == 2
-    assert "the generalisation gap best" in " ".join(array.output.split())
+    assert "predict the generalisation gap beyond chance" in " ".join(array.output.split())
     assert array.each("RestartCnt") == ["0", "0"]
 
     lab.hold(30)  # so that a fast machine runs out of time too

@@ -24,7 +24,7 @@ groups:
       random_labels: [0, 0.1, 0.2, 0.3, 0.4]
       lr: [0.01, 0.02, 0.04]
     measures: [thesis, margin, path_norm, pacbayes_init, stable_rank, laplace_evidence]
-    measure_at: [12, 24, 48, final]
+    measure_at: [24, 48, final]  # earlier than this, what predicts depends on the seed
   # Two runs each show that these train and are measured. Judging them takes the `thesis` sweep.
   control: {}
   augmentation: {augment: true, milestone: 0.25}
