@@ -48,7 +48,7 @@ def headline(findings: Findings, study: Study) -> Headline:
         finding, more = _predicting(best, scored, group, study), _beyond_hparams(best[:_BEST_MEASURES], group)
     else:
         best = best.drop_duplicates("group")
-        finding, more = which_to_use(chosen, findings, study), f"{what_it_adds(chosen)}."
+        finding, more = which_to_use(chosen, findings, study), f"{what_it_adds(chosen, chosen.measure.iloc[0])}."
     aside = describe_small(small, study) if judged else ""
     best = best[: _BEST_MEASURES if group else _BEST_GROUPS]
     return Headline(finding, best, group, more, _capacity(findings, study), _when(best, findings, study), aside)

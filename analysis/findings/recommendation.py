@@ -122,13 +122,14 @@ def _why_no_ceiling(row: pd.Series) -> str:
     return reasons["ceiling"]
 
 
-def what_it_adds(rows: pd.DataFrame) -> str:
+def what_it_adds(rows: pd.DataFrame, name: str = "") -> str:
+    """With a `name`, the sentence can stand apart from the recommendation."""
     first, tested, adding = rows.iloc[0], rows.dropna(subset="partial_rho_p"), rows[rows.adds_to_hparams]
     if f",{first.measure}," in f",{first.beyond},":
-        return "It is named in --beyond, so the question is whether another measure adds to it"
+        return f"{name or 'It'} is named in --beyond, so the question is whether another measure adds to it"
     if tested.empty:
         why = remarks(first.reason)["partial_rho"].rpartition("not tested, as ")[2]
-        return f"Whether it adds to {beyond_what(first)} cannot be tested, as {why}"
+        return f"Whether {name or 'it'} adds to {beyond_what(first)} cannot be tested, as {why}"
     shown = adding if len(adding) else tested
     figure = with_interval(shown.iloc[0], "partial_rho") if len(shown) == 1 else _range(shown.partial_rho)
     evidence = f"beyond them its correlation with the gap is {figure}"
@@ -137,11 +138,11 @@ def what_it_adds(rows: pd.DataFrame) -> str:
             evidence += ", which among so many tests could be chance"
         elif (tested.partial_rho.abs() >= _LARGE).any():
             evidence += ", but chance or a closer fit of them could explain that"
-        return f"It is not shown to add to {beyond_what(first)}: {evidence}"
+        return f"{name or 'It'} is not shown to add to {beyond_what(first)}: {evidence}"
     if (adding.partial_rho * adding.tau_gap < 0).all():
         evidence += ", which is the opposite sign to its τ"
     where = f" in {listed(adding.group)} only" if len(adding) < len(rows) else ""
-    return f"It adds to {beyond_what(first)}{where}: {evidence}"
+    return f"{name or 'It'} adds to {beyond_what(first)}{where}: {evidence}"
 
 
 def _against_all_hparams(rows: pd.DataFrame, study: Study) -> str:
