@@ -38,6 +38,17 @@ def test_tau_is_against_the_final_gap_with_final_values_for_runs_that_stopped(fi
     assert rows.stopped.max() == 8
 
 
+@pytest.mark.parametrize(
+    ("seeds", "epoch", "is_cautioned"), [([0] * 24, 0, True), ([0, 1] * 12, 0, False), ([0] * 24, 1, False)]
+)
+def test_an_onset_before_training_under_one_seed_gets_a_caution(seeds, epoch, is_cautioned):
+    gaps = np.linspace(0.1, 0.4, 24)
+    table = pd.DataFrame({"lr": np.arange(24) // 2, "seed": seeds, "gap": gaps, "norm": gaps, f"norm@{epoch}": gaps})
+    findings = gensweep.evaluate(table, epoch_columns="norm")
+    assert findings.onsets.epoch.tolist() == [epoch]
+    assert any("initial weights of a single seed" in sentence for sentence in findings.summary) == is_cautioned
+
+
 def test_a_milestone_has_a_row_of_its_own_without_the_runs_that_missed_it(findings):
     table = runs()
     reached = table.dropna(subset="epochs@loss=0.1")
