@@ -26,7 +26,7 @@ def test_the_study_is_the_default_sweep_and_the_ladder_has_its_extremes():
 def test_the_likely_epochs_are_near_those_of_the_replicated_runs():
     taken = pd.read_csv(ROOT.parent / "docs/replication/runs.csv").set_index("run_id").epochs.dropna()
     likely = pd.Series({run.config.run_id: run.epochs for run in study()})[taken.index]
-    assert len(taken) == 46 and likely.sum() == pytest.approx(taken.sum(), rel=0.1)
+    assert len(taken) == 45 and likely.sum() == pytest.approx(taken.sum(), rel=0.1)
 
 
 @pytest.mark.parametrize("milestone", [0.01, 0.25])

@@ -50,13 +50,10 @@ def _measured(sweep: str, family: str) -> Recording:
     return Recording(costs, {run.run_id: (run, cost) for run, cost in trained.items()})
 
 
-def _replicated() -> Recording:
-    """The thesis's `mlp` group on CIFAR-10. Its seconds are from two machines, and include two more families."""
-    table = pd.read_csv(ROOT / "docs/replication/runs.csv", index_col="run_id")
-    rows = {run: table.loc[run.run_id] for run in load_sweep("thesis").runs if run.group == "mlp"}
-    return Recording(
-        {run: Cost(int(row.epochs), row.train_seconds, row.measure_seconds, 0) for run, row in rows.items()}
-    )
+def _thesis_mlp() -> Recording:
+    """That group without biases, on CIFAR-10. Its seconds are from two machines, and include two more families."""
+    runs = load_sweep("thesis", ["bias=false", "input_scale=1"]).runs
+    return Recording(_recorded("thesis mlp", (run for run in runs if run.group == "mlp")))
 
 
 def _simulated(a_layer: float = 0, fixed: float = 0) -> Recording:
@@ -82,7 +79,7 @@ RECORDINGS: dict[str, Callable[[], Recording]] = {
     "miniature, measure transfer": lambda: _measured("miniature", "transfer"),
     "sam": lambda: _trained("sam"),
     "sam, measure capacity": lambda: _measured("sam", "capacity"),
-    "thesis, mlp": _replicated,
+    "thesis, mlp": _thesis_mlp,
     "thesis, simulated": _simulated,
     "thesis, simulated, a cost a layer": lambda: _simulated(a_layer=0.25),
     "thesis, simulated, a fixed cost": lambda: _simulated(fixed=4),

@@ -1,5 +1,5 @@
 # Other readings of what the thesis leaves unstated, judged by the gradient variance early in training.
-name: readings
+name: other_settings
 base:
   model: mlp
   width: 8
@@ -10,11 +10,9 @@ grid:
   lr: [0.001, 0.003, 0.01]
   depth: [2, 3, 4]
 groups:
-  ours: {}
+  plain: {}
   batch_64: {batch_size: 64}
   batch_128_momentum: {batch_size: 128, momentum: 0.9}
   batch_256_momentum: {batch_size: 256, momentum: 0.9}
   he: {init: he}
-  biases: {model: "biases.py:mlp"}
   two_epochs: {max_epochs: 2, measures: [final_grad_variance]}
-  biases_two_epochs: {model: "biases.py:mlp", max_epochs: 2, measures: [final_grad_variance]}
