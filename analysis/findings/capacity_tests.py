@@ -108,7 +108,7 @@ def _unmet_premise(test: str, runs: pd.DataFrame) -> str | None:
 
 def _judge(test: str, traits: Traits | None, runs: pd.DataFrame) -> Outcome:
     if traits and traits.direction == "falls":
-        return None, "it is no capacity: the larger, the simpler the network"
+        return None, "it does not measure capacity: a larger value means a simpler network"
     if test == "random-labels":
         return _tells_labels_apart(runs, traits)
     return _rises(runs.value, runs.test_error, 1) if test == "confusion" else _rises(runs.value, runs.x, -1)

@@ -39,7 +39,7 @@ def find_ceiling(study: Study, group: Group, statistics: list[Row], baseline: Ro
         rival_low = baseline.get("tau_hparams_low", 0)
         rival = baseline["tau_hparams"] if rival_low > 0 else 0
         if rival_low > ceiling and rival > ceiling + WELL_ABOVE:
-            raise UndefinedStatistic("the hyper-parameters together score well above the estimate, so it is too low")
+            raise UndefinedStatistic("its estimate fell well below the τ that the hyper-parameters together reach")
         best = max((abs(each["tau_gap"]) for each in statistics if each["beats_chance"]), default=0)
         is_low = ceiling < ceiling_without_noise(gap, configurations) / 2
         dominates = is_low and max(best, rival) <= ceiling + WELL_ABOVE

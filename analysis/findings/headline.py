@@ -69,7 +69,7 @@ def _predicting(best: pd.DataFrame, scored: pd.DataFrame, group: Group, study: S
         conditions.append("most runs have")
         tried = tried[most_runs_have(tried, study)]
     among = counted(len(tried), "measure") + (f" that {' and that '.join(conditions)}" if conditions else "")
-    runs = counted(len(group.gap), "run") + (f" of {group.name}" if len(study.groups) > 1 else "")
+    runs = counted(len(group.gap), "run") + (f" of the group {group.name}" if len(study.groups) > 1 else "")
     claim = f"the generalisation gap beyond chance, in the {runs}."
     if len(best) > 1:
         return f"Of {among}, {listed(best.measure, 3)} predict {claim} {_lead(best, group)}"

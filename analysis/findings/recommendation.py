@@ -157,6 +157,8 @@ def _against_all_hparams(rows: pd.DataFrame, study: Study) -> str:
     if leads.empty:
         return ""
     where = f"In {listed(leads.group)}, the" if len(leads) < len(rows) else "The"
+    sizes = {group.name: len(group.gap) for group in study.groups}
+    runs = " on the runs that have the measure" if (leads.runs < leads.group.map(sizes)).any() else ""
     clauses = []
     for outcome, words in ("behind", "clearly better"), ("ahead", "clearly worse"):
         if len(groups := leads.group[leads.fair_outcome == outcome]):
@@ -164,7 +166,7 @@ def _against_all_hparams(rows: pd.DataFrame, study: Study) -> str:
     verdict = " and ".join(clauses) or "neither clearly better nor worse than it"
     return (
         f"{where} hyper-parameters together score τ {'= ' if leads.tau_other.round(2).nunique() == 1 else ''}"
-        f"{_range(leads.tau_other)}, {verdict}; they are fitted to the other runs' gaps, and a measure is not."
+        f"{_range(leads.tau_other)}{runs}, {verdict}; they are fitted to the other runs' gaps, and a measure is not."
     )
 
 

@@ -38,7 +38,7 @@ def describe_small(groups: list[Group], study: Study) -> str:
     names, sizes = listed((group.name for group in groups), 6), {len(group.gap) for group in groups}
     runs = counted(max(sizes), "run")
     if len(groups) == 1:
-        subject = names if len(study.groups) > 1 else "The study"
+        subject = f"The group {names}" if len(study.groups) > 1 else "The study"
         return f"{subject} is too small to judge: with {runs}, no measure could beat chance."
     each = f"{runs} each" if len(sizes) == 1 else f"at most {runs} each"
-    return f"{names} are too small to judge: with {each}, no measure could beat chance."
+    return f"The groups {names} are too small to judge: with {each}, no measure could beat chance."

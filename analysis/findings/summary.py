@@ -37,7 +37,7 @@ def summarise(findings: Findings, study: Study) -> list[str]:
         *_bins(findings.rivals, study),
         *summarise_capacity(findings.capacity_tests),
         *summarise_onsets(findings.onsets, findings.trajectories, sizes, study.options.gap),
-        *_before_training(findings.onsets, study),
+        *_before_training(findings, study),
         *details,
         *_adding(scored, chosen, study),
         *_noise(without(findings.ceilings, small)),
@@ -45,10 +45,11 @@ def summarise(findings: Findings, study: Study) -> list[str]:
     ]
 
 
-def _before_training(onsets: pd.DataFrame, study: Study) -> Iterator[str]:
+def _before_training(findings: Findings, study: Study) -> Iterator[str]:
     """Runs with one seed start from related weights, so a τ at epoch 0 can have either sign under another."""
     one_seed = [group.name for group in study.groups if (group.seeds.nunique() == 1).all() and len(group.seeds.columns)]
-    untrained = onsets.measure[onsets.group.isin(one_seed) & onsets.epoch.isin([0])].unique()
+    real = pd.concat([findings.onsets, findings.trajectories[findings.trajectories.beats_chance]])
+    untrained = real.measure[real.group.isin(one_seed) & real.epoch.isin([0])].unique()
     if len(untrained):
         yield (
             f"The result at epoch 0 for {listed(untrained)} rests on the initial weights of a single seed. "

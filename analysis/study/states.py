@@ -39,11 +39,11 @@ def describe_states(cells: pd.Series, reasons: pd.Series, is_store: bool, conver
         return
     was_trained = is_store or counts.keys() & set(TRAINED)
     if counts["converged"] or counts["max_epochs"] or (was_trained and not counts[IMPORTED]):
-        kept = "left out (--converged-only)" if converged_only else "kept (--converged-only leaves them out)"
         yield f"Converged: {counted(counts['converged'], 'run')}."
+    if counts["max_epochs"]:
+        kept = "left out (--converged-only)" if converged_only else "kept (--converged-only leaves them out)"
         yield f"Missed the milestone (max_epochs): {counted(counts['max_epochs'], 'run')}, {kept}."
-        yield f"Diverged: {counted(counts['diverged'], 'run')}, left out."
-    elif counts["diverged"]:
+    if counts["diverged"]:
         yield f"Diverged: {counted(counts['diverged'], 'run')}, left out."
     caveat = ", taken as converged, though that state does not say so" if converged_only else ""
     if counts[IMPORTED]:

@@ -202,8 +202,8 @@ def describe_trajectories(groups: Sequence[Group]) -> Iterator[str]:
         yield f"Drawn through training, and ranked only if --measures names them: {first_few(drawn, 12)}."
     epochs = sorted({at for part in parts for at in part.snapshots if isinstance(at, int)})
     stopped = {epoch: sum(part.standing_in(epoch) for part in parts) for epoch in epochs}
-    if counts := [f"{counted(count, 'run')} at epoch {epoch}" for epoch, count in stopped.items() if count]:
-        yield f"Stopped earlier, and so standing with their final value: {first_few(counts, 20)}."
+    if counts := [f"{counted(count, 'run')} before epoch {epoch}" for epoch, count in stopped.items() if count]:
+        yield f"A run that has stopped counts with its final value. Stopped: {first_few(counts, 20)}."
     if epochs and (unknown := sum(part.lengths.isna().sum() for part in parts)):
         yield (
             f"No number of epochs is known for {counted(unknown, 'run')}, so an empty cell at an epoch is missing, "

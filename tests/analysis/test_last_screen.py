@@ -99,7 +99,7 @@ def test_a_study_without_a_finding_says_so_and_has_no_table():
 
 def test_a_group_without_results_is_not_called_too_small():
     words = said(evaluate(runs("begun", 2, 1, exact=0), runs("unbegun", exact=0).assign(gap=np.nan)))
-    assert words.startswith("No finding. begun is too small") and "unbegun" not in words
+    assert words.startswith("No finding. The group begun is too small") and "unbegun" not in words
 
 
 def test_it_says_from_which_epoch_a_measure_predicts():
@@ -116,9 +116,10 @@ def test_many_groups_get_a_row_each_up_to_six():
 
 def test_tiny_groups_stay_in_sight_but_neither_choose_nor_dilute_the_finding():
     findings = beside_tiny_groups()
-    small = "tiny0, tiny1 and tiny2 are too small to judge: with 2 runs each, no measure could beat chance."
+    small = "The groups tiny0, tiny1 and tiny2 are too small to judge: with 2 runs each, no measure could beat chance."
     assert findings.statistics.query("group == 'large'").beats_chance.all()
-    assert "first and second predict the generalisation gap" in said(findings) and "30 runs of large" in said(findings)
+    assert "first and second predict the generalisation gap" in said(findings)
+    assert "30 runs of the group large" in said(findings)
     assert findings.summary[0].startswith("Use first: in large it is the best of the 2 measures")
     assert small in said(findings) and [each for each in findings.summary if "tiny" in each] == [small]
     heat_map = findings.figures["heat-map-tau_gap"].axes[0]

@@ -23,6 +23,11 @@ def store(tmp_path):
     return store
 
 
+def test_states_that_no_run_has_are_not_mentioned(store, report):
+    text = report(store.path).text
+    assert "Converged: 9 runs." in text and "Diverged" not in text and "Missed the milestone" not in text
+
+
 def test_diverged_runs_are_left_out_and_slow_ones_kept_unless_asked(store, report):
     store.add(10, None, 99.0, state="diverged", lr=9, width=8)
     store.add(11, 0.9, 0.5, state="max_epochs", lr=0.01, width=8)

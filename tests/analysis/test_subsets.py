@@ -133,7 +133,7 @@ def test_a_measure_of_the_converged_runs_alone_is_warned_of(tmp_path):
 def test_values_that_change_after_a_runs_end_contradict_its_length(caplog):
     found = gensweep.evaluate(runs().query("epochs == 40").assign(epochs=3))
     assert "The values of 8 runs go on changing after the number in 'epochs'" in caplog.text
-    assert "standing with their final value" not in caplog.text
+    assert "counts with its final value" not in caplog.text
     assert found.trajectories.share_of_training.isna().all()
 
 

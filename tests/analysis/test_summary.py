@@ -29,7 +29,7 @@ def test_the_hyper_parameters_are_compared_on_the_runs_that_have_the_measure():
     findings = gensweep.evaluate(runs, hparams=HPARAMS, measures="m")
     lead = findings.leaders.set_index("against").loc["all_hparams"]
     assert lead.tau_other < findings.baselines.tau_hparams[0] - 0.2
-    assert f"τ = {lead.tau_other:.2f}, clearly worse" in findings.summary[3]
+    assert f"τ = {lead.tau_other:.2f} on the runs that have the measure, clearly worse" in findings.summary[3]
 
 
 def test_a_measure_that_adds_comes_with_the_warning_about_interactions():

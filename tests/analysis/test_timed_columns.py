@@ -127,7 +127,7 @@ def test_an_epoch_that_only_another_group_took_is_not_made_up_of_final_values():
 def test_a_table_and_its_reports_runs_give_the_same_files(report, tmp_path):
     runs().to_csv(tmp_path / "t.csv", index=False)
     text = report(tmp_path / "t.csv").text
-    assert "standing with their final value: 8 runs at epoch 16." in text
+    assert "counts with its final value. Stopped: 8 runs before epoch 16." in text
     assert "Never reached loss=0.1, and so without a value there: 4 of 24 runs." in text
     first = (tmp_path / "out/trajectories.csv").read_text()
     assert first.splitlines()[2].startswith("all,margin,1,,24,")

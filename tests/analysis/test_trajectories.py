@@ -49,6 +49,14 @@ def test_an_onset_before_training_under_one_seed_gets_a_caution(seeds, epoch, is
     assert any("initial weights of a single seed" in sentence for sentence in findings.summary) == is_cautioned
 
 
+def test_a_result_before_training_gets_the_caution_even_if_it_does_not_last():
+    gaps = np.linspace(0.1, 0.4, 24)
+    table = pd.DataFrame({"lr": np.arange(24), "seed": 0, "gap": gaps, "norm": -gaps, "norm@0": gaps, "norm@1": -gaps})
+    findings = gensweep.evaluate(table, epoch_columns="norm")
+    assert findings.onsets.epoch.tolist() == [1]
+    assert any("at epoch 0 for norm rests on the initial weights" in sentence for sentence in findings.summary)
+
+
 def test_a_milestone_has_a_row_of_its_own_without_the_runs_that_missed_it(findings):
     table = runs()
     reached = table.dropna(subset="epochs@loss=0.1")
